@@ -1,0 +1,7 @@
+"""`python -m wheelbuilder`."""
+
+import sys
+
+from wheelbuilder.cli import main
+
+sys.exit(main())

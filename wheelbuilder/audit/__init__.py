@@ -1,0 +1,6 @@
+"""Audit a Linux wheel without running it or consulting this machine's libraries."""
+
+from wheelbuilder.audit.run import audit, audit_scanned
+from wheelbuilder.audit.subject import Options
+
+__all__ = ["Options", "audit", "audit_scanned"]

@@ -1,0 +1,115 @@
+"""The zip file itself: member names, headers and size."""
+
+import re
+import stat
+import struct
+from collections import Counter
+from collections.abc import Iterator
+
+from wheelbuilder.audit import rules
+from wheelbuilder.audit.subject import Subject
+from wheelbuilder.base import text
+from wheelbuilder.reports.findings import Finding
+from wheelbuilder.wheel.archive import LocalHeader, Member, Wheel
+from wheelbuilder.wheel.zipwrite import FULL
+
+_HAS_DESCRIPTOR, _UTF8 = 0x8, 0x800
+_UNSAFE_NAMES = (
+    (re.compile(r"^(/|[A-Za-z]:[/\\])"), "is an absolute path"),
+    (re.compile(r"(^|[/\\])\.\.([/\\]|$)"), "climbs out of its folder"),
+    (re.compile(r"^$|[\x00-\x1f\\]|//|(^|/)\.(/|$)"), "is not a plain, normalised path"),
+)
+_CENTRAL = struct.Struct("<20xIIHHH8xI")
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    """All findings about the archive."""
+    wheel = subject.wheel
+    yield from _names(subject)
+    for member, problem in (*_local_headers(wheel), *_central_headers(wheel)):
+        yield rules.ZIP_HEADER.found(member.orig_filename, problem)
+    budget = subject.options.max_size_mb
+    if budget is not None and wheel.size > budget * 1e6:
+        largest = max(wheel.members, key=lambda member: member.compress_size, default=None)
+        blame = f"; {largest.filename} takes {text.size(largest.compress_size)}" if largest else ""
+        message = f"is {text.size(wheel.size)}, over the budget of {budget:g} MB{blame}"
+        yield rules.SIZE_BUDGET.found(str(wheel.name), message)
+
+
+def _names(subject: Subject) -> Iterator[Finding]:
+    places: Counter[str] = Counter()
+    for member in subject.wheel.members:
+        name = member.orig_filename
+        if problem := next((why for unsafe, why in _UNSAFE_NAMES if unsafe.search(name)), None):
+            yield rules.MEMBER_PATH.found(name, problem)
+        if stat.S_ISLNK(member.external_attr >> 16):
+            yield rules.MEMBER_SYMLINK.found(name, "is a symbolic link")
+        if not name.endswith("/"):
+            places[place := subject.layout.installed(name)] += 1
+            if places[place] == 2:
+                yield rules.MEMBER_DUPLICATED.found(name, "is installed by more than one member")
+
+
+def _local_headers(wheel: Wheel) -> Iterator[tuple[Member, str]]:
+    """Streaming installers trust local headers, the others the directory: both must agree."""
+    ordered = sorted(wheel.members, key=lambda member: member.header_offset)
+    starts = [member.header_offset for member in ordered] + [wheel.directory_offset]
+    if ordered and starts[0]:
+        yield ordered[0], "has bytes in front of it that the directory does not list"
+    for member, following in zip(ordered, starts[1:], strict=True):
+        local = wheel.local_header(member)
+        gap = following - local.data_offset - member.compress_size
+        if gap not in ((12, 16, 20, 24) if local.flags & _HAS_DESCRIPTOR else (0,)):
+            yield member, "overlaps the next member" if gap < 0 else "is followed by unlisted bytes"
+        elif differing := _differences(wheel, member, local, gap):
+            yield member, f"its local and central headers disagree on its {', '.join(differing)}"
+
+
+def _differences(wheel: Wheel, member: Member, local: LocalHeader, gap: int) -> list[str]:
+    crc, compressed, size = local.crc, local.compressed, local.size
+    wide = _zip64_field(local.extra)
+    if local.flags & _HAS_DESCRIPTOR:
+        descriptor = b"".join(wheel.span(local.data_offset + member.compress_size, gap))
+        layout = struct.Struct("<IQQ" if gap >= 20 else "<III")
+        crc, compressed, size = layout.unpack(descriptor[-layout.size :])
+    elif wide is not None:
+        both = struct.unpack_from("<QQ", wide) if len(wide) >= 16 else None
+        if both and both != (member.file_size, member.compress_size):
+            return ["ZIP64 sizes"]
+        size, compressed = (
+            w if n == FULL else n for n, w in zip((size, compressed), both or (0, 0), strict=True)
+        )
+    encoding = "utf-8" if member.flag_bits & _UTF8 else "cp437"
+    pairs = {
+        "name": (local.name, member.orig_filename.encode(encoding)),
+        "compression": (local.method, member.compress_type),
+        "CRC": (crc, member.CRC),
+        "size": (size, member.file_size),
+        "compressed size": (compressed, member.compress_size),
+    }
+    return [field for field, (here, there) in pairs.items() if here != there]
+
+
+def _central_headers(wheel: Wheel) -> Iterator[tuple[Member, str]]:
+    """A ZIP64 field must hold exactly the values that the header marks as too large."""
+    at = wheel.directory_offset
+    for member in wheel.members:
+        compressed, size, *lengths, offset = _CENTRAL.unpack(
+            b"".join(wheel.span(at, _CENTRAL.size))
+        )
+        at += _CENTRAL.size + sum(lengths)
+        marked = [size, compressed, offset].count(FULL)
+        wide = _zip64_field(member.extra) or b""
+        repeats_sizes = wide == struct.pack("<QQ", size, compressed)
+        if len(wide) != 8 * marked and not repeats_sizes:
+            yield member, f"its ZIP64 field has {len(wide)} bytes where {8 * marked} are called for"
+
+
+def _zip64_field(extra: bytes) -> bytes | None:
+    at = 0
+    while at + 4 <= len(extra):
+        kind, length = struct.unpack_from("<HH", extra, at)
+        if kind == 1:
+            return extra[at + 4 : at + 4 + length]
+        at += 4 + length
+    return None

@@ -1,0 +1,120 @@
+"""Whether the loader would find, and accept, every binary."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from wheelbuilder.audit import rules
+from wheelbuilder.audit.subject import Subject, through
+from wheelbuilder.base import text
+from wheelbuilder.elf import resolve, rocm
+from wheelbuilder.elf.info import ElfInfo
+from wheelbuilder.elf.resolve import Link, Load
+from wheelbuilder.reports.findings import Finding
+
+# `import torch` maps these, so an extension that requires torch needs no path to them.
+_TORCH_LOADS = re.compile(r"lib(torch|c10|shm)\w*\.so")
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    """All linkage findings."""
+    yield from _unusable(subject)
+    for member, info in subject.binaries.items():
+        yield from _own_faults(member, info)
+    yield from _links(subject)
+    yield from _duplicates(subject)
+
+
+def _unusable(subject: Subject) -> Iterator[Finding]:
+    for member, found in subject.scan.members.items():
+        if found.damage:
+            yield rules.ELF_DAMAGED.found(member, found.damage)
+        elif found.elf and subject.arch is None:
+            yield rules.PURE_WITH_BINARY.found(
+                member, f"is for {found.elf.arch}; it was not audited"
+            )
+        elif found.elf and found.elf.arch != subject.arch:
+            yield rules.FOREIGN_CPU.found(member, f"is for {found.elf.arch}, not {subject.arch}")
+
+
+def _own_faults(member: str, info: ElfInfo) -> Iterator[Finding]:
+    for tag, entries in (("RPATH", info.rpath), ("RUNPATH", info.runpath)):
+        for entry in dict.fromkeys(entries or ()):
+            if not resolve.is_relocatable(entry):
+                yield rules.SEARCH_PATH.found(member, f"{tag} has {_describe(entry)}", entry=entry)
+    if info.executable_stack:
+        yield rules.EXECUTABLE_STACK.found(member, "asks for an executable stack")
+    if not info.program and (count := info.exports.get("llvm")):
+        yield rules.LLVM_EXPORTS.found(member, f"exports {text.plural(count, 'LLVM symbol')}")
+
+
+def _describe(entry: str) -> str:
+    if entry.startswith("/"):
+        return f"the absolute path {entry}"
+    return f"{entry}, which follows the working directory" if entry else "an empty entry"
+
+
+def _links(subject: Subject) -> Iterator[Finding]:
+    seen: set[Link] = set()
+    for load in subject.loader.load_all():
+        for link in load.links:
+            if link not in seen:
+                seen.add(link)
+                yield from (
+                    _versions(subject, link) if link.target else _unresolved(subject, load, link)
+                )
+
+
+def _versions(subject: Subject, link: Link) -> Iterator[Finding]:
+    defined = subject.loader.files[link.target or ""].defined_versions
+    for need in subject.loader.files[link.file].needs:
+        if need.library == link.name and defined and need.symbols and need.version not in defined:
+            message = f"needs {need.version} from {link.name}, which the bundled copy lacks"
+            yield rules.VERSION_UNDEFINED.found(subject.member_at[link.file], message)
+
+
+def _unresolved(subject: Subject, load: Load, link: Link) -> Iterator[Finding]:
+    if subject.system_has(link.name) or subject.options.supplies(link.name):
+        return
+    required = _required_projects(subject)
+    if "torch" in required and not subject.options.torch and _TORCH_LOADS.fullmatch(link.name):
+        return
+    member = subject.member_at[link.file]
+    chain = subject.chain(member, load)
+    inside = [name for name in subject.binaries if posixpath.basename(name) == link.name]
+    neighbour = None if inside else _neighbour(subject, load, link, required)
+    if neighbour:
+        rule, where = rules.EXTERNAL, f"which it expects in the {neighbour} package"
+    elif inside:
+        rule, where = rules.UNRESOLVED, f"but no search path leads to {inside[0]}"
+    else:
+        rule, where = rules.UNRESOLVED, "which is neither in the wheel nor allowed by the policy"
+    message = f"needs {link.name}, {where}{through(chain)}"
+    yield rule.found(member, message, library=link.name, chain=chain)
+
+
+def _required_projects(subject: Subject) -> set[str]:
+    lines = subject.wheel.metadata.get_all("Requires-Dist", [])
+    return {re.split(r"[^\w.-]", line.strip())[0].lower().replace("-", "_") for line in lines}
+
+
+def _neighbour(subject: Subject, load: Load, link: Link, required: set[str]) -> str | None:
+    """The required distribution into whose folder the file's search path leads, if any."""
+    for folder in subject.loader.search_folders(load, link.file):
+        top = posixpath.relpath(folder, subject.layout.site).split("/")[0]
+        checked = top == "torch" and subject.options.torch
+        named = any(project == top or project.startswith(f"{top}_") for project in required)
+        if named and not checked:
+            return top
+    return None
+
+
+def _duplicates(subject: Subject) -> Iterator[Finding]:
+    copies: dict[str, list[str]] = {}
+    for member, info in subject.binaries.items():
+        if not (info.program or rocm.runtime_of(member, info)):
+            same = info.soname if info.soname and not info.extension else None
+            copies.setdefault(same or subject.scan.members[member].hash, []).append(member)
+    for first, *others in copies.values():
+        if others:
+            yield rules.DUPLICATE_LIBRARY.found(first, f"is also shipped as {text.some(others)}")

@@ -1,0 +1,84 @@
+"""Every audit rule. Ids are stable: waivers and programs depend on them."""
+
+from wheelbuilder.reports.findings import Rule, Severity
+
+ALL: dict[str, Rule] = {}
+_REPAIR = "Run `wheelbuilder repair`"
+
+
+def _rule(name: str, remedy: str, severity: Severity = "error") -> Rule:
+    return ALL.setdefault(name, Rule(name, severity, remedy))
+
+
+SYMBOL_VERSION = _rule(
+    "symbol-version",
+    "Compile the file against the policy's sysroot (or link libstdc++ statically), "
+    "or claim a newer policy.",
+)
+SYMBOL_BLACKLISTED = _rule(
+    "symbol-blacklisted", "Stop using the symbol, or link that library statically."
+)
+NO_POLICY = _rule(
+    "no-policy", f"{_REPAIR} --policy to tag it, or audit it with --policy.", "warning"
+)
+
+UNRESOLVED = _rule(
+    "library-unresolved",
+    f"{_REPAIR}, with --lib-dir if it is not in the wheel; or --exclude it if users supply it.",
+)
+EXTERNAL = _rule(
+    "library-external", "Check that the required distribution ships it there.", "warning"
+)
+VERSION_UNDEFINED = _rule(
+    "library-too-old", "Bundle the version of the library that the file was linked against."
+)
+SEARCH_PATH = _rule("search-path", f"{_REPAIR}, or link with paths that start with $ORIGIN.")
+EXECUTABLE_STACK = _rule(
+    "executable-stack", f"{_REPAIR}, or link with -z noexecstack; glibc 2.41 refuses to load it."
+)
+ELF_DAMAGED = _rule("elf-damaged", "Build the file again, and strip before patching, never after.")
+FOREIGN_CPU = _rule("foreign-cpu", "Remove the file, or build it for the CPU in the wheel's tag.")
+PURE_WITH_BINARY = _rule(
+    "binary-in-pure-wheel", "Give the wheel a platform tag, or audit it with --policy.", "warning"
+)
+DUPLICATE_LIBRARY = _rule(
+    "library-duplicated", "Ship one copy, under the name that is asked for.", "warning"
+)
+LLVM_EXPORTS = _rule(
+    "llvm-exports",
+    "Link with --exclude-libs,ALL or a version script, so they cannot clash with ROCm's LLVM.",
+    "warning",
+)
+
+RUNTIME_MANGLED = _rule(
+    "runtime-mangled",
+    "Bundle it with `wheelbuilder repair`, which keeps the SONAME and uses torch's bare file name.",
+)
+RUNTIME_DUPLICATED = _rule("runtime-duplicated", "Keep one copy: two in a process give error 709.")
+DLOPEN_MISSING = _rule("dlopen-missing", f"{_REPAIR} with --lib-dir and --add for that library.")
+ROCM_MIXED = _rule("rocm-mixed", "Take every ROCm library from one ROCm release.")
+LLD_MISSING = _rule(
+    "lld-missing", "Build with --bundle full --rocm PREFIX, which ships an executable ld.lld."
+)
+BACKEND_MISSING = _rule(
+    "amd-backend-missing", "Keep triton/backends/amd and its entry point when you repack the wheel."
+)
+TORCH_REQUIREMENT = _rule(
+    "torch-requirement", "Set wheel.name and wheel.scheme so that they give what torch requires."
+)
+TORCH_ROCM = _rule("torch-rocm", "Build with the pin set for torch's ROCm, or with --bundle none.")
+
+RECORD_HASH = _rule("record-hash", f"{_REPAIR} to rebuild RECORD.")
+RECORD_UNLISTED = _rule("record-unlisted", f"{_REPAIR} to rebuild RECORD.")
+RECORD_ABSENT = _rule("record-absent", f"Restore the file, or {_REPAIR[0].lower()}{_REPAIR[1:]}.")
+METADATA_INVALID = _rule("metadata-invalid", "Build the wheel again with a current build back end.")
+NAME_MISMATCH = _rule("name-mismatch", f"{_REPAIR} --name and --version; do not rename by hand.")
+TAG_MISMATCH = _rule("tag-mismatch", f"{_REPAIR} to write the same tags in both places.")
+REQUIRES_PYTHON = _rule("requires-python", "Widen Requires-Python, or drop this Python.")
+ZIP_HEADER = _rule("zip-header", f"{_REPAIR} to write the headers again; uv refuses such a file.")
+MEMBER_DUPLICATED = _rule("member-duplicated", "Pack the wheel again with each name once.")
+MEMBER_PATH = _rule("member-path", "Pack the wheel again with plain, relative names.")
+MEMBER_SYMLINK = _rule(
+    "member-symlink", "Ship the file itself: installers write a link's target as text."
+)
+SIZE_BUDGET = _rule("size-budget", "Strip the libraries, remove files, or raise the budget.")

@@ -1,0 +1,41 @@
+"""Run every check on a wheel, and report."""
+
+from pathlib import Path
+
+from wheelbuilder.audit import container, linkage, metadata, rocm, rules, symbols
+from wheelbuilder.audit.subject import Options, Subject
+from wheelbuilder.base import text
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.reports.findings import waive
+from wheelbuilder.reports.report import Report
+from wheelbuilder.wheel.archive import Wheel, open_wheel
+from wheelbuilder.wheel.scan import Scan, scan
+
+CHECKS = (symbols.check, linkage.check, rocm.check, metadata.check, container.check)
+
+
+def audit(path: Path, options: Options | None = None, filename: str | None = None) -> Report:
+    """Audit a wheel's file. Faults are findings; BadInput means that it could not be read."""
+    with open_wheel(path, filename) as wheel:
+        wheel.name.require_linux()
+        return audit_scanned(wheel, scan(wheel), options or Options())
+
+
+def audit_scanned(wheel: Wheel, scanned: Scan, options: Options) -> Report:
+    """Audit a wheel whose members have been read."""
+    for waiver in options.waivers:
+        if waiver.rule not in rules.ALL:
+            remedy = text.choices(waiver.rule, rules.ALL)
+            raise BadInput(f"cannot waive {waiver.rule}: there is no such audit rule", remedy)
+    subject = Subject(wheel, scanned, options)
+    findings = waive((found for check in CHECKS for found in check(subject)), options.waivers)
+    facts = {
+        "platform": symbols.oldest_platform(subject),
+        "policy": subject.policy.tag if subject.policy else None,
+        "size": wheel.size,
+        "binaries": len(subject.binaries),
+        "ceilings": symbols.ceilings(subject),
+        "rocm": next(iter(rocm.versions(subject).values()), None),
+        "excluded": list(options.exclude),
+    }
+    return Report("audit", str(wheel.name), scanned.sha256, tuple(findings), facts=facts)

@@ -1,0 +1,106 @@
+"""Symbol versions and blacklisted symbols, against the manylinux policy."""
+
+import posixpath
+from collections.abc import Iterator
+
+from wheelbuilder.audit import rules
+from wheelbuilder.audit.subject import Subject, through
+from wheelbuilder.base import text
+from wheelbuilder.elf import policy as policies
+from wheelbuilder.elf.info import ElfInfo, Need
+from wheelbuilder.elf.policy import Policy
+from wheelbuilder.reports.findings import Finding
+
+MAX_SYMBOLS_LISTED = 50
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    """Everything that the policy's oldest system would fail to bind."""
+    policy = subject.policy
+    if policy is None:
+        if subject.binaries:
+            message = "its tag claims no policy, so symbol versions were not judged"
+            yield rules.NO_POLICY.found(str(subject.wheel.name), message)
+        return
+    for member, need in _system_needs(subject):
+        if not policy.allows(need.version):
+            yield _too_new(subject, member, need, policy)
+    for member, info in subject.binaries.items():
+        for library, symbols in _blacklisted(info, policy):
+            chain = subject.chain(member)
+            message = (
+                f"uses {text.some(symbols)} from {library}, which {policy.name} does not promise"
+            )
+            yield rules.SYMBOL_BLACKLISTED.found(
+                member, message + through(chain), library=library, symbols=symbols, chain=chain
+            )
+
+
+def oldest_platform(subject: Subject) -> str:
+    """The oldest platform tag that the wheel's symbols and system libraries allow."""
+    if subject.arch is None or subject.loader.musl:
+        return subject.wheel.name.platform.split(".")[-1]
+    known = policies.policies(subject.arch)
+    versions = {need.version for _, need in _system_needs(subject)}
+    needed = {name for info in subject.binaries.values() for name in info.needed}
+    system = {name for name in needed if any(policy.provides(name) for policy in known)}
+    for policy in known:
+        fits = all(map(policy.allows, versions)) and all(map(policy.provides, system))
+        if fits and not any(any(_blacklisted(i, policy)) for i in subject.binaries.values()):
+            return policy.tag
+    return f"linux_{subject.arch}"
+
+
+def ceilings(subject: Subject) -> dict[str, str]:
+    """The newest version that it needs in each family, such as GLIBCXX."""
+    newest: dict[str, str] = {}
+    versions = {need.version for _, need in _system_needs(subject)}
+    for version in sorted(versions, key=lambda version: (policies.version_order(version), version)):
+        family, _, number = version.partition("_")
+        if number[:1].isdigit():
+            newest[family] = number
+    return dict(sorted(newest.items()))
+
+
+def _system_needs(subject: Subject) -> Iterator[tuple[str, Need]]:
+    """Version needs on libraries from outside. A system library wins over a copy of its name."""
+    bundled = {posixpath.basename(member) for member in subject.binaries}
+    for member, info in subject.binaries.items():
+        for need in info.needs:
+            if need.library not in bundled or subject.system_has(need.library):
+                yield member, need
+
+
+def _blacklisted(info: ElfInfo, policy: Policy) -> Iterator[tuple[str, list[str]]]:
+    for library in policy.blacklist.keys() & info.needed:
+        versioned = (symbol for need in info.needs for symbol in need.symbols)
+        if used := policy.blacklist[library].intersection((*info.unversioned_imports, *versioned)):
+            yield library, sorted(used)
+
+
+def _too_new(subject: Subject, member: str, need: Need, policy: Policy) -> Finding:
+    symbols = [_demangled(symbol) for symbol in need.symbols[:MAX_SYMBOLS_LISTED]]
+    users = f" for {text.some(symbols)}" if symbols else ""
+    limit, chain = policy.limit(need.version), subject.chain(member)
+    return rules.SYMBOL_VERSION.found(
+        member,
+        f"needs {need.version} from {need.library}{users}; "
+        f"{policy.name} allows up to {limit}{through(chain)}",
+        library=need.library,
+        version=need.version,
+        limit=limit,
+        symbols=symbols,
+        chain=chain,
+    )
+
+
+def _demangled(symbol: str) -> str:
+    import pycxxfilt
+
+    # Demangling recurses and can grow a name exponentially, so only plausible names get it.
+    if not symbol.startswith("_Z") or len(symbol) > 256:
+        return symbol
+    try:
+        return pycxxfilt.demangle(symbol) or symbol
+    except ValueError:
+        return symbol

@@ -1,0 +1,42 @@
+"""Unpack source and compiler archives."""
+
+import lzma
+import tarfile
+import zlib
+from pathlib import Path
+
+from wheelbuilder.base.errors import BadInput
+
+
+def unpack(archive: Path, destination: Path) -> Path:
+    """Unpack a tar archive, which cannot write elsewhere; return its top folder."""
+    try:
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                _extract(tar, member, destination)
+    except (tarfile.TarError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise BadInput(
+            f"cannot unpack {archive.name}: {error}",
+            "The locked archive itself is damaged: lock a whole one.",
+        ) from error
+    return top_folder(destination)
+
+
+def top_folder(unpacked: Path) -> Path:
+    """The single folder that an archive wrapped its files in, if it did."""
+    entries = [path for path in unpacked.iterdir() if not path.name.startswith(".")]
+    return entries[0] if len(entries) == 1 and entries[0].is_dir() else unpacked
+
+
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, destination: Path) -> None:
+    if hasattr(tarfile, "data_filter"):
+        tar.extract(member, destination, filter="data")
+        return
+    # Python before 3.11.4, which Debian 12 ships, has no filters.
+    root = destination.resolve()
+    path = root / member.name
+    link = (path.parent if member.issym() else root) / member.linkname
+    if member.isdev() or not all(p.resolve().is_relative_to(root) for p in (path, link)):
+        raise tarfile.TarError(f"{member.name} leads outside the archive's folder")
+    member.mode = member.mode & 0o755 | (0o700 if member.isdir() else 0o600)
+    tar.extract(member, destination)

@@ -1,0 +1,114 @@
+"""Progress for people, on stderr. Results go to stdout, through the CLI alone."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from wheelbuilder.base import text
+
+Update = Callable[[float, float | None], None]
+"""Called with the amount done and, if known, the total."""
+
+QUIET_SECONDS = 15.0
+_one_bar = threading.Lock()
+_one_group = threading.Lock()
+
+
+def in_actions() -> bool:
+    """Whether GitHub Actions reads this process's output."""
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def inert(message: str) -> str:
+    """The message with nothing in it that a terminal or an Actions runner would obey."""
+    shown = text.printable(message)
+    if not in_actions():
+        return shown
+    lines = shown.replace("##[", "## [").split("\n")
+    return "\n".join(f"| {line}" if line.lstrip().startswith("::") else line for line in lines)
+
+
+def say(message: str) -> None:
+    """Print a line of progress."""
+    print(inert(message), file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    """Print something that the user should know but that stops nothing."""
+    say(f"warning: {message}")
+
+
+def workflow_command(name: str, message: str = "", **properties: str) -> None:
+    """Send a command, such as an annotation, to the Actions runner if there is one."""
+    if not in_actions():
+        return
+
+    def escape(value: str, special: str) -> str:
+        return "".join(f"%{ord(c):02X}" if c in special else c for c in text.printable(value))
+
+    pairs = ",".join(key + "=" + escape(value, "%\n:,") for key, value in properties.items())
+    head = f"{name} {pairs}".strip()
+    print(f"::{head}::" + escape(message, "%\n"), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def step(title: str) -> Iterator[None]:
+    """Announce and time a piece of work. Actions folds the outermost one."""
+    folds = _one_group.acquire(blocking=False)
+    if folds:
+        workflow_command("group", title)
+    say(f"==> {title}")
+    start = time.monotonic()
+    try:
+        yield
+        if (seconds := time.monotonic() - start) >= 1:
+            say(f"    {title}: {seconds:.1f} s")
+    finally:
+        if folds:
+            workflow_command("endgroup")
+            _one_group.release()
+
+
+@contextmanager
+def progress(title: str, *, in_bytes: bool = False) -> Iterator[Update]:
+    """A bar on a terminal; elsewhere a plain line now and then."""
+    if not (sys.stderr.isatty() and _one_bar.acquire(blocking=False)):
+        yield _occasional_lines(title, in_bytes)
+        return
+    try:
+        with _bar(title, in_bytes) as update:
+            yield update
+    finally:
+        _one_bar.release()
+
+
+def _occasional_lines(title: str, in_bytes: bool) -> Update:
+    last = time.monotonic()
+    amount = text.size if in_bytes else "{:.0f}".format
+
+    def update(done: float, total: float | None) -> None:
+        nonlocal last
+        if time.monotonic() - last >= QUIET_SECONDS:
+            last = time.monotonic()
+            say(f"    {title}: {amount(done)}" + (f" of {amount(total)}" if total else ""))
+
+    return update
+
+
+@contextmanager
+def _bar(title: str, in_bytes: bool) -> Iterator[Update]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("    {task.description}", markup=False),
+        bars.BarColumn(),
+        bars.DownloadColumn() if in_bytes else bars.MofNCompleteColumn(),
+        bars.TimeElapsedColumn(),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        task = display.add_task(text.one_line(title), total=None)
+        yield lambda done, total: display.update(task, completed=done, total=total)

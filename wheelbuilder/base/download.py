@@ -1,0 +1,109 @@
+"""Get a file into the cache from the first origin that has it, verified by hash."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from wheelbuilder.base import console, files
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere
+
+RETRY_SECONDS = (0.5, 2.0)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A place to get a file from. `save` writes it to the given path or raises CouldNotRun."""
+
+    label: str
+    save: Callable[[Path], None]
+
+
+def at(location: str) -> Origin:
+    """The origin for a URL or a local path."""
+
+    def save(destination: Path) -> None:
+        parts = urlsplit(location)
+        if parts.scheme in ("http", "https"):
+            from wheelbuilder.base import web
+
+            web.save(location, destination)
+            return
+        path = Path(unquote(parts.path) if parts.scheme == "file" else location)
+        if not path.is_file():
+            raise NotThere("no such file", "Check the path.")
+        shutil.copyfile(path, destination)
+
+    return Origin(location, save)
+
+
+def mirrored(name: str, mirrors: Sequence[str] = ()) -> list[Origin]:
+    """The file `name` in each of `$WHEELBUILDER_MIRRORS` (comma-separated), then of `mirrors`."""
+    listed = [base.strip() for base in os.environ.get("WHEELBUILDER_MIRRORS", "").split(",")]
+    return [
+        at(f"{base.rstrip('/')}/{quote(name) if '://' in base else name}")
+        for base in (*listed, *mirrors)
+        if base
+    ]
+
+
+def cached(cache: Cache, name: str, sha256: str) -> Path | None:
+    """The cached file with this hash, if it is there and undamaged."""
+    path = cache.root / "downloads" / sha256 / name
+    return path if path.is_file() and files.sha256(path) == sha256 else None
+
+
+def fetch(cache: Cache, name: str, sha256: str | None, origins: Sequence[Origin]) -> Path:
+    """The path of the verified file, downloading it only if the cache lacks it.
+
+    With no `sha256` the first answer is trusted, for locking it. Raises CheckFailed if every
+    origin that has the file has other bytes, and CouldNotRun if it could not be had.
+    """
+    with cache.lock(f"download-{sha256 or name}"):
+        if sha256 and (path := cached(cache, name, sha256)):
+            return path
+        if sha256 and (cache.root / "downloads" / sha256 / name).exists():
+            console.warn(f"the cached {name} is damaged; fetching it again")
+        with cache.scratch() as scratch:
+            digest = _from_first(origins, scratch / name, sha256)
+            return (scratch / name).replace(cache.folder("downloads", digest) / name)
+
+
+def _from_first(origins: Sequence[Origin], path: Path, sha256: str | None) -> str:
+    problems, wrong_bytes, unreachable = [], False, False
+    for origin in origins:
+        try:
+            _with_retries(origin, path)
+        except CouldNotRun as error:
+            problems.append(f"{origin.label}: {error}")
+            unreachable |= not isinstance(error, NotThere)
+            continue
+        digest = files.sha256(path)
+        if sha256 in (None, digest):
+            return digest
+        problems.append(f"{origin.label}: its sha256 is {digest}, not the pinned {sha256}")
+        wrong_bytes = True
+    cause = "\n  ".join([f"could not get {path.name}", *problems])
+    if wrong_bytes and not unreachable:
+        raise CheckFailed(cause, "Find out why the file changed before you change the pinned hash.")
+    raise (CouldNotRun if unreachable else NotThere)(
+        cause, "Check the network, or name a folder or URL that has it in WHEELBUILDER_MIRRORS."
+    )
+
+
+def _with_retries(origin: Origin, path: Path) -> None:
+    for pause in (*RETRY_SECONDS, None):
+        path.unlink(missing_ok=True)
+        try:
+            origin.save(path)
+        except CouldNotRun as error:
+            if pause is None or isinstance(error, NotThere):
+                raise
+            console.say(f"    {origin.label}: {error}; trying again")
+            time.sleep(pause)
+        else:
+            return

@@ -1,0 +1,42 @@
+"""Failures that name a cause and a remedy, and map to the exit codes."""
+
+from typing import ClassVar
+
+PASSED, FAILED, BAD_INPUT, COULD_NOT_RUN = 0, 1, 2, 3
+
+
+class WheelbuilderError(Exception):
+    """A failure for a person to read. `output` is what a tool printed, if one was involved."""
+
+    exit_code: ClassVar[int]
+
+    def __init__(self, cause: str, remedy: str, output: str = "") -> None:
+        super().__init__(cause, remedy, output)
+        self.cause = cause
+        self.remedy = remedy
+        self.output = output
+
+    def __str__(self) -> str:
+        return self.cause
+
+
+class CheckFailed(WheelbuilderError):
+    """The work ran and its subject is wrong. A retry gives the same answer."""
+
+    exit_code = FAILED
+
+
+class BadInput(WheelbuilderError):
+    """Bad usage, or input that cannot be read."""
+
+    exit_code = BAD_INPUT
+
+
+class CouldNotRun(WheelbuilderError):
+    """A tool, the network, a GPU or memory is missing. Worth a retry."""
+
+    exit_code = COULD_NOT_RUN
+
+
+class NotThere(CouldNotRun):
+    """A source answered that it has no such file; another source may have it."""

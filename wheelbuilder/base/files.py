@@ -1,0 +1,151 @@
+"""Read files as people save them, and write them whole or not at all."""
+
+import codecs
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from wheelbuilder.base import text
+from wheelbuilder.base.errors import BadInput
+
+MAX_TEXT_BYTES = 1_000_000
+MAX_JSON_BYTES = 100_000_000
+
+
+def sha256(path: Path) -> str:
+    """The file's digest, in lower-case hex."""
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+    """A small file's content. Raises BadInput if it is missing or past `limit`."""
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}", "Check the path.") from error
+    if len(data) > limit:
+        raise BadInput(
+            f"{path} is larger than the limit of {text.size(limit)}",
+            "Check that this is the file that you meant.",
+        )
+    return data
+
+
+def encoding_of(data: bytes) -> str:
+    """The codec that a text file's first bytes call for; it drops and restores the BOM."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
+
+
+def decode(data: bytes, origin: object) -> str:
+    """Text without its BOM and with every line ending as a newline."""
+    try:
+        decoded = data.decode(encoding_of(data))
+    except UnicodeDecodeError as error:
+        raise BadInput(
+            f"{origin} is not UTF-8 text (byte {error.start})", "Save it as UTF-8."
+        ) from error
+    return decoded.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """A text file's content, normalised by `decode`."""
+    return decode(read_bytes(path, limit), path)
+
+
+def parse_json(data: bytes, origin: object) -> dict[str, Any]:
+    """A JSON object. Raises BadInput for anything else."""
+    remedy = "Restore the file, or make it again."
+    try:
+        value = json.loads(decode(data, origin))
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{origin} is not valid JSON: {error}", remedy) from error
+    if not isinstance(value, dict):
+        raise BadInput(f"{origin} does not hold a JSON object", remedy)
+    return value
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The JSON object in a file."""
+    return parse_json(read_bytes(path, MAX_JSON_BYTES), path)
+
+
+def json_bytes(value: object) -> bytes:
+    """The one spelling of JSON that is stored, so that equal values give equal bytes."""
+    return (json.dumps(value, indent=2, sort_keys=True) + "\n").encode()
+
+
+def check_format(document: dict[str, Any], supported: int, origin: object) -> None:
+    """Refuse a stored document whose `format` this release does not read."""
+    found = document.get("format")
+    if type(found) is not int or found < 1:
+        raise BadInput(f"{origin} has no format version", "Check that wheelbuilder wrote it.")
+    if found > supported:
+        raise BadInput(
+            f"{origin} has format {found}; this wheelbuilder reads up to {supported}",
+            "Upgrade wheelbuilder.",
+        )
+
+
+def make_folder(path: Path) -> Path:
+    """Create an output folder. Raises BadInput if the path cannot be one."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError, FileNotFoundError) as error:
+        raise BadInput(
+            f"cannot use {path} as a folder: {error.strerror}", "Choose a writable folder."
+        ) from error
+    return path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to fill; it becomes `path` only if the block succeeds.
+
+    An existing file keeps its mode, and a symbolic link keeps pointing at it.
+    """
+    path = Path(os.path.realpath(path))
+    partial = make_folder(path.parent) / f".wheelbuilder-{secrets.token_hex(8)}.part"
+    try:
+        yield partial
+        with partial.open("rb") as stream:
+            os.fsync(stream.fileno())
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write(path: Path, data: bytes) -> None:
+    """Replace a file's content atomically."""
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+def copy(source: Path, destination: Path) -> None:
+    """Copy a file's content atomically."""
+    with replacing(destination) as partial:
+        shutil.copyfile(source, partial)
+
+
+def remove_tree(path: Path) -> None:
+    """Delete a folder if it exists, read-only subfolders included."""
+    shutil.rmtree(path, ignore_errors=True)
+    if not path.exists():
+        return
+    for parent, folders, _ in os.walk(path):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(stat.S_IRWXU)
+    shutil.rmtree(path)

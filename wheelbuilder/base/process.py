@@ -1,0 +1,138 @@
+"""Run other programs: quietly, without a shell, and leaving nothing behind."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from wheelbuilder.base import reaper
+from wheelbuilder.base.errors import CouldNotRun, WheelbuilderError
+
+Argv = Sequence[str | Path]
+MAX_LINE_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a program ended. `code` is negative if a signal ended it."""
+
+    code: int
+    stdout: bytes = field(repr=False)
+    stderr: bytes = field(repr=False)
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        """Whether it exited with 0."""
+        return self.code == 0
+
+    @property
+    def text(self) -> str:
+        """Its standard output, decoded and stripped."""
+        return self.stdout.decode(errors="replace").strip()
+
+    @property
+    def tail(self) -> str:
+        """The last lines that it printed, for an error."""
+        printed = (self.stdout[-4000:] + self.stderr[-4000:]).decode(errors="replace")
+        return "\n".join(printed.strip().splitlines()[-20:])
+
+    @property
+    def reason(self) -> str:
+        """One line on why it failed."""
+        lines = self.tail.splitlines()
+        return lines[-1].strip() if lines and self.code > 0 else self.ending
+
+    @property
+    def ending(self) -> str:
+        """How it ended, in words."""
+        if self.timed_out:
+            return "ran out of time"
+        if self.code < 0:
+            return f"ended by signal {-self.code} ({signal.strsignal(-self.code)})"
+        return f"exited with {self.code}"
+
+    def require(
+        self, what: str, remedy: str, error: type[WheelbuilderError] = CouldNotRun
+    ) -> "Result":
+        """Itself if it succeeded; otherwise raise `error`, replaying its output."""
+        if not self.ok:
+            raise error(f"could not {what}: it {self.ending}", remedy, self.tail)
+        return self
+
+
+def run(
+    argv: Argv,
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    stdin: bytes = b"",
+    timeout: float | None = None,
+) -> Result:
+    """Run a program to its end and capture its output. `env` replaces the environment.
+
+    Raises CouldNotRun only if it cannot start. A timeout or an interrupt kills its whole tree.
+    """
+    pipe = subprocess.PIPE
+    with _start(argv, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe) as child:
+        try:
+            stdout, stderr = child.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired as expired:
+            reaper.kill_session(child.pid)
+            return Result(-signal.SIGKILL, expired.stdout or b"", expired.stderr or b"", True)
+        except BaseException:
+            reaper.kill_session(child.pid)
+            raise
+        return Result(child.returncode, stdout, stderr)
+
+
+def stream(
+    argv: Argv,
+    on_line: Callable[[str], None],
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    cleanup: Argv = (),
+) -> int:
+    """Run a long program, passing each line of its output to `on_line`; return its exit code.
+
+    However this ends, even by an exception from `on_line` or a SIGKILL, the program's whole
+    tree is killed and `cleanup` is run.
+    """
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with _start(argv, env=env, cwd=cwd, **streams) as child, _reaped(child.pid, cleanup, env):
+        assert child.stdout is not None
+        while line := child.stdout.readline(MAX_LINE_BYTES):
+            on_line(line.decode(errors="replace").rstrip("\r\n"))
+        return child.wait()
+
+
+def environment(**changes: str) -> dict[str, str]:
+    """This process's environment with some variables set, for clients that read their own."""
+    return {**os.environ, **changes}
+
+
+def _start(argv: Argv, **options: Any) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen([str(part) for part in argv], start_new_session=True, **options)
+    except OSError as error:
+        raise CouldNotRun(
+            f"cannot run {argv[0]}: {error.strerror}",
+            f"Install {Path(argv[0]).name}, or put it on PATH.",
+        ) from error
+
+
+@contextmanager
+def _reaped(session: int, cleanup: Argv, env: Mapping[str, str] | None) -> Iterator[None]:
+    argv = [sys.executable, "-I", "-S", reaper.__file__, str(session), *cleanup]
+    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    watcher = _start(argv, env=env if cleanup else None, stdin=subprocess.PIPE, **silent)
+    try:
+        yield
+    finally:
+        watcher.communicate()

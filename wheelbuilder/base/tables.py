@@ -1,0 +1,164 @@
+"""Read a TOML document's tables into checked values, gathering every problem before failing."""
+
+import re
+import tomllib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from wheelbuilder.base import text
+from wheelbuilder.base.errors import BadInput
+
+T = TypeVar("T")
+Check = Callable[[str], T]
+"""Turns a string into a clean value, or raises Invalid."""
+
+_BLANKS = " \t\n\u00a0\u200b\ufeff"
+
+
+class Invalid(ValueError):
+    """A value is wrong. The message says how, then what to do."""
+
+
+def matching(pattern: str, problem: str, *, lower: bool = False) -> Check[str]:
+    """A check that the whole value matches a pattern."""
+
+    def check(value: str) -> str:
+        value = value.lower() if lower else value
+        if not re.fullmatch(pattern, value, re.ASCII):
+            raise Invalid(problem)
+        return value
+
+    return check
+
+
+def one_of(names: Iterable[str]) -> Check[str]:
+    """A check that the value is among some names, whatever its case."""
+    known = tuple(names)
+
+    def check(value: str) -> str:
+        if value.lower() not in known:
+            raise Invalid(f"is not known. {text.choices(value.lower(), known)}")
+        return value.lower()
+
+    return check
+
+
+sha256 = matching("[0-9a-f]{64}", "is not a sha256. Give all 64 hex digits.", lower=True)
+words = matching(r"[^\x00-\x1f]+", "is empty or has control characters. Give one line of text.")
+file_name = matching(r"\w[\w.+~!=-]{0,200}", "is not a plain file name. Leave out any folder.")
+
+
+@dataclass
+class Table:
+    """One table. A getter that meets a problem notes it and returns a placeholder."""
+
+    values: dict[str, Any]
+    path: str = ""
+    problems: list[str] = field(default_factory=list)
+    _asked: set[str] = field(default_factory=set)
+    _children: list["Table"] = field(default_factory=list)
+
+    @classmethod
+    def parse(cls, content: str, origin: object) -> "Table":
+        """The document's top table."""
+        # Editors and web pages turn indentation into no-break spaces, which TOML forbids.
+        try:
+            return cls(tomllib.loads(content.replace("\u00a0", " ")))
+        except (ValueError, RecursionError) as error:
+            raise BadInput(
+                f"{origin} is not valid TOML: {error}",
+                'Fix that line. Text values need straight quotes: key = "value".',
+            ) from error
+
+    def complain(self, key: str, problem: str) -> None:
+        """Note a problem with a key."""
+        self.problems.append(f"{self.path}{key}: {problem}")
+
+    def string(self, key: str, check: Check[str], default: str | None = None) -> str:
+        """A string; required unless it has a default."""
+        value = self._get(key, required=default is None)
+        return (default or "") if value is None else self._checked(key, value, check)
+
+    def strings(self, key: str, check: Check[str], *, required: bool = False) -> tuple[str, ...]:
+        """A list of strings, without repeats."""
+        values = self._typed(key, list, "a list in square brackets", required=required)
+        if required and values == []:
+            self.complain(key, "is empty. List at least one.")
+        return tuple(dict.fromkeys(self._checked(key, value, check) for value in values or ()))
+
+    def mapping(self, key: str, check_key: Check[str], check: Check[str]) -> dict[str, str]:
+        """An optional table of strings, with free keys."""
+        inner = self.table(key, required=False)
+        return {
+            inner._checked(name, name, check_key): inner.string(name, check)
+            for name in inner.values
+        }
+
+    def flag(self, key: str, *, default: bool) -> bool:
+        """An optional boolean."""
+        value = self._typed(key, bool, "true or false", required=False)
+        return default if value is None else value
+
+    def number(self, key: str, *, required: bool = False) -> int | None:
+        """A positive whole number."""
+        value = self._typed(key, int, "a whole number", required=required)
+        if value is not None and value < 1:
+            self.complain(key, f"{value} is too small. Give 1 or more.")
+        return value
+
+    def table(self, key: str, *, required: bool = True) -> "Table":
+        """A table inside this one; empty if absent."""
+        values = self._typed(key, dict, f"a [{self.path}{key}] table", required=required)
+        # An absent table is one problem, not one for each of its keys.
+        return Table({}) if values is None else self._child(values, f"{key}.")
+
+    def tables(self, key: str) -> list["Table"]:
+        """An optional array of tables."""
+        values = self._typed(key, list, f"[[{self.path}{key}]] tables", required=False) or []
+        if not all(isinstance(value, dict) for value in values):
+            self.complain(key, f"has the wrong type. Give [[{self.path}{key}]] tables.")
+            return []
+        return [self._child(value, f"{key}[{index}].") for index, value in enumerate(values)]
+
+    def finish(self, origin: object, remedy: str) -> None:
+        """Raise BadInput with every problem, unknown keys included."""
+        self._refuse_unknown_keys()
+        if self.problems:
+            head = f"{origin} has {text.plural(len(self.problems), 'problem')}"
+            raise BadInput("\n  ".join([head, *map(text.one_line, self.problems[:50])]), remedy)
+
+    def _refuse_unknown_keys(self) -> None:
+        for key in self.values:
+            if key not in self._asked:
+                self.complain(key, f"is not a known key. {text.choices(key, self._asked)}")
+        for child in self._children:
+            child._refuse_unknown_keys()
+
+    def _child(self, values: dict[str, Any], prefix: str) -> "Table":
+        self._children.append(Table(values, self.path + prefix, self.problems))
+        return self._children[-1]
+
+    def _get(self, key: str, *, required: bool) -> object:
+        self._asked.add(key)
+        if required and key not in self.values:
+            self.complain(key, "is missing. Add it.")
+        return self.values.get(key)
+
+    def _typed(self, key: str, kind: type[T], wanted: str, *, required: bool) -> T | None:
+        value = self._get(key, required=required)
+        if type(value) is kind:
+            return value
+        if value is not None:
+            self.complain(key, f"has the wrong type. Give {wanted}.")
+        return None
+
+    def _checked(self, key: str, value: object, check: Check[str]) -> str:
+        if not isinstance(value, str):
+            self.complain(key, f"{str(value)[:80]} is not text. Put it in quotes.")
+            return ""
+        try:
+            return check(value.strip(_BLANKS))
+        except Invalid as problem:
+            self.complain(key, f"{value[:80]!r} {problem}")
+            return ""

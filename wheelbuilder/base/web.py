@@ -1,0 +1,55 @@
+"""HTTP through requests, which reads the usual proxy, certificate and netrc settings."""
+
+from pathlib import Path
+
+import requests
+from urllib3.exceptions import HTTPError
+
+from wheelbuilder import __version__
+from wheelbuilder.base import console
+from wheelbuilder.base.errors import CouldNotRun, NotThere
+
+TIMEOUT = (15, 120)
+"""Seconds to connect, and to wait for the next byte."""
+
+
+def session() -> requests.Session:
+    """A session that says who is calling."""
+    made = requests.Session()
+    made.headers["User-Agent"] = f"wheelbuilder/{__version__}"
+    return made
+
+
+def describe(error: BaseException) -> str:
+    """The root cause of a failed request, without the layers that wrap it."""
+    while (inner := error.__cause__ or error.__context__) is not None:
+        error = inner
+    return str(error) or type(error).__name__
+
+
+def save(url: str, destination: Path) -> None:
+    """Write a URL's bytes to a file, in one attempt."""
+    remedy = "Check the network, the proxy settings and the address."
+    # An archive served with Content-Encoding must reach the disk as it was hashed.
+    headers = {"Accept-Encoding": "identity"}
+    try:
+        with session() as client:
+            reply = client.get(url, headers=headers, stream=True, timeout=TIMEOUT)
+            if not reply.ok:
+                passing = reply.status_code >= 500 or reply.status_code in (408, 429)
+                raise (CouldNotRun if passing else NotThere)(f"HTTP {reply.status_code}", remedy)
+            _write_body(reply, destination)
+    except requests.RequestException as error:
+        raise CouldNotRun(describe(error), remedy) from error
+
+
+def _write_body(reply: requests.Response, destination: Path) -> None:
+    length = reply.headers.get("Content-Length", "")
+    total = int(length) if length.isdecimal() else None
+    with destination.open("wb") as out, console.progress(destination.name, in_bytes=True) as update:
+        try:
+            for chunk in reply.raw.stream(1 << 20, decode_content=False):
+                out.write(chunk)
+                update(out.tell(), total)
+        except HTTPError as error:
+            raise requests.ConnectionError from error

@@ -1,0 +1,116 @@
+"""The command line: parse, run one command, and turn its outcome or failure into text."""
+
+import errno
+import importlib
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+from typing import NoReturn
+
+from wheelbuilder import __version__
+from wheelbuilder.base import console, errors, text
+from wheelbuilder.base.errors import BadInput, CouldNotRun, WheelbuilderError
+from wheelbuilder.cli.common import Outcome, Parser
+
+COMMANDS = {
+    "build": "turn a pin set into a checked wheel",
+    "matrix": "list the pin sets and Pythons to build, for CI",
+    "audit": "check a wheel's symbols, linkage, ROCm libraries and archive",
+    "repair": "rename, retag, strip, bundle and relink a wheel",
+    "smoke": "compile the kernel catalogue for AMD targets, or run it on GPUs",
+    "diff": "show what changes for users between two wheels",
+    "report": "merge a wheel's reports into JSON, JUnit and an HTML page",
+    "pins": "show, check, bump, lock, import and export pin sets",
+    "bisect": "find the Triton commit that broke a kernel",
+    "publish": "put checked wheels on an index",
+    "index": "promote, yank, prune, verify or adopt in a static index",
+    "doctor": "diagnose a Triton install and this machine",
+    "explain": "find the first real error in a log",
+}
+_EPILOG = """\
+examples:
+  wheelbuilder build --pins torch-2.9
+  wheelbuilder audit dist/*.whl
+  wheelbuilder COMMAND --help
+
+exit codes: 0 passed, 1 a check failed, 2 bad usage or input, 3 could not run (worth a retry)"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line; return its exit code."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    own = words[: words.index("--")] if "--" in words else words
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, _terminate)
+    try:
+        args = _parser(own).parse_args(words)
+        outcome: Outcome = args.run(args)
+    except WheelbuilderError as error:
+        outcome = _failure(error)
+    except (OSError, MemoryError) as error:
+        outcome = _failure(_translated(error))
+    except KeyboardInterrupt:
+        console.say("interrupted")
+        return 128 + signal.SIGINT
+    _print(outcome, as_json="--json" in own)
+    return outcome.exit_code
+
+
+def _parser(words: Sequence[str]) -> Parser:
+    parser = Parser(prog="wheelbuilder", description="Triton wheels for AMD GPUs.")
+    parser.epilog = _EPILOG
+    parser.add_argument("--version", action="version", version=f"wheelbuilder {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    chosen = next((word for word in words if not word.startswith("-")), None)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        # Only the chosen command is imported: an audit must not pay for rattler or requests.
+        if name == chosen:
+            module = importlib.import_module(f"wheelbuilder.cli.{name}")
+            command.describe(module.__doc__ or "")
+            module.configure(command)
+    return parser
+
+
+def _terminate(number: int, _: FrameType | None) -> NoReturn:
+    """Unwind, so that partial files and containers are removed."""
+    raise SystemExit(128 + number)
+
+
+def _translated(error: OSError | MemoryError) -> WheelbuilderError:
+    if isinstance(error, MemoryError):
+        return CouldNotRun("out of memory", "Free some memory and try again.")
+    cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    paths = (errno.EACCES, errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EROFS, errno.ELOOP)
+    if error.errno in (*paths, errno.ENAMETOOLONG, errno.EEXIST):
+        return BadInput(cause, "Check the path and its permissions.")
+    return CouldNotRun(cause, "Check the free disk and this machine's limits, and try again.")
+
+
+def _failure(error: WheelbuilderError) -> Outcome:
+    if error.output:
+        console.say("\n".join(f"  | {line}" for line in error.output.splitlines()))
+    console.say(f"error: {error.cause}\n  -> {error.remedy}")
+    console.workflow_command("error", f"{error.cause}\n{error.remedy}")
+    details = {
+        "cause": text.redact(error.cause),
+        "remedy": text.redact(error.remedy),
+        "output": text.redact(error.output),
+        "retry": error.exit_code == errors.COULD_NOT_RUN,
+    }
+    return Outcome({"ok": False, "error": details}, "", error.exit_code)
+
+
+def _print(outcome: Outcome, *, as_json: bool) -> None:
+    shown = json.dumps(outcome.data, indent=2) if as_json else console.inert(outcome.text)
+    try:
+        if shown:
+            encoding = sys.stdout.encoding or "utf-8"
+            print(shown.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:
+        # The reader has seen enough. Keep Python from failing again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,113 @@
+"""An ELF file's header and segments: its view at load time, which needs no section headers.
+
+This is not pyelftools because that seeks to the file's end first, and a wheel's members are
+read as streams.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from wheelbuilder.elf.info import ARCHES, Damaged
+
+MAGIC = b"\x7fELF"
+MAX_TABLE_BYTES = 256 << 20
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_STACK = 1, 2, 3, 0x6474E551
+ET_EXEC, ET_DYN = 2, 3
+# CUDA, Intel graphics, AMDGPU and BPF: a driver loads these, not the loader.
+DEVICE_MACHINES = (190, 205, 224, 247)
+
+Read = Callable[[int, int], bytes]
+"""Returns `size` bytes from `offset`; it is never asked to read past the end."""
+
+
+class Segment(NamedTuple):
+    """A program header."""
+
+    kind: int
+    flags: int
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+    align: int
+
+
+@dataclass(frozen=True)
+class Image:
+    """Bounds-checked access to one file. Everything that does not fit raises Damaged."""
+
+    source: Read
+    size: int
+    order: str
+    bits: int
+
+    @classmethod
+    def open(cls, source: Read, size: int) -> "Image":
+        """The image of a file that starts with the ELF magic."""
+        ident = source(0, min(size, 16))
+        if len(ident) < 16 or ident[4] not in (1, 2) or ident[5] not in (1, 2):
+            raise Damaged("its ELF header is cut short or garbled")
+        return cls(source, size, "<>"[ident[5] - 1], 32 * ident[4])
+
+    def read(self, offset: int, size: int, what: str) -> bytes:
+        """Bytes that must all be in the file."""
+        if offset + size > self.size:
+            raise Damaged(f"its {what} lies past the end of the file: it is truncated or garbled")
+        if size > MAX_TABLE_BYTES:
+            raise Damaged(f"its {what} is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB")
+        return self.source(offset, size)
+
+    def layout(self, fields: str) -> struct.Struct:
+        """A struct in the file's byte order, where `N` is a word of the file's width."""
+        return struct.Struct(self.order + fields.replace("N", "Q" if self.bits == 64 else "I"))
+
+    def rows(self, fields: str, offset: int, count: int, what: str) -> Iterator[tuple[int, ...]]:
+        """A table, unpacked in bulk."""
+        layout = self.layout(fields)
+        return layout.iter_unpack(self.read(offset, count * layout.size, what))
+
+    def header(self) -> tuple[int, ...]:
+        """Type, machine, entry, phoff, shoff, phentsize, phnum and shnum."""
+        return next(self.rows("HH4xNNN6xHH2xH", 16, 1, "ELF header"))
+
+    def arch(self) -> str:
+        """The CPU, as platform tags name it."""
+        machine = self.header()[1]
+        return ARCHES.get((machine, self.bits, self.order), f"machine {machine} ({self.bits}-bit)")
+
+    def segments(self) -> list[Segment]:
+        """The program headers."""
+        _, _, _, offset, _, entry_size, count, _ = self.header()
+        if entry_size != (56 if self.bits == 64 else 32) or not count:
+            raise Damaged("its program headers are missing or of the wrong size")
+        if self.bits == 64:
+            return [Segment(*row) for row in self.rows("IIQQ8xQQQ", offset, count, "header table")]
+        rows = self.rows("III4xIIII", offset, count, "header table")
+        return [Segment(k, flags, o, a, f, m, align) for k, o, a, f, m, flags, align in rows]
+
+    def checked_loads(self, segments: list[Segment]) -> list[Segment]:
+        """The loadable segments, held to what glibc insists on."""
+        loads = [segment for segment in segments if segment.kind == PT_LOAD]
+        if not loads:
+            raise Damaged("it has no loadable segment")
+        for load in loads:
+            if load.file_size and load.offset + load.file_size > self.size:
+                raise Damaged("a segment lies past the end of the file: it is truncated")
+            if load.file_size > load.memory_size:
+                raise Damaged("a segment is larger in the file than in memory")
+            if (load.address - load.offset) % 4096:
+                raise Damaged("a segment's address and offset are not page-aligned with each other")
+        if any(later.address < earlier.address for earlier, later in pairwise(loads)):
+            raise Damaged("its segments are out of order")
+        return loads
+
+
+def locate(loads: list[Segment], address: int, what: str) -> tuple[int, int]:
+    """The file offset that an address maps, and how many bytes of its segment follow."""
+    for load in reversed(loads):
+        if 0 <= (inside := address - load.address) < load.file_size:
+            return load.offset + inside, load.file_size - inside
+    raise Damaged(f"its {what} is outside every loaded segment")

@@ -1,0 +1,114 @@
+"""Strip and patch ELF files, reading each back to see that it became what was asked."""
+
+import mmap
+import re
+import shutil
+import sysconfig
+from dataclasses import replace
+from pathlib import Path
+
+from wheelbuilder.base import console, process
+from wheelbuilder.base.errors import CheckFailed, CouldNotRun
+from wheelbuilder.elf import read
+from wheelbuilder.elf.info import Damaged, ElfInfo
+
+# GCC builds a nested function's trampoline on the stack, out of these instructions.
+_TRAMPOLINES = {
+    "x86_64": re.compile(rb"\x49\xff\xe3\x90"),
+    "aarch64": re.compile(rb"\x00\x00\x58.\x00\x00\x58\x20\x02\x1f\xd6", re.DOTALL),
+}
+
+
+def contains(path: Path, pattern: re.Pattern[bytes]) -> bool:
+    """Whether a file's bytes match a pattern anywhere."""
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return pattern.search(data) is not None
+
+
+def runs_code_on_stack(path: Path, arch: str) -> bool:
+    """Whether a file may really need its executable stack. Most only lack an assembler note."""
+    return arch not in _TRAMPOLINES or contains(path, _TRAMPOLINES[arch])
+
+
+def strip(path: Path, info: ElfInfo, tool: Path) -> bool:
+    """Remove symbols and debug data; return whether the file changed.
+
+    strip can ruin a file that patchelf has been at; such a file stays as it was.
+    """
+    if not _has_symbols(path):
+        return False
+    stripped = path.with_name(f"{path.name}.stripped")
+    result = process.run([tool, "--strip-all", "-o", stripped, path], env={"LC_ALL": "C"})
+    result.require(f"strip {path.name}", f"Check that {tool} handles {info.arch} files.")
+    if _read_back(stripped) != info:
+        console.warn(f"stripping would damage {path.name}, so it keeps its symbols")
+        stripped.unlink()
+        return False
+    stripped.replace(path)
+    return True
+
+
+def patch(path: Path, old: ElfInfo, new: ElfInfo) -> None:
+    """Change a file's names, search path and stack flag from `old` to `new`."""
+    for arguments in _edits(old, new):
+        process.run([_patchelf(), *arguments, path]).require(
+            f"patch {path.name}", "Link the file again with the right names and paths.", CheckFailed
+        )
+    found = _read_back(path)
+    if isinstance(found, str) or _comparable(found) != _comparable(new):
+        raise CheckFailed(
+            f"patchelf damaged {path.name}: "
+            + (found if isinstance(found, str) else "it does not read back as it was written"),
+            "Link the file again with the right names and search path, so that it needs no patch.",
+        )
+
+
+def _edits(old: ElfInfo, new: ElfInfo) -> list[list[str]]:
+    """patchelf's arguments: one call, but two where old search path tags must go first."""
+    edit = ["--set-soname", new.soname] if new.soname and new.soname != old.soname else []
+    for before, after in zip(old.needed, new.needed, strict=False):
+        edit += ["--replace-needed", before, after] * (before != after)
+    for added in new.needed[len(old.needed) :]:
+        edit += ["--add-needed", added]
+    edit += ["--clear-execstack"] * (old.executable_stack and not new.executable_stack)
+    if (old.rpath, old.runpath) == (new.rpath, new.runpath):
+        return [edit]
+    if not new.search_path:
+        return [[*edit, "--remove-rpath"]]
+    edit += ["--set-rpath", ":".join(new.search_path), *["--force-rpath"] * (new.runpath is None)]
+    both_tags = old.rpath is not None and old.runpath is not None
+    return [["--remove-rpath"], edit] if both_tags else [edit]
+
+
+def _comparable(info: ElfInfo) -> ElfInfo:
+    # patchelf puts an added library first.
+    return replace(info, needed=tuple(sorted(info.needed)))
+
+
+def _read_back(path: Path) -> ElfInfo | str:
+    try:
+        return read.parse_file(path) or "it is no longer a library or a program"
+    except Damaged as error:
+        return str(error)
+
+
+def _has_symbols(path: Path) -> bool:
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as stream:
+        try:
+            elf = ELFFile(stream)
+            return any(elf.has_section(name) for name in (".symtab", ".debug_info"))
+        except (ELFError, ValueError, OverflowError):
+            return False  # strip cannot work without section headers either
+
+
+def _patchelf() -> str:
+    """The pinned patchelf: another one on PATH would write other bytes."""
+    schemes = (sysconfig.get_default_scheme(), "posix_user")
+    folders = ":".join(sysconfig.get_path("scripts", scheme) for scheme in schemes)
+    found = shutil.which("patchelf", path=folders) or shutil.which("patchelf")
+    if not found:
+        raise CouldNotRun("patchelf is missing", "Install wheelbuilder again; it brings patchelf.")
+    return found

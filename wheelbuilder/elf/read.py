@@ -1,0 +1,79 @@
+"""Read an ELF file into an ElfInfo, without running or mapping it."""
+
+import os
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+
+from wheelbuilder.elf import image as elf
+from wheelbuilder.elf.image import Image, Read, Segment
+from wheelbuilder.elf.info import Damaged, ElfInfo
+from wheelbuilder.elf.symbols import Tables
+
+DT_NEEDED, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 14, 15, 29
+MAX_DYNAMIC_ENTRIES = 4096
+
+
+def parse(source: Read, size: int) -> ElfInfo | None:
+    """A program or library; None for anything else, such as GPU code, objects or debug files.
+
+    Raises Damaged. It reads forward where it can, as the source may be a stream.
+    """
+    if size < 4 or source(0, 4) != elf.MAGIC:
+        return None
+    image = Image.open(source, size)
+    kind, machine, *_ = image.header()
+    if kind not in (elf.ET_EXEC, elf.ET_DYN) or machine in elf.DEVICE_MACHINES:
+        return None
+    segments = image.segments()
+    dynamic = next((s for s in segments if s.kind == elf.PT_DYNAMIC), None)
+    if dynamic and not dynamic.file_size:
+        return None
+    loads = image.checked_loads(segments)
+    program = kind == elf.ET_EXEC or any(s.kind == elf.PT_INTERP for s in segments)
+    info = ElfInfo(image.arch(), program)
+    info = replace(info, executable_stack=_executable_stack(info, segments))
+    if dynamic is None and not program:
+        raise Damaged("it is a shared library with no dynamic section")
+    return _with_dynamic(info, image, loads, dynamic) if dynamic else info
+
+
+def parse_file(path: Path) -> ElfInfo | None:
+    """`parse` for a file on disk."""
+    with path.open("rb") as stream:
+        return parse(lambda at, size: os.pread(stream.fileno(), size, at), path.stat().st_size)
+
+
+def _executable_stack(info: ElfInfo, segments: list[Segment]) -> bool:
+    stacks = [segment for segment in segments if segment.kind == elf.PT_GNU_STACK]
+    # On x86, glibc takes a library that says nothing to want one.
+    silent_default = info.arch in ("x86_64", "i686") and not info.program
+    return bool(stacks[-1].flags & 1) if stacks else silent_default
+
+
+def _with_dynamic(info: ElfInfo, image: Image, loads: list[Segment], dynamic: Segment) -> ElfInfo:
+    offset, room = elf.locate(loads, dynamic.address, "dynamic section")
+    count = min(min(room, dynamic.file_size) // (image.bits // 4), MAX_DYNAMIC_ENTRIES)
+    rows = image.rows("NN", offset, count, "dynamic section")
+    entries = list(takewhile(lambda row: row[0] != 0, rows))
+    if len(entries) == count:
+        raise Damaged("its dynamic section has no end")
+    tags = {row[0]: row[1] for row in entries}
+    tables = Tables(image, loads, tags)
+
+    def search_path(tag: int) -> tuple[str, ...] | None:
+        return tuple(tables.string(tags[tag]).split(":")) if tag in tags else None
+
+    needs, imports, exports = tables.symbols()
+    return replace(
+        info,
+        extension="python" in exports,
+        soname=tables.string(tags[DT_SONAME]) if DT_SONAME in tags else None,
+        needed=tuple(tables.string(value) for tag, value in entries if tag == DT_NEEDED),
+        rpath=search_path(DT_RPATH),
+        runpath=search_path(DT_RUNPATH),
+        needs=needs,
+        defined_versions=tables.defined_versions(),
+        unversioned_imports=imports,
+        exports=exports,
+    )

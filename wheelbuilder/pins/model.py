@@ -1,0 +1,118 @@
+"""The values in a pin file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelbuilder.pins.versions import wheel_version
+from wheelbuilder.reports.findings import Waiver
+
+BUNDLES = ("hsa", "full", "none")
+
+
+@dataclass(frozen=True, order=True)
+class Target:
+    """An AMD GPU architecture, such as gfx942."""
+
+    name: str
+
+    @property
+    def wave(self) -> int:
+        """Lanes in a wavefront: 64 through gfx9 (CDNA), 32 from gfx10 (RDNA)."""
+        return 32 if self.name.startswith("gfx1") else 64
+
+
+@dataclass(frozen=True)
+class WheelPins:
+    """What the wheel is called and where it must work."""
+
+    name: str
+    scheme: str
+    build: str
+    pythons: tuple[str, ...]
+    policy: str
+    targets: tuple[Target, ...]
+    strip: bool
+    max_size_mb: int | None
+
+
+@dataclass(frozen=True)
+class Prebuilt:
+    """Upstream's own wheels of one commit, by Python version."""
+
+    project: str
+    commit: str
+    sha256: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class TritonPins:
+    """The Triton to ship. `archives` locks the compiler archives that its tree names."""
+
+    repository: str
+    branch: str
+    commit: str
+    version: str
+    patches: tuple[Path, ...]
+    prebuilt: Prebuilt | None
+    archives: Mapping[str, str]
+
+    @property
+    def usable_prebuilt(self) -> Prebuilt | None:
+        """The prebuilt wheels, if they are of this very commit and nothing is patched in."""
+        current = self.prebuilt and self.prebuilt.commit == self.commit and not self.patches
+        return self.prebuilt if current else None
+
+
+@dataclass(frozen=True)
+class RuntimeSource:
+    """One origin of ROCR-Runtime's source: a URL or path, or a Debian source package's file."""
+
+    file: str
+    sha256: str
+    url: str = ""
+    debian: str = ""
+
+
+@dataclass(frozen=True)
+class RocmPins:
+    """The ROCm that the wheel is made for, and what it bundles of it."""
+
+    version: str
+    bundle: str
+    sources: tuple[RuntimeSource, ...]
+
+
+@dataclass(frozen=True)
+class Pins:
+    """A pin set, checked, with its paths resolved."""
+
+    path: Path
+    wheel: WheelPins
+    triton: TritonPins
+    rocm: RocmPins
+    lock: Path
+    image: str
+    mirrors: tuple[str, ...]
+    waivers: tuple[Waiver, ...]
+
+    @property
+    def name(self) -> str:
+        """The pin set's name: its file's, without `.toml`."""
+        return self.path.name.removesuffix(".toml")
+
+    @property
+    def version(self) -> str:
+        """The wheel's version."""
+        triton = self.triton
+        return wheel_version(self.wheel.scheme, triton.version, triton.commit, self.rocm.version)
+
+    @property
+    def requirement(self) -> str:
+        """The line with which torch requires this wheel."""
+        return f"{self.wheel.name}=={self.version}"
+
+    @property
+    def route(self) -> str:
+        """How Triton is had by default: `prebuilt` or `source`."""
+        return "prebuilt" if self.triton.usable_prebuilt else "source"

@@ -1,0 +1,140 @@
+"""Find a pin file, and read it into Pins with all its problems reported at once."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from wheelbuilder.base import files, shipped, tables, text
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.base.tables import Invalid, Table
+from wheelbuilder.pins import model, values
+from wheelbuilder.pins.versions import SCHEMES
+from wheelbuilder.reports.findings import Waiver
+
+FORMAT = 1
+DEFAULT = "torch-2.9"
+
+
+def shipped_names() -> list[str]:
+    """The pin sets that come with wheelbuilder."""
+    return sorted(path.stem for path in shipped.folder("pins").glob("*.toml"))
+
+
+def locate(name: str) -> Path:
+    """The file that `--pins` means: a path, or else a shipped set's name."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        return path.absolute()
+    if name.removesuffix(".toml") in shipped_names():
+        return shipped.folder("pins") / f"{name.removesuffix('.toml')}.toml"
+    raise BadInput(
+        f"{name} is neither a pin file nor a shipped pin set",
+        f"Give a file's path, or a shipped name. {text.choices(name, shipped_names())}",
+    )
+
+
+def load(name: str = DEFAULT) -> model.Pins:
+    """The pin set at a path, or with a shipped name. Raises BadInput."""
+    path = locate(name)
+    return parse(files.read_text(path), path)
+
+
+def parse(content: str, path: Path) -> model.Pins:
+    """The pin set in a text. Relative paths in it count from `path`'s folder."""
+    top = Table.parse(content, path)
+    if (found := top.number("format", required=True)) and found > FORMAT:
+        files.check_format(top.values, FORMAT, path)
+    folder = path.parent
+    toolchain = top.table("toolchain")
+    pins = model.Pins(
+        path=path,
+        wheel=_wheel(top.table("wheel")),
+        triton=_triton(top.table("triton"), folder),
+        rocm=_rocm(top.table("rocm"), folder),
+        lock=folder / toolchain.string("lock", tables.words, "toolchain.lock"),
+        image=toolchain.string("image", values.image),
+        mirrors=tuple(_place(place, folder) for place in top.strings("mirrors", values.location)),
+        waivers=tuple(map(_waiver, top.tables("waiver"))),
+    )
+    top.finish(path, "Fix those keys; docs/pins.md describes each.")
+    return pins
+
+
+def _wheel(table: Table) -> model.WheelPins:
+    return model.WheelPins(
+        name=table.string("name", values.project),
+        scheme=table.string("scheme", tables.one_of(SCHEMES)),
+        build=table.string("build", values.build_tag, ""),
+        pythons=table.strings("pythons", values.python, required=True),
+        policy=table.string("policy", _known_policy),
+        targets=tuple(map(model.Target, table.strings("targets", values.target, required=True))),
+        strip=table.flag("strip", default=True),
+        max_size_mb=table.number("max_size_mb"),
+    )
+
+
+def _known_policy(value: str) -> str:
+    from wheelbuilder.elf import policy
+
+    try:
+        return policy.named(values.policy(value), "x86_64").name
+    except BadInput as error:
+        raise Invalid(f"is not a known policy. {error.remedy}") from error
+
+
+def _triton(table: Table, folder: Path) -> model.TritonPins:
+    return model.TritonPins(
+        repository=_place(table.string("repository", values.location), folder),
+        branch=table.string("branch", values.branch),
+        commit=table.string("commit", values.commit),
+        version=table.string("version", values.public_version),
+        patches=tuple(folder / name for name in table.strings("patches", tables.words)),
+        prebuilt=_prebuilt(table.table("prebuilt", required=False)),
+        archives=table.mapping("archives", tables.file_name, tables.sha256),
+    )
+
+
+def _prebuilt(table: Table) -> model.Prebuilt | None:
+    if not table.values:
+        return None
+    return model.Prebuilt(
+        project=table.string("project", values.project, "triton"),
+        commit=table.string("commit", values.commit),
+        sha256=table.mapping("sha256", values.python, tables.sha256),
+    )
+
+
+def _rocm(table: Table, folder: Path) -> model.RocmPins:
+    return model.RocmPins(
+        version=table.string("version", values.rocm_version),
+        bundle=table.string("bundle", tables.one_of(model.BUNDLES)),
+        sources=tuple(_source(source, folder) for source in table.tables("source")),
+    )
+
+
+def _source(table: Table, folder: Path) -> model.RuntimeSource:
+    debian = table.string("debian", tables.file_name, "")
+    url = table.string("url", values.location, "" if "debian" in table.values else None)
+    if url and debian:
+        table.complain("url", "stands beside debian. Give each its own [[rocm.source]].")
+    last = re.sub(r"[^\w.+~-]", "_", unquote(url.partition("?")[0].rpartition("/")[2]))
+    return model.RuntimeSource(
+        file=table.string("file", tables.file_name, None if debian else last.lstrip(".") or "rocr"),
+        sha256=table.string("sha256", tables.sha256),
+        url=_place(url, folder),
+        debian=debian,
+    )
+
+
+def _waiver(table: Table) -> Waiver:
+    return Waiver(
+        rule=table.string("rule", tables.words),
+        reason=table.string("reason", tables.words),
+        files=table.string("files", tables.words, "*"),
+    )
+
+
+def _place(location: str, folder: Path) -> str:
+    """A URL as it is, or a path made absolute. Like git, read `host:path` as remote."""
+    remote = ":" in location.partition("/")[0]
+    return location if remote or not location else str(folder / Path(location).expanduser())

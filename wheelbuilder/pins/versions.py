@@ -1,0 +1,34 @@
+"""The wheel's version, computed here and nowhere else, and read back."""
+
+import re
+
+from packaging.version import Version
+
+SCHEMES = {
+    "release": "{triton}",
+    "nightly": "{triton}+git{commit:.8}",
+    "legacy-nightly": "{triton}+{commit:.10}",
+    "amd": "{triton}+rocm{rocm}.git{commit:.8}",
+}
+
+
+def wheel_version(scheme: str, triton: str, commit: str, rocm: str) -> str:
+    """The normalised version that a scheme gives a Triton commit."""
+    return str(Version(SCHEMES[scheme].format(triton=triton, commit=commit, rocm=rocm)))
+
+
+def commit_in(version: str) -> str | None:
+    """The abbreviated commit in a version of any scheme."""
+    match = re.search(r"git([0-9a-f]{7,40})|\+([0-9a-f]{10})$", version)
+    return (match[1] or match[2]) if match else None
+
+
+def rocm_in(label: str) -> str | None:
+    """The ROCm version in a package version or a channel name, such as `2.9.1+rocm6.4`."""
+    match = re.search(r"rocm[-_]?(\d{1,3}\.\d{1,3}(?:\.\d{1,3})?)", label, re.IGNORECASE)
+    return match[1] if match else None
+
+
+def rocm_series(version: str) -> str:
+    """`6.4` for `6.4.3`: releases of one series share an ABI, and torch names only that."""
+    return ".".join(version.split(".")[:2])

@@ -1,0 +1,1 @@
+"""Wiring: the flows that join stages. Stages never import each other."""

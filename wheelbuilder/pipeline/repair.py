@@ -1,0 +1,74 @@
+"""Repair a wheel: scan, edit, write, audit, and only then name it."""
+
+import platform
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from wheelbuilder import audit, repair
+from wheelbuilder.base import files
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import BadInput, CouldNotRun
+from wheelbuilder.reports.report import Report
+from wheelbuilder.wheel import edit, scan
+from wheelbuilder.wheel.archive import Wheel, open_wheel
+from wheelbuilder.wheel.naming import WheelName
+from wheelbuilder.wheel.scan import Scan
+
+
+class _Rejected(Exception):
+    """The audit failed, so the output must not get its name."""
+
+
+def run(path: Path, out: Path, request: repair.Request, options: audit.Options) -> Report:
+    """Write `out/<report.wheel>` if the report is ok, and nothing otherwise."""
+    with open_wheel(path) as source, tempfile.TemporaryDirectory() as scratch:
+        source.name.require_linux()
+        before = scan.scan(source)
+        change = repair.edit_for(source, before, request, Path(scratch))
+        destination = out / str(change.name)
+        if destination.exists() and destination.samefile(path):
+            raise BadInput(f"the result would replace {path}", "Choose another --out folder.")
+        with suppress(_Rejected), files.replacing(destination) as partial:
+            copied = edit.write(source, before, change, partial)
+            with open_wheel(partial, destination.name) as result:
+                after = _rescan(result, source, before, copied)
+                report = audit.audit_scanned(result, after, options)
+            if not report.ok:
+                raise _Rejected
+    return report
+
+
+def strip_tool(wheel: Path) -> Path:
+    """A strip for the wheel's CPU: this machine's, or else the pinned one."""
+    from wheelbuilder.toolchain import recipes
+    from wheelbuilder.toolchain.install import Toolchain
+
+    arch, native = WheelName.parse(wheel.name).arch or "x86_64", platform.machine()
+    names = [f"{arch}-linux-gnu-strip", *["strip"] * (arch == native), "llvm-strip"]
+    if found := next(filter(None, map(shutil.which, names)), None):
+        return Path(found)
+    if arch == native == "x86_64":
+        return Toolchain.of(Cache.default()).install(recipes.BINUTILS).tool("strip")
+    raise CouldNotRun(f"there is no strip for {arch}", f"Install {names[0]} or llvm-strip.")
+
+
+def _rescan(result: Wheel, source: Wheel, before: Scan, copied: Mapping[str, str]) -> Scan:
+    """Scan the result. A member whose stored bytes read back unchanged needs no second inflate."""
+    same = {
+        new: before.members[old]
+        for new, old in copied.items()
+        if _stored_alike(result, new, source, old)
+    }
+    rest = scan.scan(result, result.files.keys() - same.keys())
+    return Scan(rest.sha256, dict(sorted({**same, **rest.members}.items())))
+
+
+def _stored_alike(result: Wheel, new: str, source: Wheel, old: str) -> bool:
+    ours, theirs = result.files[new], source.files[old]
+    fields = ("compress_type", "compress_size", "file_size", "CRC")
+    return all(getattr(ours, field) == getattr(theirs, field) for field in fields) and all(
+        a == b for a, b in zip(result.raw(ours), source.raw(theirs), strict=True)
+    )

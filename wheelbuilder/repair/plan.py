@@ -1,0 +1,108 @@
+"""Turn a repair request into an edit."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.elf import closure, patch, rocm
+from wheelbuilder.elf import policy as policies
+from wheelbuilder.elf.info import ElfInfo
+from wheelbuilder.elf.policy import Policy
+from wheelbuilder.wheel import layout, relink
+from wheelbuilder.wheel.archive import Wheel
+from wheelbuilder.wheel.edit import WheelEdit, is_executable
+from wheelbuilder.wheel.naming import WheelName
+from wheelbuilder.wheel.scan import Scan
+
+
+@dataclass(frozen=True)
+class Request:
+    """`exclude` holds globs of libraries to leave to users; `remove`, of members to drop."""
+
+    name: str | None = None
+    version: str | None = None
+    policy: str | None = None
+    lib_dirs: Sequence[Path] = ()
+    add: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    remove: Sequence[str] = ()
+    strip_tool: Path | None = None
+
+
+def edit_for(wheel: Wheel, scan: Scan, request: Request, scratch: Path) -> WheelEdit:
+    """The edit, with its patched files in `scratch`. What it cannot fix, the audit will find."""
+    removed = frozenset(n for n in wheel.files if any(fnmatchcase(n, g) for g in request.remove))
+    name = _renamed(wheel, scan, request)
+    infos = {n: i for n, i in scan.binaries.items() if i.arch == name.arch and n not in removed}
+    if name.arch is None:
+        return WheelEdit(name, removed)
+    policy = name.claimed_policy() or policies.policies(name.arch)[-1]
+    bundle = _bundle(wheel, infos, name, policy, request)
+    bundle = replace(bundle, openers=_openers(wheel, infos, request, scratch))
+    binaries = {
+        # A program that lost its execute bit in a zip tool gets it back.
+        n: relink.Binary(i, executable=_is_command(n, i) and not is_executable(wheel.files[n]))
+        for n, i in infos.items()
+    }
+    put = relink.rework(wheel, binaries, bundle, policy, scratch, request.strip_tool)
+    return WheelEdit(name, removed, put)
+
+
+def _renamed(wheel: Wheel, scan: Scan, request: Request) -> WheelName:
+    stated = wheel.metadata.get("Name", "").strip()
+    spelt = stated if re.sub(r"[-_.]+", "-", stated).lower() == wheel.name.project else None
+    name = replace(
+        wheel.name,
+        project=request.name or spelt or wheel.name.project,
+        version=request.version or wheel.name.version,
+    )
+    arch = name.arch or next((info.arch for info in scan.binaries.values()), "x86_64")
+    return (
+        replace(name, platform=policies.named(request.policy, arch).tag) if request.policy else name
+    )
+
+
+def _is_command(member: str, info: ElfInfo) -> bool:
+    return info.program and not info.soname and "/bin/" in member
+
+
+def _bundle(
+    wheel: Wheel, infos: dict[str, ElfInfo], name: WheelName, policy: Policy, request: Request
+) -> relink.Bundle:
+    inside = {posixpath.basename(member) for member in infos}
+
+    def provided(library: str) -> bool:
+        excluded = any(fnmatchcase(library, glob) for glob in request.exclude)
+        return excluded or library in inside or policy.provides(library)
+
+    wanted = [(library, "--add") for library in request.add]
+    wanted += [(library, member) for member, info in infos.items() for library in info.needed]
+    found = closure.gather(wanted, request.lib_dirs, policy.arch, provided)
+    if absent := [library for library, who in found.missing if who == "--add"]:
+        raise BadInput(
+            f"no --lib-dir holds {', '.join(absent)} for {policy.arch}",
+            "Add the folder that has it with --lib-dir.",
+        )
+    folder = layout.rocm_folder(wheel.files) or f"{name.stem.partition('-')[0]}.libs"
+    # Whatever opens an added library asks for it by that very name.
+    libraries = [replace(lib, opened_as=_opened_as(lib, request.add)) for lib in found.libraries]
+    return relink.Bundle(folder, libraries)
+
+
+def _opened_as(library: closure.Library, added: Sequence[str]) -> str | None:
+    return next((posixpath.basename(name) for name in added if name in library.aliases), None)
+
+
+def _openers(wheel: Wheel, infos: dict[str, ElfInfo], request: Request, scratch: Path) -> list[str]:
+    """The binaries that hold an added library's name, and so may open it."""
+    stems = [re.escape(rocm.stem(name).encode()) for name in request.add]
+    pattern = re.compile(rb"(?:%b)\.so" % b"|".join(stems))
+    return [
+        member
+        for member in (infos if stems else ())
+        if patch.contains(wheel.extract(wheel.files[member], scratch / "searched"), pattern)
+    ]

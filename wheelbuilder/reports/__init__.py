@@ -1,0 +1,1 @@
+"""Findings, and the reports that bind them to a wheel's bytes."""

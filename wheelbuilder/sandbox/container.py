@@ -1,0 +1,71 @@
+"""Docker and Podman, on the builder image that docker/Dockerfile describes."""
+
+import csv
+import io
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelbuilder.base import cache, console, files, process, shipped
+from wheelbuilder.base.errors import CouldNotRun
+from wheelbuilder.sandbox.job import Job, Launch
+
+
+@dataclass(frozen=True)
+class Container:
+    """`rootless` engines map the calling user to the container's root."""
+
+    name: str
+    image: str
+    rootless: bool
+
+    def launch(self, job: Job) -> Launch:
+        """A `run` command line, with a name by which to remove the container."""
+        container = f"wheelbuilder-{secrets.token_hex(6)}"
+        argv: list[str | Path] = [self.name, "run", "--rm", f"--name={container}", "--pull=never"]
+        argv += ["--network=none", "--hostname=builder", "--cap-drop=ALL", "--entrypoint="]
+        argv += ["--security-opt=no-new-privileges", "--security-opt=label=disable"]
+        argv += [] if self.rootless else [f"--user={os.getuid()}:{os.getgid()}"]
+        argv += [_mount(path, writable) for path, writable in job.mounts]
+        argv += self._devices(job.devices)
+        variables = [f"{name}={value}" for name, value in job.full_env.items()]
+        argv += [f"--workdir={job.folder}", self.image, "/usr/bin/env", "-i", *variables, *job.argv]
+        at_once = ["--time=0"] if self.name == "podman" else []
+        return Launch(argv, cleanup=[self.name, "rm", "--force", *at_once, container])
+
+    def _devices(self, devices: tuple[Path, ...]) -> list[str]:
+        nodes = [node for path in devices for node in (path, *path.glob("*"))]
+        groups = {str(node.stat().st_gid) for node in nodes}
+        if devices and self.rootless and self.name == "podman":
+            groups = {"keep-groups"}
+        return [*(f"--device={d}" for d in devices), *(f"--group-add={g}" for g in sorted(groups))]
+
+
+def prepare(name: str, base: str) -> Container:
+    """The engine, with its image built. Raises CouldNotRun with the reason if it cannot work."""
+    field = "{{.Host.Security.Rootless}}" if name == "podman" else "{{.SecurityOptions}}"
+    info = process.run([name, "info", "--format", field], timeout=30)
+    if not info.ok or not info.text.strip("[]"):
+        raise CouldNotRun(info.reason, f"Start {name}, and check that this user may use it.")
+    context = shipped.folder("docker")
+    image = f"localhost/wheelbuilder:{cache.key(base, files.sha256(context / 'Dockerfile'))}"
+    if not process.run([name, "image", "inspect", image], timeout=60).ok:
+        with console.step(f"Build the {name} image on {base}"):
+            argv = [name, "build", "--network=none", f"--build-arg=BASE={base}", f"--tag={image}"]
+            built = process.run([*argv, context], timeout=1800)
+        if not built.ok:
+            raise CouldNotRun(
+                f"cannot build the image: {built.reason}",
+                "Pull the base image, or name a local one in WHEELBUILDER_BASE_IMAGE.",
+                built.tail,
+            )
+    return Container(name, image, rootless=info.text == "true" or "rootless" in info.text)
+
+
+def _mount(path: Path, writable: bool) -> str:
+    """`--mount` takes CSV, so unlike `--volume` it can carry any path."""
+    fields = ["type=bind", f"source={path}", f"target={path}", *([] if writable else ["readonly"])]
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(fields)
+    return f"--mount={line.getvalue()}"

@@ -1,0 +1,1 @@
+"""The pinned toolchain: conda-forge packages, locked by hash and installed in the cache."""

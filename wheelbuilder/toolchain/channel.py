@@ -1,0 +1,97 @@
+"""conda-forge through rattler, which knows its address and the user's mirrors and proxies."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import rattler
+from rattler import package_streaming
+from rattler.exceptions import SolverError
+
+from wheelbuilder.base.download import Origin
+from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere
+from wheelbuilder.toolchain.lock import Package
+from wheelbuilder.toolchain.recipes import Recipe
+
+CHANNEL = "conda-forge"
+_SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+
+
+def solve(recipe: Recipe, repodata: Path) -> tuple[Package, ...]:
+    """The newest packages that meet a recipe and run on glibc 2.28."""
+    with _errors(f"solve the {recipe.name} environment"):
+        gateway = rattler.Gateway(cache_dir=repodata, client=_client())
+        records = _solve(recipe.specs, gateway) if recipe.specs else []
+        for spec in recipe.alone:
+            wanted = spec.split()[0]
+            records += [r for r in _solve([spec], gateway) if r.name.normalized == wanted]
+    return tuple(map(_package, records))
+
+
+def origin(package: Package) -> Origin:
+    """The origin that downloads a package."""
+
+    def save(destination: Path) -> None:
+        url = f"{rattler.Channel(CHANNEL).base_url.rstrip('/')}/{package.subdir}/{package.file}"
+        with _errors(f"download {package.file}"):
+            asyncio.run(package_streaming.download_to_path(_client(), url, destination))
+
+    return Origin(CHANNEL, save)
+
+
+def install(archives: Sequence[Path], prefix: Path, scratch: Path) -> None:
+    """Link downloaded packages into a prefix, running none of their scripts."""
+
+    async def link() -> None:
+        records = [await rattler.RepoDataRecord.from_package_archive(path) for path in archives]
+        await rattler.install(
+            records, prefix, cache_dir=scratch, execute_link_scripts=False, show_progress=False
+        )
+
+    with _errors(f"install the toolchain in {prefix}"):
+        asyncio.run(link())
+
+
+def extract(archive: Path, destination: Path) -> None:
+    """Unpack one package as it was built, with no prefix written into it."""
+    with _errors(f"unpack {archive.name}"):
+        package_streaming.extract(archive, destination)
+
+
+def _client() -> rattler.Client:
+    return rattler.Client.from_config(rattler.Config.load_from_default_locations("pixi"))
+
+
+def _solve(specs: Sequence[str], gateway: rattler.Gateway) -> list[rattler.RepoDataRecord]:
+    system = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in _SYSTEM.items()
+    ]
+    return asyncio.run(
+        rattler.solve(
+            [CHANNEL], specs, gateway, platforms=["linux-64", "noarch"], virtual_packages=system
+        )
+    )
+
+
+def _package(record: rattler.RepoDataRecord) -> Package:
+    if record.sha256 is None:
+        raise CheckFailed(f"{record.file_name} has no sha256", "Ask for a newer version of it.")
+    kind = "conda" if record.file_name.endswith(".conda") else "tar.bz2"
+    name, version, build = record.file_name.removesuffix(f".{kind}").rsplit("-", 2)
+    return Package(name, version, build, record.subdir, kind, record.sha256.hex())
+
+
+@contextmanager
+def _errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except SolverError as error:
+        remedy = f"Choose versions that {CHANNEL} has."
+        raise CheckFailed(f"could not {what}", remedy, str(error)) from error
+    except Exception as error:  # rattler's errors share no base class
+        kind = NotThere if "404 Not Found" in str(error) else CouldNotRun
+        raise kind(f"could not {what}: {error}", "Check the network and the free disk.") from error

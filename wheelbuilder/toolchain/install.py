@@ -1,0 +1,97 @@
+"""Install locked environments in the cache, once."""
+
+import platform
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelbuilder.base import cache, console, download
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import CouldNotRun
+from wheelbuilder.pins import Pins
+from wheelbuilder.toolchain import lock
+from wheelbuilder.toolchain.lock import Lock, Package
+from wheelbuilder.toolchain.recipes import TRIPLE, Recipe
+
+
+@dataclass(frozen=True)
+class Environment:
+    """An installed environment."""
+
+    prefix: Path
+    packages: tuple[Package, ...]
+
+    @property
+    def sysroot(self) -> Path:
+        """The glibc that its compiler builds against."""
+        return self.prefix / TRIPLE / "sysroot"
+
+    def tool(self, name: str) -> Path:
+        """A program's path; compilers and binutils are found by their plain names."""
+        crossed = self.prefix / "bin" / f"{TRIPLE}-{name}"
+        return crossed if crossed.exists() else self.prefix / "bin" / name
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """The environments of one lock, installed on demand."""
+
+    cache: Cache
+    lock: Lock
+    mirrors: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, store: Cache, pins: Pins | None = None) -> "Toolchain":
+        """A pin set's toolchain, or the shipped one."""
+        return cls(store, lock.load(pins.lock), pins.mirrors) if pins else cls(store, lock.load())
+
+    def key(self, recipe: Recipe) -> str:
+        """A hash of an environment's content, known without installing it."""
+        return cache.key(sorted(package.sha256 for package in self.lock.packages(recipe)))
+
+    def install(self, recipe: Recipe) -> Environment:
+        """The environment, downloaded and linked if the cache lacks it."""
+        if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+            raise CouldNotRun(
+                f"the toolchain is for x86-64 Linux, not {platform.machine()} {sys.platform}",
+                "Run this on an x86-64 Linux machine.",
+            )
+        packages = self.lock.packages(recipe)
+
+        def make(prefix: Path) -> None:
+            from wheelbuilder.toolchain import channel
+
+            with console.step(f"Install the {recipe.name} environment"):
+                archives = self._fetch_all(packages)
+                with self.cache.scratch() as scratch:
+                    channel.install(archives, prefix, scratch)
+
+        # An environment has its own path written into it, so a moved cache needs a new one.
+        name = f"{recipe.name}-{cache.key(self.key(recipe), str(self.cache.root))}"
+        return Environment(self.cache.entry("toolchain", name, make, hashed=False), packages)
+
+    def unpack(self, package: Package, destination: Path) -> Path:
+        """One package's own files and licences, as its builder made them."""
+        from wheelbuilder.toolchain import channel
+
+        channel.extract(self._fetch(package), destination)
+        return destination
+
+    def _fetch_all(self, packages: tuple[Package, ...]) -> list[Path]:
+        archives = []
+        pool = ThreadPoolExecutor(4)
+        try:
+            with console.progress("packages") as update:
+                for archive in pool.map(self._fetch, packages):
+                    archives.append(archive)
+                    update(len(archives), len(packages))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return archives
+
+    def _fetch(self, package: Package) -> Path:
+        from wheelbuilder.toolchain import channel
+
+        origins = [*download.mirrored(package.file, self.mirrors), channel.origin(package)]
+        return download.fetch(self.cache, package.file, package.sha256, origins)

@@ -1,0 +1,97 @@
+"""The toolchain lock file: exact packages for each environment, with no addresses."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from wheelbuilder.base import files, shipped, tables
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.base.tables import Table
+from wheelbuilder.toolchain.recipes import Recipe
+
+FORMAT = 1
+_HEADER = (
+    "# conda-forge packages for each toolchain environment. Written by `wheelbuilder pins lock`."
+)
+
+
+@dataclass(frozen=True, order=True)
+class Package:
+    """One conda package. `kind` is its file's extension."""
+
+    name: str
+    version: str
+    build: str
+    subdir: str
+    kind: str
+    sha256: str
+
+    @property
+    def file(self) -> str:
+        """Its file name in the channel."""
+        return f"{self.name}-{self.version}-{self.build}.{self.kind}"
+
+
+@dataclass(frozen=True)
+class Lock:
+    """For each environment's name, the recipe that was solved and the packages that came of it."""
+
+    path: Path
+    environments: Mapping[str, tuple[Recipe, tuple[Package, ...]]]
+
+    def covers(self, recipe: Recipe) -> bool:
+        """Whether this very recipe is locked."""
+        return recipe.name in self.environments and self.environments[recipe.name][0] == recipe
+
+    def packages(self, recipe: Recipe) -> tuple[Package, ...]:
+        """An environment's packages. A lock solved from an earlier recipe still counts."""
+        if recipe.name not in self.environments:
+            raise BadInput(
+                f"{self.path} does not lock the {recipe.name} environment",
+                "Run `wheelbuilder pins lock` with the same --pins, and commit the result.",
+            )
+        return self.environments[recipe.name][1]
+
+    def dumps(self) -> str:
+        """The file's text."""
+        lines = [_HEADER, f"format = {FORMAT}"]
+        for name, (recipe, packages) in sorted(self.environments.items()):
+            lines += ["", "[[environment]]", f"name = {json.dumps(name)}"]
+            lines += [f"specs = {json.dumps(recipe.specs)}", f"alone = {json.dumps(recipe.alone)}"]
+            lines += ["packages = [", *map(_package_line, sorted(packages)), "]"]
+        return "\n".join([*lines, ""])
+
+
+def load(path: Path | None = None) -> Lock:
+    """The lock at a path. A pin file copied without its lock gets the shipped one of that name."""
+    fallback = shipped.folder("pins") / (path.name if path else "toolchain.lock")
+    path = path if path and (path.exists() or not fallback.exists()) else fallback
+    if not path.exists():
+        return Lock(path, {})
+    top = Table.parse(files.read_text(path, 10 * files.MAX_TEXT_BYTES), path)
+    files.check_format(top.values, FORMAT, path)
+    top.number("format")
+    environments = [_environment(table) for table in top.tables("environment")]
+    top.finish(path, "Restore it from git, or delete it and run `wheelbuilder pins lock`.")
+    return Lock(path, {recipe.name: (recipe, packages) for recipe, packages in environments})
+
+
+def _environment(table: Table) -> tuple[Recipe, tuple[Package, ...]]:
+    recipe = Recipe(
+        name=table.string("name", tables.file_name),
+        specs=table.strings("specs", tables.words),
+        alone=table.strings("alone", tables.words),
+    )
+    return recipe, tuple(map(_package, table.tables("packages")))
+
+
+def _package(table: Table) -> Package:
+    names = ("name", "version", "build", "subdir", "kind")
+    named = {name: table.string(name, tables.file_name) for name in names}
+    return Package(**named, sha256=table.string("sha256", tables.sha256))
+
+
+def _package_line(package: Package) -> str:
+    pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in asdict(package).items())
+    return f"  {{ {pairs} }},"

@@ -1,0 +1,44 @@
+"""Interpreters to test a wheel with, and fresh environments on them."""
+
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from wheelbuilder.base import process
+from wheelbuilder.base.errors import CheckFailed
+from wheelbuilder.base.pip import PIP
+from wheelbuilder.toolchain import recipes
+from wheelbuilder.toolchain.install import Toolchain
+
+RUNNING = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def find(version: str, toolchain: Toolchain) -> Path:
+    """An interpreter of this version: the running one, one on PATH, or else the pinned one."""
+    if version == RUNNING:
+        return Path(sys.executable)
+    on_path = shutil.which(f"python{version}")
+    # pyenv puts a shim on PATH for every version, active or not.
+    probe = process.run([on_path, "-c", "import sys; print(sys.executable)"]) if on_path else None
+    if probe and probe.ok:
+        return Path(probe.text)
+    return toolchain.install(recipes.python(version)).tool("python")
+
+
+def create(base: Path, folder: Path) -> Path:
+    """Make an empty virtual environment; return its interpreter."""
+    process.run([base, "-I", "-m", "venv", "--without-pip", folder]).require(
+        f"make a virtual environment with {base}", "Install that Python's venv module."
+    )
+    return folder / "bin/python"
+
+
+def install(python: Path, wheels: Sequence[Path], *options: str | Path) -> None:
+    """Install wheel files with pip, offline and with nothing that they require."""
+    argv = [*PIP, "--isolated", "--python", python, "install", "--no-deps", "--no-index"]
+    process.run([*argv, "--no-compile", *options, *(w.absolute() for w in wheels)]).require(
+        f"install {wheels[0].name} with pip",
+        "Run `wheelbuilder audit` on the wheel.",
+        CheckFailed,
+    )

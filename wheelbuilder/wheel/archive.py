@@ -1,0 +1,209 @@
+"""Read a wheel's members as streams, from any number of threads, within stated limits."""
+
+import os
+import struct
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from email.message import Message
+from email.parser import HeaderParser
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from isal import isal_zlib
+from packaging.utils import canonicalize_name
+
+from wheelbuilder.base import text
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.wheel.naming import WheelName
+
+Member = zipfile.ZipInfo
+MAX_MEMBERS = 200_000
+MAX_DIRECTORY_BYTES = 64_000_000
+MAX_UNPACKED_BYTES = 32_000_000_000
+MAX_READ_BYTES = 64_000_000
+CHUNK = 1 << 20
+LOCAL_HEADER = struct.Struct("<4sHHH4xIIIHH")
+
+
+class LocalHeader(NamedTuple):
+    """A member's own header, which streaming installers read in place of the central one."""
+
+    flags: int
+    method: int
+    crc: int
+    compressed: int
+    size: int
+    name: bytes
+    extra: bytes
+    data_offset: int
+
+
+@dataclass(frozen=True)
+class Wheel:
+    """An open wheel. Anything that cannot be read raises BadInput."""
+
+    path: Path
+    name: WheelName
+    members: tuple[Member, ...]
+    size: int
+    directory_offset: int
+    _file: int
+
+    @cached_property
+    def files(self) -> dict[str, Member]:
+        """The members that are not folders, by name. Of two with one name, the last wins."""
+        return {m.orig_filename: m for m in self.members if not m.orig_filename.endswith("/")}
+
+    @cached_property
+    def dist_infos(self) -> list[str]:
+        """The top-level `.dist-info` folders, this project's first. There should be one."""
+        tops = {name.partition("/")[0] for name in self.files if "/" in name}
+        found = sorted(top for top in tops if top.endswith(".dist-info"))
+        return sorted(found, key=lambda d: canonicalize_name(d.split("-")[0]) != self.name.project)
+
+    @property
+    def dist_info(self) -> str:
+        """The `.dist-info` folder."""
+        return self.dist_infos[0] if self.dist_infos else f"{self.name.stem}.dist-info"
+
+    def info_file(self, name: str) -> bytes | None:
+        """A file in `.dist-info`, if it is there."""
+        member = self.files.get(f"{self.dist_info}/{name}")
+        return self.read(member) if member else None
+
+    @cached_property
+    def metadata(self) -> Message:
+        """METADATA's fields; none if it is missing."""
+        return self.fields("METADATA")
+
+    def fields(self, name: str) -> Message:
+        """The header fields of a file in `.dist-info`."""
+        return HeaderParser().parsestr((self.info_file(name) or b"").decode(errors="replace"))
+
+    def read(self, member: Member) -> bytes:
+        """A small member's content."""
+        if member.file_size > MAX_READ_BYTES:
+            limit = text.size(MAX_READ_BYTES)
+            raise self.unreadable(f"{member.filename} is larger than the limit of {limit}")
+        return b"".join(self.chunks(member))
+
+    def extract(self, member: Member, destination: Path) -> Path:
+        """Write a member's content to a file."""
+        with destination.open("wb") as out:
+            out.writelines(self.chunks(member))
+        return destination
+
+    def chunks(self, member: Member) -> Iterator[bytes]:
+        """A member's content in pieces of at most CHUNK, checked against its size and CRC."""
+        crc = size = 0
+        stored = member.compress_type == zipfile.ZIP_STORED
+        for chunk in self.raw(member) if stored else self._inflate(member):
+            size += len(chunk)
+            if size > member.file_size:
+                break
+            crc = isal_zlib.crc32(chunk, crc)
+            yield chunk
+        if (size, crc) != (member.file_size, member.CRC):
+            raise self.unreadable(f"{member.filename} does not match its size and CRC")
+
+    def raw(self, member: Member) -> Iterator[bytes]:
+        """A member's bytes as they are stored."""
+        return self.span(self.local_header(member).data_offset, member.compress_size, CHUNK // 8)
+
+    def span(self, offset: int, size: int, step: int = CHUNK) -> Iterator[bytes]:
+        """A range of the file, in pieces."""
+        if offset < 0 or offset + size > self.size:
+            raise self.unreadable("a member lies outside the file")
+        for at in range(offset, offset + size, step):
+            yield os.pread(self._file, min(step, offset + size - at), at)
+
+    def local_header(self, member: Member) -> LocalHeader:
+        """The header in front of a member's data."""
+        fixed = b"".join(self.span(member.header_offset, LOCAL_HEADER.size))
+        magic, _, flags, method, crc, packed, size, named, extra = LOCAL_HEADER.unpack(fixed)
+        if magic != b"PK\x03\x04":
+            raise self.unreadable(f"{member.filename} has no local header")
+        start = member.header_offset + LOCAL_HEADER.size
+        rest = b"".join(self.span(start, named + extra))
+        end = start + len(rest)
+        return LocalHeader(flags, method, crc, packed, size, rest[:named], rest[named:], end)
+
+    def unreadable(self, reason: str) -> BadInput:
+        """The error for a wheel that cannot be read."""
+        return _unreadable(self.path, reason)
+
+    def _inflate(self, member: Member) -> Iterator[bytes]:
+        inflater = isal_zlib.decompressobj(-15)
+        try:
+            for data in self.raw(member):
+                while not inflater.eof:
+                    chunk = inflater.decompress(data, CHUNK)
+                    data = inflater.unconsumed_tail
+                    if chunk:
+                        yield chunk
+                    if len(chunk) < CHUNK and not data:
+                        break
+        except isal_zlib.error as error:
+            raise self.unreadable(f"{member.filename} does not inflate ({error})") from error
+        if member.compress_size and not inflater.eof:
+            raise self.unreadable(f"{member.filename} is cut short")
+
+
+@contextmanager
+def open_wheel(path: Path, filename: str | None = None) -> Iterator[Wheel]:
+    """Open a wheel. `filename` is the name to judge it by, if it does not have that yet."""
+    if not path.is_file():
+        raise BadInput(f"{path} is not a file", "Give the path of a .whl file.")
+    name = WheelName.parse(filename or path.name)
+    try:
+        stream = path.open("rb")
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}", "Check its mode.") from error
+    with stream:
+        size = os.fstat(stream.fileno()).st_size
+        members, directory_offset = _directory(path, stream, size)
+        _check_limits(path, members, size)
+        yield Wheel(path, name, members, size, directory_offset, stream.fileno())
+
+
+def _directory(path: Path, stream: BinaryIO, size: int) -> tuple[tuple[Member, ...], int]:
+    try:
+        _check_directory_size(path, os.pread(stream.fileno(), 66_000, max(0, size - 66_000)))
+        with zipfile.ZipFile(stream) as archive:
+            return tuple(archive.infolist()), archive.start_dir
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, struct.error) as error:
+        raise _unreadable(path, f"it is not a whole zip file ({error})") from error
+
+
+def _check_directory_size(path: Path, tail: bytes) -> None:
+    """Refuse a huge directory from the end record, before zipfile spends memory on it."""
+    if (at := tail.rfind(b"PK\x05\x06")) < 0:
+        return
+    count, length = struct.unpack_from("<HI", tail, at + 10)
+    if at >= 76 and tail.startswith(b"PK\x06\x06", at - 76):
+        count, length = struct.unpack_from("<QQ", tail, at - 76 + 32)
+    if count > MAX_MEMBERS or length > MAX_DIRECTORY_BYTES:
+        raise _too_large(path, f"{MAX_MEMBERS:,} members in {text.size(MAX_DIRECTORY_BYTES)}")
+
+
+def _check_limits(path: Path, members: tuple[Member, ...], size: int) -> None:
+    if len(members) > MAX_MEMBERS:
+        raise _too_large(path, f"{MAX_MEMBERS:,} members")
+    if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+        raise _too_large(path, f"{text.size(MAX_UNPACKED_BYTES)} unpacked")
+    if sum(member.compress_size for member in members) > size:
+        raise _unreadable(path, "its members overlap or are cut short")
+    for member in members:
+        if member.flag_bits & 1 or member.compress_type not in (0, zipfile.ZIP_DEFLATED):
+            raise _unreadable(path, f"{member.filename} is encrypted, or not stored or deflated")
+
+
+def _too_large(path: Path, limit: str) -> BadInput:
+    return BadInput(f"{path} is past the limit of {limit}", "Split it into smaller wheels.")
+
+
+def _unreadable(path: Path, reason: str) -> BadInput:
+    return BadInput(f"cannot read {path}: {reason}", "Download or build the wheel again.")

@@ -1,0 +1,72 @@
+"""The build record in `.dist-info`: what a wheel was made from. It holds nothing of the machine."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from wheelbuilder.base import files
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.wheel.archive import Wheel
+
+FILE = "wheelbuilder.json"
+FORMAT = 1
+
+
+@dataclass(frozen=True, order=True)
+class Input:
+    """A file that went into a build. `role` says how, such as `triton-wheel` or `toolchain`."""
+
+    role: str
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class BuildRecord:
+    """`route` is `prebuilt`, `source` or `local-source`; `modified` marks uncommitted changes."""
+
+    repository: str
+    branch: str
+    commit: str
+    triton_version: str
+    route: str
+    modified: bool
+    rocm: str
+    bundle: str
+    policy: str
+    targets: tuple[str, ...]
+    inputs: tuple[Input, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        """The stored form."""
+        return {"format": FORMAT, **asdict(self)}
+
+
+def parse(data: bytes, origin: object) -> BuildRecord:
+    """A stored record. Raises BadInput."""
+    document = files.parse_json(data, origin)
+    files.check_format(document, FORMAT, origin)
+    texts = (
+        "repository",
+        "branch",
+        "commit",
+        "triton_version",
+        "route",
+        "rocm",
+        "bundle",
+        "policy",
+    )
+    try:
+        return BuildRecord(
+            **{name: str(document[name]) for name in texts},
+            modified=bool(document["modified"]),
+            targets=tuple(map(str, document["targets"])),
+            inputs=tuple(Input(i["role"], i["name"], i["sha256"]) for i in document["inputs"]),
+        )
+    except (KeyError, TypeError) as error:
+        raise BadInput(f"{origin} lacks or garbles {error}", "Build the wheel again.") from error
+
+
+def of(wheel: Wheel) -> BuildRecord | None:
+    """A wheel's record, if wheelbuilder built it."""
+    data = wheel.info_file(FILE)
+    return None if data is None else parse(data, f"{FILE} in {wheel.path.name}")

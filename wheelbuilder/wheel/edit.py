@@ -1,0 +1,125 @@
+"""Write a changed copy of a wheel in one pass, with metadata and RECORD to match."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wheelbuilder.base import machine
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.wheel import record
+from wheelbuilder.wheel.archive import Member, Wheel
+from wheelbuilder.wheel.naming import WheelName
+from wheelbuilder.wheel.scan import Scan
+from wheelbuilder.wheel.zipwrite import Entry, ZipWriter
+
+
+@dataclass(frozen=True)
+class NewFile:
+    """Content for a member."""
+
+    content: Path | bytes
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class WheelEdit:
+    """Changes to a wheel. Members go by their old names; `info` is relative to `.dist-info`."""
+
+    name: WheelName
+    remove: frozenset[str] = frozenset()
+    put: Mapping[str, NewFile] = field(default_factory=dict)
+    info: Mapping[str, bytes] = field(default_factory=dict)
+    licenses: Mapping[str, bytes] = field(default_factory=dict)
+
+
+def is_executable(member: Member) -> bool:
+    """Whether installers will set the execute bit."""
+    return bool(member.external_attr >> 16 & 0o111)
+
+
+def write(wheel: Wheel, scan: Scan, edit: WheelEdit, destination: Path) -> dict[str, str]:
+    """Write the edited wheel; return the old name of each member that was copied as it was.
+
+    `scan` supplies those members' hashes, as the old RECORD may be wrong.
+    """
+    dist_info = f"{edit.name.stem}.dist-info"
+    contents = _contents(wheel, edit)
+    names = sorted(contents, key=lambda name: (name.startswith(f"{dist_info}/"), name))
+    threads = min(machine.cpus(), 32)
+    with destination.open("wb") as out, ThreadPoolExecutor(threads) as pool:
+        writer = ZipWriter(out, pool, 2 * threads)
+        rows = [_add(writer, wheel, scan, name, contents[name]) for name in names]
+        rows.append(record.Row(f"{dist_info}/RECORD", "", ""))
+        _add(writer, wheel, scan, rows[-1].path, NewFile(record.dumps(rows)))
+        writer.finish()
+    return {name: m.orig_filename for name, m in contents.items() if isinstance(m, Member)}
+
+
+def _contents(wheel: Wheel, edit: WheelEdit) -> dict[str, Member | NewFile]:
+    info = {
+        **edit.info,
+        **{f"licenses/{name}": data for name, data in edit.licenses.items()},
+        "METADATA": _metadata(wheel, edit),
+        "WHEEL": _wheel_file(wheel, edit.name),
+    }
+    stale = {f"{wheel.dist_info}/{name}" for name in ("RECORD", *record.SIGNATURES)} | edit.remove
+    contents: dict[str, Member | NewFile] = {
+        **{name: member for name, member in wheel.files.items() if name not in stale},
+        **edit.put,
+        **{f"{wheel.dist_info}/{name}": NewFile(data) for name, data in info.items()},
+    }
+    old_stem = wheel.dist_info.removesuffix(".dist-info")
+    moved = re.compile(rf"^{re.escape(old_stem)}(?=\.(dist-info|data)/)")
+    return {moved.sub(edit.name.stem, name): content for name, content in contents.items()}
+
+
+def _add(
+    writer: ZipWriter, wheel: Wheel, scan: Scan, name: str, source: Member | NewFile
+) -> record.Row:
+    if isinstance(source, Member):
+        stored = (source.compress_type, source.CRC, source.compress_size)
+        writer.copy(
+            Entry(name, is_executable(source), source.file_size, *stored), wheel.raw(source)
+        )
+        return record.Row(name, scan.members[source.orig_filename].hash, str(source.file_size))
+    content = source.content
+    size = len(content) if isinstance(content, bytes) else content.stat().st_size
+    with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stream:
+        digest = writer.deflate(Entry(name, source.executable, size), stream)
+    return record.Row(name, record.encode("sha256", digest), str(size))
+
+
+def _metadata(wheel: Wheel, edit: WheelEdit) -> bytes:
+    changes = {"Name": [edit.name.project], "Version": [edit.name.version]}
+    # License-File exists from metadata 2.4; older wheels just carry the files.
+    if edit.licenses and wheel.metadata.get("Metadata-Version", "") >= "2.4":
+        listed = [*wheel.metadata.get_all("License-File", []), *sorted(edit.licenses)]
+        changes["License-File"] = list(dict.fromkeys(listed))
+    return set_fields(_required(wheel, "METADATA"), changes)
+
+
+def _wheel_file(wheel: Wheel, name: WheelName) -> bytes:
+    changes = {"Tag": sorted(map(str, name.tags)), "Build": [name.build] * bool(name.build)}
+    return set_fields(_required(wheel, "WHEEL"), changes)
+
+
+def _required(wheel: Wheel, name: str) -> bytes:
+    if (content := wheel.info_file(name)) is None:
+        raise BadInput(f"{wheel.path} has no {name} file", "Build the wheel again.")
+    return content
+
+
+def set_fields(content: bytes, changes: Mapping[str, Sequence[str]]) -> bytes:
+    """Replace header fields where they stand, leaving every other byte as it is."""
+    blank = re.search(rb"(?<=\n)\r?\n", content)
+    head, body = (content[: blank.start()], content[blank.start() :]) if blank else (content, b"")
+    head += b"" if head.endswith(b"\n") else b"\n"
+    for name, values in changes.items():
+        pattern = re.compile(rb"^%b:.*\n(?:[ \t].*\n)*" % name.encode(), re.I | re.M)
+        at = match.start() if (match := pattern.search(head)) else len(head)
+        lines = "".join(f"{name}: {value}\n" for value in values).encode()
+        head = head[:at] + lines + pattern.sub(b"", head[at:])
+    return head + body

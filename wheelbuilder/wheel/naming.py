@@ -1,0 +1,88 @@
+"""A wheel's file name, and what its tags claim."""
+
+import re
+from dataclasses import dataclass
+
+from packaging.tags import Tag, parse_tag
+from packaging.utils import canonicalize_name, parse_wheel_filename
+
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.elf import policy as policies
+from wheelbuilder.elf.policy import Policy
+
+_LINUX = re.compile(r"(linux|manylinux(?:1|2010|2014)|(?:many|musl)linux_\d+_\d+)_(\w+)")
+
+
+@dataclass(frozen=True)
+class WheelName:
+    """The parts of a file name. The three tags may each be a dotted set."""
+
+    project: str
+    version: str
+    build: str
+    python: str
+    abi: str
+    platform: str
+
+    @classmethod
+    def parse(cls, filename: str) -> "WheelName":
+        """Raises BadInput if installers would refuse the name."""
+        try:
+            _, version, _, _ = parse_wheel_filename(filename)
+        except ValueError as error:
+            raise BadInput(
+                f"{filename} is not a wheel's file name: {error}",
+                "Give the file its original name, NAME-VERSION-PYTHON-ABI-PLATFORM.whl.",
+            ) from error
+        project, _, *build, python, abi, platform = filename.removesuffix(".whl").split("-")
+        return cls(canonicalize_name(project), str(version), "".join(build), python, abi, platform)
+
+    def __str__(self) -> str:
+        parts = (self.stem, self.build, self.python, self.abi, self.platform)
+        return "-".join(filter(None, parts)) + ".whl"
+
+    @property
+    def stem(self) -> str:
+        """`name-version`, as the `.dist-info` folder spells it."""
+        return f"{canonicalize_name(self.project).replace('-', '_')}-{self.version}"
+
+    @property
+    def tags(self) -> frozenset[Tag]:
+        """Every tag that the name stands for."""
+        return parse_tag(f"{self.python}-{self.abi}-{self.platform}")
+
+    @property
+    def pythons(self) -> list[str]:
+        """The Python versions that it names, such as 3.11, oldest first; none for `py3`."""
+        minors = re.findall(r"[a-z]{2}3(\d{1,3})", self.python)
+        return [f"3.{minor}" for minor in sorted(set(minors), key=int)]
+
+    def runs_on(self, python: str) -> bool:
+        """Whether CPython of this version may install it."""
+        if not self.pythons or python in self.pythons:
+            return True
+        later = policies.version_order(python) > policies.version_order(self.pythons[0])
+        return later and "abi3" in self.abi
+
+    @property
+    def arch(self) -> str | None:
+        """The CPU of its Linux tags, if it has any."""
+        return next((arch for _, arch in self._linux_tags()), None)
+
+    def require_linux(self) -> None:
+        """Raise BadInput for a wheel of another operating system."""
+        if self.arch is None and self.platform != "any":
+            raise BadInput(f"{self} is not a Linux wheel", "Give a wheel for Linux.")
+
+    def claimed_policy(self) -> Policy | None:
+        """The strictest policy that its tags promise; None for plain `linux` and `any`."""
+        claimed = [
+            policies.musl(name, arch) if name.startswith("musl") else policies.named(name, arch)
+            for name, arch in self._linux_tags()
+            if name != "linux"
+        ]
+        return min(claimed, key=lambda p: (not p.versions, p.glibc), default=None)
+
+    def _linux_tags(self) -> list[tuple[str, str]]:
+        matches = map(_LINUX.fullmatch, self.platform.split("."))
+        return [(match[1], match[2]) for match in matches if match]

@@ -1,0 +1,58 @@
+"""RECORD files."""
+
+import base64
+import csv
+import io
+from collections.abc import Iterable
+from typing import NamedTuple
+
+ALGORITHMS = (
+    "sha256",
+    "sha384",
+    "sha512",
+    "sha3_256",
+    "sha3_384",
+    "sha3_512",
+    "blake2b",
+    "blake2s",
+)
+SIGNATURES = ("RECORD.jws", "RECORD.p7s")
+
+
+class Row(NamedTuple):
+    """One file. `hash` reads `sha256=…`; it and `size` may be empty."""
+
+    path: str
+    hash: str
+    size: str
+
+    @property
+    def algorithm(self) -> str:
+        """The hash's name."""
+        return self.hash.partition("=")[0]
+
+
+def encode(algorithm: str, digest: bytes) -> str:
+    """A digest as RECORD spells it."""
+    return f"{algorithm}={base64.urlsafe_b64encode(digest).rstrip(b'=').decode()}"
+
+
+def parse(data: bytes) -> list[Row]:
+    """The rows. Raises ValueError for a file that installers could not read."""
+    reader = csv.reader(io.StringIO(data.decode(), newline=""))
+    try:
+        rows = [row for row in reader if row]
+    except csv.Error as error:
+        raise ValueError(f"line {reader.line_num}: {error}") from error
+    for number, row in enumerate(rows, 1):
+        if len(row) != 3:
+            raise ValueError(f"row {number} has {len(row)} fields, not 3")
+    return [Row(*row) for row in rows]
+
+
+def dumps(rows: Iterable[Row]) -> bytes:
+    """The file's bytes."""
+    out = io.StringIO(newline="")
+    # The csv module quotes a carriage return only if it is part of the line ending.
+    csv.writer(out, lineterminator="\r\n").writerows(rows)
+    return out.getvalue().encode()

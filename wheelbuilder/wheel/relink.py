@@ -1,0 +1,155 @@
+"""Decide what each binary's names and search path must become, then make them so."""
+
+import posixpath
+import shutil
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wheelbuilder.base import machine
+from wheelbuilder.elf import patch, resolve, rocm
+from wheelbuilder.elf.closure import Library
+from wheelbuilder.elf.info import ElfInfo
+from wheelbuilder.elf.policy import Policy
+from wheelbuilder.wheel.archive import Wheel
+from wheelbuilder.wheel.edit import NewFile, is_executable
+from wheelbuilder.wheel.layout import Layout
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A program or library for the new wheel. `path` is None while it is only in the old one."""
+
+    info: ElfInfo
+    path: Path | None = None
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Libraries to add in a folder, and the members that open one of them by name."""
+
+    folder: str
+    libraries: Sequence[Library] = ()
+    openers: Collection[str] = ()
+
+    @property
+    def members(self) -> dict[str, Library]:
+        """The libraries by member name."""
+        return {f"{self.folder}/{library.name}": library for library in self.libraries}
+
+
+def rework(
+    wheel: Wheel,
+    own: Mapping[str, Binary],
+    bundle: Bundle,
+    policy: Policy,
+    scratch: Path,
+    strip_tool: Path | None,
+) -> dict[str, NewFile]:
+    """Strip, then patch, each binary that needs it; return the members that changed or are new."""
+    infos = {name: binary.info for name, binary in own.items()}
+    wanted = _plan(infos, bundle, Layout(wheel.name), policy)
+    binaries = {**own, **{n: Binary(lib.info, lib.path) for n, lib in bundle.members.items()}}
+
+    def rework_one(name: str, folder: Path) -> NewFile | None:
+        binary, goal = binaries[name], wanted[name]
+        must_write = bool(binary.path or binary.executable or goal != binary.info)
+        if not (must_write or strip_tool or goal.executable_stack):
+            return None
+        path = _working_copy(wheel, name, binary, folder)
+        stripped = bool(strip_tool and patch.strip(path, binary.info, strip_tool))
+        if goal.executable_stack and not patch.runs_code_on_stack(path, goal.arch):
+            goal = replace(goal, executable_stack=False)
+        if goal != binary.info:
+            patch.patch(path, binary.info, goal)
+        if not (must_write or stripped or goal != binary.info):
+            return None
+        was_executable = name in wheel.files and is_executable(wheel.files[name])
+        return NewFile(path, binary.executable or was_executable)
+
+    folders = [scratch / f"binary-{index}" for index in range(len(binaries))]
+    with ThreadPoolExecutor(min(machine.cpus(), 4)) as pool:
+        results = zip(binaries, pool.map(rework_one, binaries, folders), strict=True)
+        return {name: new for name, new in results if new}
+
+
+def _plan(
+    binaries: Mapping[str, ElfInfo], bundle: Bundle, layout: Layout, policy: Policy
+) -> dict[str, ElfInfo]:
+    """What every binary, old or bundled, must look like for each to find what it needs."""
+    wanted = {name: _cleaned(info) for name, info in binaries.items()}
+    for name, library in bundle.members.items():
+        bare = replace(library.info, soname=library.soname, rpath=None, runpath=None)
+        wanted[name] = _with_comgr(bare, bundle)
+    renames = {alias: library.name for library in bundle.libraries for alias in library.aliases}
+    wanted = {name: _renamed(info, renames) for name, info in wanted.items()}
+    for name in (*bundle.members, *bundle.openers):
+        here = resolve.entry_for(layout.installed(name), layout.installed(bundle.folder))
+        wanted[name] = _with_entry(wanted[name], here)
+    while additions := set(_missing_entries(wanted, layout, policy)):
+        for name, entry in sorted(additions):
+            wanted[name] = _with_entry(wanted[name], entry)
+    return wanted
+
+
+def _working_copy(wheel: Wheel, name: str, binary: Binary, folder: Path) -> Path:
+    folder.mkdir()
+    path = folder / (posixpath.basename(name).strip(".")[:200] or "binary")
+    if binary.path:
+        return Path(shutil.copyfile(binary.path, path))
+    return wheel.extract(wheel.files[name], path)
+
+
+def _cleaned(info: ElfInfo) -> ElfInfo:
+    if all(map(resolve.is_relocatable, (*(info.rpath or ()), *(info.runpath or ())))):
+        return info
+    return _with_path(info, tuple(filter(resolve.is_relocatable, info.search_path)))
+
+
+def _with_entry(info: ElfInfo, entry: str) -> ElfInfo:
+    return info if entry in info.search_path else _with_path(info, (*info.search_path, entry))
+
+
+def _with_path(info: ElfInfo, entries: tuple[str, ...]) -> ElfInfo:
+    """An RPATH stays one, as libraries below may rely on inheriting it."""
+    if info.rpath is not None and info.runpath is None:
+        return replace(info, rpath=entries or None)
+    return replace(info, rpath=None, runpath=entries or None)
+
+
+def _renamed(info: ElfInfo, names: Mapping[str, str]) -> ElfInfo:
+    if not any(name in names for name in info.needed):
+        return info
+    return replace(
+        info,
+        needed=tuple(names.get(name, name) for name in info.needed),
+        needs=tuple(replace(n, library=names.get(n.library, n.library)) for n in info.needs),
+    )
+
+
+def _with_comgr(info: ElfInfo, bundle: Bundle) -> ElfInfo:
+    """HIP opens comgr by its SONAME, which finds a bare-named file only once it is mapped."""
+    bundled = any(rocm.stem(library.name) == rocm.COMGR for library in bundle.libraries)
+    linked = rocm.COMGR in map(rocm.stem, info.needed)
+    if rocm.stem(info.soname or "") == rocm.HIP and bundled and not linked:
+        return replace(info, needed=(*info.needed, f"{rocm.COMGR}.so"))
+    return info
+
+
+def _missing_entries(
+    wanted: Mapping[str, ElfInfo], layout: Layout, policy: Policy
+) -> Iterator[tuple[str, str]]:
+    """For each unresolved need that the wheel holds a file for, the entry that would find it."""
+    members = {layout.installed(name): name for name in wanted}
+    by_name: dict[str, list[str]] = {}
+    for path in members:
+        by_name.setdefault(posixpath.basename(path), []).append(posixpath.dirname(path))
+    loader = resolve.Loader({path: wanted[name] for path, name in members.items()})
+    for link in (link for load in loader.load_all() for link in load.links):
+        if link.target is None and link.name in by_name and not policy.provides(link.name):
+            entries = (resolve.entry_for(link.file, folder) for folder in by_name[link.name])
+            nearest = min(entries, key=lambda entry: (entry.count("/"), entry))
+            if nearest not in loader.files[link.file].search_path:
+                yield members[link.file], nearest

@@ -1,0 +1,154 @@
+"""One pass over a wheel: hash every member and read every ELF file, in bounded memory."""
+
+import hashlib
+import re
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+from wheelbuilder.base import machine
+from wheelbuilder.elf import read, rocm
+from wheelbuilder.elf.image import MAGIC
+from wheelbuilder.elf.info import Damaged, ElfInfo
+from wheelbuilder.wheel import record
+from wheelbuilder.wheel.archive import Member, Wheel
+
+# Linkers put the dynamic tables at a file's start, and patchelf moves them to its end.
+HEAD_BYTES, TAIL_BYTES = 20 << 20, 8 << 20
+MAX_THREADS = 3
+SMALL_BYTES = 1 << 16
+
+
+@dataclass(frozen=True, slots=True)
+class Scanned:
+    """What a member holds. `hash` is spelt as in RECORD; `marks` are strings in ROCm's libraries."""
+
+    hash: str
+    elf: ElfInfo | None = None
+    damage: str = ""
+    marks: frozenset[bytes] = frozenset()
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The wheel's own sha256, and each member's result by name."""
+
+    sha256: str
+    members: Mapping[str, Scanned]
+
+    @property
+    def binaries(self) -> dict[str, ElfInfo]:
+        """The programs and libraries."""
+        return {name: found.elf for name, found in self.members.items() if found.elf}
+
+
+def scan(wheel: Wheel, names: Iterable[str] | None = None) -> Scan:
+    """Scan these members, or all. The largest go first, as they decide when it ends."""
+    members = [wheel.files[name] for name in (wheel.files if names is None else names)]
+    large = sorted((m for m in members if m.file_size > SMALL_BYTES), key=lambda m: -m.file_size)
+    # Small members are all Python's work, so on several threads they would only fight for the GIL.
+    batches = [*([m] for m in large), [m for m in members if m.file_size <= SMALL_BYTES]]
+    stop = threading.Event()
+
+    def work(batch: list[Member]) -> dict[str, Scanned]:
+        return {m.orig_filename: _scan_member(wheel, m, stop) for m in batch}
+
+    pool = ThreadPoolExecutor(min(machine.cpus(), MAX_THREADS))
+    try:
+        tasks = [pool.submit(work, batch) for batch in batches]
+        whole = pool.submit(digest, wheel.span(0, wheel.size), "sha256")
+        found = {name: result for task in tasks for name, result in task.result().items()}
+        return Scan(whole.result().hex(), dict(sorted(found.items())))
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def digest(chunks: Iterable[bytes], algorithm: str) -> bytes:
+    """The digest of a stream."""
+    hasher = hashlib.new(algorithm)
+    for chunk in chunks:
+        hasher.update(chunk)
+    return hasher.digest()
+
+
+def _scan_member(wheel: Wheel, member: Member, stop: threading.Event) -> Scanned:
+    hasher = hashlib.sha256()
+    marks: set[bytes] = set()
+    patterns = (rocm.VERSION_MARK, rocm.COMGR_NAME) if rocm.is_rocm(member.filename) else ()
+
+    def first_pass() -> Iterator[bytes]:
+        overlap = b""
+        for chunk in wheel.chunks(member):
+            if stop.is_set():
+                raise InterruptedError
+            hasher.update(chunk)
+            if patterns:
+                marks.update(_matches(patterns, overlap + chunk))
+                overlap = chunk[-64:]
+            yield chunk
+
+    stream = first_pass()
+    start = next(stream, b"")
+    info, damage = None, ""
+    if start and MAGIC.startswith(start[:4]):
+        window = _Window(chain([start], stream), partial(wheel.chunks, member))
+        try:
+            info = read.parse(window.read, member.file_size)
+        except Damaged as error:
+            damage = str(error)
+        del window
+    deque(stream, maxlen=0)
+    return Scanned(record.encode("sha256", hasher.digest()), info, damage, frozenset(marks))
+
+
+def _matches(patterns: Iterable[re.Pattern[bytes]], data: bytes) -> Iterator[bytes]:
+    # A match that touches the end may be cut short; the overlap shows it again whole.
+    return (m[0] for pattern in patterns for m in pattern.finditer(data) if m.end() < len(data))
+
+
+class _Window:
+    """Random access to a stream. It keeps the start and the latest part, and otherwise rereads."""
+
+    def __init__(self, stream: Iterator[bytes], reopen: Callable[[], Iterator[bytes]]) -> None:
+        self._stream, self._reopen = stream, reopen
+        self._head: list[tuple[int, bytes]] = []
+        self._tail: deque[tuple[int, bytes]] = deque()
+        self._position = self._head_end = 0
+
+    def read(self, offset: int, size: int) -> bytes:
+        """`size` bytes from `offset`."""
+        pieces, end = [], offset + size
+        while offset < end:
+            start, chunk = self._chunk_at(offset)
+            pieces.append(memoryview(chunk)[offset - start : end - start])
+            offset = start + len(chunk)
+        return b"".join(pieces)
+
+    def _chunk_at(self, offset: int) -> tuple[int, bytes]:
+        for start, chunk in self._head if offset < self._head_end else self._tail:
+            if start <= offset < start + len(chunk):
+                return start, chunk
+        if offset < self._position:
+            self._stream, self._position = self._reopen(), 0
+            self._tail.clear()
+        while True:
+            start, chunk = self._advance()
+            if offset < self._position:
+                return start, chunk
+
+    def _advance(self) -> tuple[int, bytes]:
+        start, chunk = self._position, next(self._stream)
+        self._position += len(chunk)
+        if start == self._head_end < HEAD_BYTES:
+            self._head.append((start, chunk))
+            self._head_end = self._position
+        elif start >= self._head_end:
+            self._tail.append((start, chunk))
+            while start - self._tail[0][0] > TAIL_BYTES:
+                self._tail.popleft()
+        return start, chunk

@@ -1,0 +1,72 @@
+"""What a torch wheel, or an installed torch, asks of its Triton."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.pins.versions import rocm_in
+from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.wheel.naming import WheelName
+
+TRITON_PROJECT = re.compile(r"(pytorch-)?triton(-rocm|-xpu)?")
+
+
+@dataclass(frozen=True)
+class Torch:
+    """A torch wheel. `rocm` is None for a CUDA or CPU build."""
+
+    name: WheelName
+    requires: tuple[str, ...]
+    rocm: str | None
+    libraries: frozenset[str]
+
+
+def read(path: Path) -> Torch:
+    """The facts of a torch wheel, from its directory and two small files."""
+    with open_wheel(path) as wheel:
+        if wheel.name.project != "torch":
+            raise BadInput(f"{path.name} is not a torch wheel", "Give --torch a wheel of torch.")
+        source = wheel.files.get("torch/version.py")
+        return Torch(
+            name=wheel.name,
+            requires=tuple(wheel.metadata.get_all("Requires-Dist", [])),
+            rocm=rocm_of(wheel.name.version, wheel.read(source) if source else b""),
+            libraries=frozenset(
+                posixpath.basename(name) for name in wheel.files if name.startswith("torch/lib/")
+            ),
+        )
+
+
+def rocm_of(version: str, version_py: bytes) -> str | None:
+    """torch's ROCm, from its version or else from the text of torch/version.py."""
+    match = re.search(rb"^(?:rocm|hip)\b[^=\n]*=\s*['\"](\d+\.\d+)", version_py, re.MULTILINE)
+    return rocm_in(version) or (match[1].decode() if match else None)
+
+
+def triton_requirements(requires: Iterable[str], python: str, arch: str) -> list[Requirement]:
+    """The lines that ask for a Triton, under any of its names, on Linux with this Python."""
+    machine = {"platform_system": "Linux", "sys_platform": "linux", "platform_machine": arch}
+    environment = {**machine, "python_version": python, "python_full_version": f"{python}.0"}
+    found = []
+    for line in requires:
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:
+            continue
+        triton = TRITON_PROJECT.fullmatch(canonicalize_name(requirement.name))
+        if triton and (not requirement.marker or requirement.marker.evaluate(environment)):
+            requirement.marker = None
+            found.append(requirement)
+    return found
+
+
+def satisfies(requirement: Requirement, project: str, version: str) -> bool:
+    """Whether an installer would take this release for that line."""
+    same_name = canonicalize_name(requirement.name) == canonicalize_name(project)
+    return same_name and requirement.specifier.contains(version, prereleases=True)
