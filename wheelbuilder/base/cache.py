@@ -20,9 +20,14 @@ _MANIFEST = ".manifest.json"
 _PACKAGE = Path(__file__).parent.parent
 
 
+def digest(*parts: object) -> str:
+    """The sha256 of a combination of values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()
+
+
 def key(*parts: object) -> str:
     """A short, stable name for a combination of values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:20]
+    return digest(*parts)[:20]
 
 
 @functools.cache

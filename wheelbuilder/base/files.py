@@ -149,3 +149,10 @@ def remove_tree(path: Path) -> None:
             if not folder.is_symlink():
                 folder.chmod(stat.S_IRWXU)
     shutil.rmtree(path)
+
+
+def check_can_make(folder: Path) -> None:
+    """Raise BadInput now, not after a long build, if an output folder could not be written."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise BadInput(f"cannot write to {folder}", "Choose a writable folder.")

@@ -35,7 +35,8 @@ class Git:
 
     def run(self, *args: str | Path, stdin: bytes = b"") -> process.Result:
         """Run a git command that must succeed. Raises CouldNotRun with git's own words."""
+        command = next(word for word in map(str, args) if word[0] != "-" and "=" not in word)
         return self.attempt(*args, stdin=stdin).require(
-            f"run git {args[0]} in {self.folder}",
+            f"run git {command} in {self.folder}",
             "Check the repository's address, your access to it and the network.",
         )

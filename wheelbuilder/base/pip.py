@@ -4,15 +4,20 @@ import json
 import re
 import sys
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from wheelbuilder.base import console, process
+from wheelbuilder.base import console, download, process
 from wheelbuilder.base.download import Origin
 from wheelbuilder.base.errors import CouldNotRun, NotThere
 
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
+_UPSTREAM_PLATFORMS = (
+    "manylinux_2_27_x86_64.manylinux_2_28_x86_64",
+    "manylinux_2_17_x86_64.manylinux2014_x86_64",
+)
 _REMEDY = "Check that pip can reach its index (`pip config list`)."
 _UNREACHABLE = re.compile(r"Retrying \(|Could not fetch URL|ConnectionError|HTTP error 5|timed out")
 
@@ -26,13 +31,21 @@ class Release:
     python: str
 
     @property
-    def cache_name(self) -> str:
-        """A file name that is known before the download; the index's own is not."""
-        return f"{self.project}-{self.version}-cp{self.python.replace('.', '')}.whl"
+    def tag(self) -> str:
+        """Its Python tag."""
+        return f"cp{self.python.replace('.', '')}"
 
-    def origin(self) -> Origin:
-        """The origin that downloads it."""
-        return Origin(f"pip ({self.project}=={self.version})", self._save)
+    @property
+    def filename(self) -> str:
+        """The name that it is cached under. Only the index knows its platform tags."""
+        project = self.project.replace("-", "_")
+        return f"{project}-{self.version}-{self.tag}-{self.tag}-linux_x86_64.whl"
+
+    def origins(self, mirrors: Sequence[str] = ()) -> list[Origin]:
+        """Where to get it: the mirrors, under the names that upstream uses, and then pip."""
+        names = (self.filename.replace("linux_x86_64", tags) for tags in _UPSTREAM_PLATFORMS)
+        mirrored = [origin for name in names for origin in download.mirrored(name, mirrors)]
+        return [*mirrored, Origin(f"pip ({self.project}=={self.version})", self._save)]
 
     def lookup(self) -> tuple[str, str] | None:
         """Its file name and sha256, or None if the index has no such wheel."""

@@ -1,6 +1,7 @@
 """Run other programs: quietly, without a shell, and leaving nothing behind."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -98,18 +99,37 @@ def stream(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     cleanup: Argv = (),
+    stop_when: Callable[[], bool] = bool,
 ) -> int:
     """Run a long program, passing each line of its output to `on_line`; return its exit code.
 
-    However this ends, even by an exception from `on_line` or a SIGKILL, the program's whole
-    tree is killed and `cleanup` is run.
+    `stop_when` is polled, also while the program is silent. However this ends, even by an
+    exception or a SIGKILL, the program's whole tree is killed and `cleanup` is run.
     """
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with _start(argv, env=env, cwd=cwd, **streams) as child, _reaped(child.pid, cleanup, env):
-        assert child.stdout is not None
-        while line := child.stdout.readline(MAX_LINE_BYTES):
-            on_line(line.decode(errors="replace").rstrip("\r\n"))
+    with _start(argv, env=env, cwd=cwd, **streams) as child:
+        with _reaped(child.pid, cleanup, env):
+            for line in _lines(child, stop_when):
+                on_line(line.decode(errors="replace").rstrip("\r"))
         return child.wait()
+
+
+def _lines(child: "subprocess.Popen[bytes]", stop_when: Callable[[], bool]) -> Iterator[bytes]:
+    assert child.stdout is not None
+    pending, pipes = b"", [child.stdout.fileno()]
+    while not stop_when():
+        # A daemon that it left behind may hold the pipe open, so watch the program too.
+        ended = child.poll() is not None
+        if select.select(pipes, [], [], 0 if ended else 0.2 if pipes else 0.005)[0]:
+            data = os.read(pipes[0], MAX_LINE_BYTES)
+            pipes = pipes if data else []
+            *complete, pending = (pending + data).split(b"\n")
+            yield from complete
+            pending = pending[:MAX_LINE_BYTES]
+        elif ended:
+            break
+    if pending:
+        yield pending
 
 
 def environment(**changes: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wheelbuilder import audit
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Args, Outcome, Parser, checked, lines, worst
+from wheelbuilder.cli.common import Args, Outcome, Parser, checked, lines, reported
 from wheelbuilder.pins import values
 from wheelbuilder.reports import findings
 from wheelbuilder.reports.findings import Waiver
@@ -46,11 +46,7 @@ def audit_options(args: Args) -> audit.Options:
 def run(args: Args) -> Outcome:
     """Audit each wheel."""
     options = audit_options(args)
-    reports = [audit.audit(path, options) for path in args.wheels]
-    code = worst(report.exit_code for report in reports)
-    documents = [report.to_json() for report in reports]
-    data = {"ok": not code, "wheels": documents} if documents[1:] else documents[0]
-    return Outcome(data, "\n\n".join(map(describe, reports)), code)
+    return reported([audit.audit(path, options) for path in args.wheels], describe)
 
 
 def describe(report: Report) -> str:

@@ -1,13 +1,14 @@
 """What every command shares: its parser, common flags, and the shape of its result."""
 
 import argparse
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from wheelbuilder.base import errors
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.tables import Check, Invalid
+from wheelbuilder.reports.report import Report
 
 Args = argparse.Namespace
 
@@ -94,6 +95,14 @@ def worst(codes: Iterable[int]) -> int:
     """The exit code for several results: a real failure is never hidden behind a retry."""
     order = (errors.PASSED, errors.COULD_NOT_RUN, errors.FAILED, errors.BAD_INPUT)
     return max(codes, key=order.index, default=errors.PASSED)
+
+
+def reported(reports: Sequence[Report], describe: Callable[[Report], str]) -> Outcome:
+    """The outcome of checking wheels: one wheel's JSON is its report, several are listed."""
+    code = worst(report.exit_code for report in reports)
+    documents = [report.to_json() for report in reports]
+    data = {"ok": not code, "wheels": documents} if documents[1:] else documents[0]
+    return Outcome(data, "\n\n".join(map(describe, reports)), code)
 
 
 def lines(*parts: str) -> str:

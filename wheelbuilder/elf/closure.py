@@ -63,10 +63,11 @@ def gather(
     folders: Sequence[Path],
     arch: str,
     provided: Callable[[str], bool],
+    helper_folders: Sequence[Path] = (),
 ) -> Closure:
     """Follow (library, who wants it) pairs through DT_NEEDED and known dlopens.
 
-    Only `folders` are searched, never this machine's own libraries.
+    Only `folders` are searched; then, for libraries that are not ROCm's, `helper_folders`.
     """
     found: dict[str, Library] = {}
     missing: dict[str, str] = {}
@@ -77,7 +78,8 @@ def gather(
         if name in seen or provided(name):
             continue
         seen.add(name)
-        if (hit := find(name, folders, arch)) is None:
+        places = folders if rocm.is_rocm(name) else [*folders, *helper_folders]
+        if (hit := find(name, places, arch)) is None:
             missing.update({name: who} if required else {})
             continue
         path, info = hit

@@ -19,15 +19,10 @@ _TRAMPOLINES = {
 }
 
 
-def contains(path: Path, pattern: re.Pattern[bytes]) -> bool:
-    """Whether a file's bytes match a pattern anywhere."""
-    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
-        return pattern.search(data) is not None
-
-
 def runs_code_on_stack(path: Path, arch: str) -> bool:
     """Whether a file may really need its executable stack. Most only lack an assembler note."""
-    return arch not in _TRAMPOLINES or contains(path, _TRAMPOLINES[arch])
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return arch not in _TRAMPOLINES or _TRAMPOLINES[arch].search(data) is not None
 
 
 def strip(path: Path, info: ElfInfo, tool: Path) -> bool:

@@ -1,8 +1,10 @@
 """What is known about ROCm's libraries: their names, what they open, and their version marks."""
 
+import mmap
 import posixpath
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from wheelbuilder.elf.info import ElfInfo
 
@@ -51,3 +53,9 @@ def version_in(marks: Iterable[bytes]) -> str | None:
     matches = filter(None, map(VERSION_MARK.fullmatch, marks))
     newest = max(((int(match[1]), int(match[2])) for match in matches), default=None)
     return f"{newest[0]}.{newest[1]}" if newest else None
+
+
+def version_of_file(path: Path) -> str | None:
+    """The ROCm series that a library on disk is marked with."""
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return version_in([match[0] for match in VERSION_MARK.finditer(data)])

@@ -76,11 +76,13 @@ class RuntimeSource:
 
 @dataclass(frozen=True)
 class RocmPins:
-    """The ROCm that the wheel is made for, and what it bundles of it."""
+    """The ROCm that the wheel is made for, what it bundles of it, and the torch that suits it."""
 
     version: str
     bundle: str
     sources: tuple[RuntimeSource, ...]
+    torch: str
+    torch_index: str
 
 
 @dataclass(frozen=True)

@@ -109,6 +109,8 @@ def _rocm(table: Table, folder: Path) -> model.RocmPins:
         version=table.string("version", values.rocm_version),
         bundle=table.string("bundle", tables.one_of(model.BUNDLES)),
         sources=tuple(_source(source, folder) for source in table.tables("source")),
+        torch=table.string("torch", values.requirement, "torch"),
+        torch_index=table.string("torch_index", values.location, ""),
     )
 
 

@@ -63,3 +63,13 @@ def public_version(value: str) -> str:
     if "+" in value:
         raise Invalid("has a local part. Leave it out: wheel.scheme adds it.")
     return any_version(value)
+
+
+def requirement(value: str) -> str:
+    """A requirement line, normalised."""
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        return str(Requirement(value))
+    except InvalidRequirement as error:
+        raise Invalid('is not a requirement. Write it as in "torch==2.9.*".') from error

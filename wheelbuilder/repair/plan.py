@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.elf import closure, patch, rocm
+from wheelbuilder.elf import closure, rocm
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.info import ElfInfo
 from wheelbuilder.elf.policy import Policy
@@ -42,7 +42,6 @@ def edit_for(wheel: Wheel, scan: Scan, request: Request, scratch: Path) -> Wheel
         return WheelEdit(name, removed)
     policy = name.claimed_policy() or policies.policies(name.arch)[-1]
     bundle = _bundle(wheel, infos, name, policy, request)
-    bundle = replace(bundle, openers=_openers(wheel, infos, request, scratch))
     binaries = {
         # A program that lost its execute bit in a zip tool gets it back.
         n: relink.Binary(i, executable=_is_command(n, i) and not is_executable(wheel.files[n]))
@@ -90,19 +89,8 @@ def _bundle(
     folder = layout.rocm_folder(wheel.files) or f"{name.stem.partition('-')[0]}.libs"
     # Whatever opens an added library asks for it by that very name.
     libraries = [replace(lib, opened_as=_opened_as(lib, request.add)) for lib in found.libraries]
-    return relink.Bundle(folder, libraries)
+    return relink.Bundle(folder, libraries, [rocm.stem(library) for library in request.add])
 
 
 def _opened_as(library: closure.Library, added: Sequence[str]) -> str | None:
     return next((posixpath.basename(name) for name in added if name in library.aliases), None)
-
-
-def _openers(wheel: Wheel, infos: dict[str, ElfInfo], request: Request, scratch: Path) -> list[str]:
-    """The binaries that hold an added library's name, and so may open it."""
-    stems = [re.escape(rocm.stem(name).encode()) for name in request.add]
-    pattern = re.compile(rb"(?:%b)\.so" % b"|".join(stems))
-    return [
-        member
-        for member in (infos if stems else ())
-        if patch.contains(wheel.extract(wheel.files[member], scratch / "searched"), pattern)
-    ]

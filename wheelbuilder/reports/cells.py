@@ -42,6 +42,11 @@ class Cell:
         label = self.target if self.backend == "hip" else f"{self.backend.upper()} {self.target}"
         return f"{label} ({self.device})" if self.device else label
 
+    @property
+    def place(self) -> str:
+        """What findings call this cell."""
+        return f"{self.kernel} on {self.column}"
+
     def to_json(self) -> dict[str, Any]:
         """The cell as JSON values."""
         return asdict(self)

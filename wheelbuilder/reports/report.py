@@ -46,6 +46,11 @@ class Report:
         return {0: "passed", 1: "failed"}.get(self.exit_code, "incomplete")
 
     @property
+    def cuda_only(self) -> bool:
+        """Whether kernels ran, but none on an AMD GPU."""
+        return bool(self.cells) and all(cell.backend != "hip" for cell in self.cells)
+
+    @property
     def passed_targets(self) -> list[str]:
         """The AMD targets on which kernels ran, and none failed. CUDA runs never count."""
         amd = [cell for cell in self.cells if cell.backend == "hip"]

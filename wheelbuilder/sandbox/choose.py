@@ -43,7 +43,8 @@ class Sandbox:
                 console.say(f"engine: passing over {name}: {error}")
             else:
                 break
-        console.say(f"engine: {name}" + (" (compilers run unisolated)" if name == "host" else ""))
+        if self.wanted == "auto":
+            console.say(f"engine: {name}" + (", with no isolation" if name == "host" else ""))
         return engine
 
     @property
@@ -52,9 +53,17 @@ class Sandbox:
         image = {"base_image": self.base_image} if self.engine.name in ENGINES[:2] else {}
         return {"engine": self.engine.name, **image}
 
-    def run(self, job: Job, on_line: Callable[[str], None]) -> int:
+    def run(
+        self, job: Job, on_line: Callable[[str], None], stop_when: Callable[[], bool] = bool
+    ) -> int:
         """Run a job, passing on each line that it prints; return its exit code."""
-        return _run(self.engine, job, on_line)
+        return _run(self.engine, job, on_line, stop_when)
+
+    def capture(self, job: Job) -> process.Result:
+        """Run a short job, and return all that it printed as its standard output."""
+        printed: list[str] = []
+        code = self.run(job, printed.append)
+        return process.Result(code, "\n".join(printed).encode(), b"")
 
     def _tried(self, name: str) -> Engine:
         if name != "host" and not shutil.which(name):
@@ -71,8 +80,10 @@ class Sandbox:
         return engine
 
 
-def _run(engine: Engine, job: Job, on_line: Callable[[str], None]) -> int:
-    launch = engine.launch(job)
+def _run(
+    engine: Engine, job: Job, on_line: Callable[[str], None], stop_when: Callable[[], bool] = bool
+) -> int:
+    how = engine.launch(job)
     return process.stream(
-        launch.argv, on_line, env=launch.env, cwd=job.folder, cleanup=launch.cleanup
+        how.argv, on_line, env=how.env, cwd=job.folder, cleanup=how.cleanup, stop_when=stop_when
     )

@@ -13,6 +13,7 @@ from wheelbuilder.pins import Pins
 from wheelbuilder.toolchain import lock
 from wheelbuilder.toolchain.lock import Lock, Package
 from wheelbuilder.toolchain.recipes import TRIPLE, Recipe
+from wheelbuilder.wheel.build_record import Input
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Environment:
     def sysroot(self) -> Path:
         """The glibc that its compiler builds against."""
         return self.prefix / TRIPLE / "sysroot"
+
+    @property
+    def inputs(self) -> list[Input]:
+        """Its packages, for a build record."""
+        return [Input("toolchain", package.file, package.sha256) for package in self.packages]
 
     def tool(self, name: str) -> Path:
         """A program's path; compilers and binutils are found by their plain names."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wheelbuilder.base import process
-from wheelbuilder.base.errors import CheckFailed
+from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.base.pip import PIP
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.install import Toolchain
@@ -26,6 +26,14 @@ def find(version: str, toolchain: Toolchain) -> Path:
     return toolchain.install(recipes.python(version)).tool("python")
 
 
+def named(python: str) -> Path:
+    """The interpreter that a flag names, by path or on PATH. Links stay: they mark a venv."""
+    found = shutil.which(python)
+    if found is None:
+        raise BadInput(f"{python} is not a program", "Give the path of a Python interpreter.")
+    return Path(found).absolute()
+
+
 def create(base: Path, folder: Path) -> Path:
     """Make an empty virtual environment; return its interpreter."""
     process.run([base, "-I", "-m", "venv", "--without-pip", folder]).require(
@@ -34,10 +42,10 @@ def create(base: Path, folder: Path) -> Path:
     return folder / "bin/python"
 
 
-def install(python: Path, wheels: Sequence[Path], *options: str | Path) -> None:
+def install(python: Path, wheels: Sequence[Path]) -> None:
     """Install wheel files with pip, offline and with nothing that they require."""
     argv = [*PIP, "--isolated", "--python", python, "install", "--no-deps", "--no-index"]
-    process.run([*argv, "--no-compile", *options, *(w.absolute() for w in wheels)]).require(
+    process.run([*argv, "--no-compile", *(w.absolute() for w in wheels)]).require(
         f"install {wheels[0].name} with pip",
         "Run `wheelbuilder audit` on the wheel.",
         CheckFailed,

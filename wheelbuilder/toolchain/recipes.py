@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from wheelbuilder.base.errors import BadInput
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.versions import rocm_series
 
 TRIPLE = "x86_64-conda-linux-gnu"
-_GCC = ("gcc_impl_linux-64 13.*", "gxx_impl_linux-64 13.*")
-# For each policy that can be built: its glibc, and the libstdc++ whose GLIBCXX is its limit.
-_SYSTEMS = {"manylinux_2_28": ("2.28", "7.5")}
+SYSROOT_POLICY = "manylinux_2_28"
+"""The oldest policy that the compilers can meet, and the one whose oldest system can be had."""
+_SYSROOT = "sysroot_linux-64 2.28.*"
+_GCC = ("gcc_impl_linux-64 13.*", "gxx_impl_linux-64 13.*", _SYSROOT)
 # The oldest clang that assembles every target of a ROCm series; 19 rejects gfx950.
 _CLANG = {"6.3": "19", "6.4": "20", "7.0": "20", "7.1": "20"}
 _NEWEST_CLANG = "22"
@@ -24,8 +24,16 @@ class Recipe:
     alone: tuple[str, ...] = ()
 
 
-BINUTILS = Recipe("binutils", ("binutils_impl_linux-64", "sysroot_linux-64 2.28.*"))
+BINUTILS = Recipe("binutils", ("binutils_impl_linux-64", _SYSROOT))
 LLD = Recipe("lld", ("lld 20.*",))
+COMPILER = Recipe(
+    "compiler",
+    (*_GCC, "cmake >=3.20,<4", "ninja", "ccache", "git", "nlohmann_json 3.11.3.*", "zlib"),
+)
+# libstdc++ 7.5 ends at GLIBCXX_3.4.24, exactly the policy's limit.
+OLDEST_SYSTEM = Recipe(
+    "oldest-system", (), alone=(_SYSROOT, "libstdcxx-ng 7.5.*", "libgcc-ng 7.5.*", "libzlib")
+)
 
 
 def python(version: str) -> Recipe:
@@ -35,53 +43,19 @@ def python(version: str) -> Recipe:
     return Recipe(f"python-{version}", (f"python {version}.*", abi, *tools))
 
 
-def compiler(policy: str) -> Recipe:
-    """What compiles Triton."""
-    glibc, _ = _system(policy)
-    tools = ("cmake >=3.20,<4", "ninja", "ccache", "nlohmann_json 3.11.3.*", "zlib", "lld 20.*")
-    return Recipe(f"compiler-{policy}", (*_GCC, f"sysroot_linux-64 {glibc}.*", *tools))
-
-
-def runtime(policy: str, rocm: str) -> Recipe:
+def runtime(rocm: str) -> Recipe:
     """What compiles the HSA runtime, its GPU kernels included."""
-    glibc, _ = _system(policy)
     clang = _CLANG.get(rocm_series(rocm), _NEWEST_CLANG)
     specs = (
         *_GCC,
-        f"sysroot_linux-64 {glibc}.*",
         *("cmake", "ninja", "pkg-config", "libdrm", "libnuma", "elfutils"),
         *(f"{name} {clang}.*" for name in ("clangdev", "llvmdev", "lld")),
         f"rocm-device-libs {rocm}.*",
     )
-    return Recipe(f"runtime-{rocm}-{policy}", specs, alone=("vim",))  # vim has xxd
-
-
-def oldest_system(policy: str) -> Recipe:
-    """The oldest loader, glibc and libstdc++ that a policy promises to work on."""
-    glibc, gcc = _system(policy)
-    libraries = (f"libstdcxx-ng {gcc}.*", f"libgcc-ng {gcc}.*", "libzlib")
-    return Recipe(f"oldest-{policy}", (), alone=(f"sysroot_linux-64 {glibc}.*", *libraries))
-
-
-def can_build(policy: str) -> bool:
-    """Whether there is a sysroot for this policy."""
-    return policy in _SYSTEMS
+    return Recipe(f"runtime-{rocm}", specs, alone=("vim",))  # vim has xxd
 
 
 def needed_by(pins: Pins) -> list[Recipe]:
     """Every environment that some build of this pin set may ask for."""
-    policy = pins.wheel.policy
-    recipes = [BINUTILS, LLD, *map(python, pins.wheel.pythons)]
-    if can_build(policy):
-        recipes += [compiler(policy), oldest_system(policy)]
-        recipes += [runtime(policy, pins.rocm.version)] * bool(pins.rocm.sources)
-    return recipes
-
-
-def _system(policy: str) -> tuple[str, str]:
-    if not can_build(policy):
-        raise BadInput(
-            f"there is no toolchain that compiles for {policy}",
-            f"Set wheel.policy to {' or '.join(_SYSTEMS)}.",
-        )
-    return _SYSTEMS[policy]
+    runtimes = [runtime(pins.rocm.version)] if pins.rocm.sources else []
+    return [BINUTILS, LLD, COMPILER, OLDEST_SYSTEM, *map(python, pins.wheel.pythons), *runtimes]

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from pathlib import Path
 
 from wheelbuilder.base import machine
@@ -28,11 +29,11 @@ class Binary:
 
 @dataclass(frozen=True)
 class Bundle:
-    """Libraries to add in a folder, and the members that open one of them by name."""
+    """Libraries to add in a folder, and the stems of those that are opened by name at run time."""
 
     folder: str
     libraries: Sequence[Library] = ()
-    openers: Collection[str] = ()
+    opened: Collection[str] = ()
 
     @property
     def members(self) -> dict[str, Library]:
@@ -50,7 +51,7 @@ def rework(
 ) -> dict[str, NewFile]:
     """Strip, then patch, each binary that needs it; return the members that changed or are new."""
     infos = {name: binary.info for name, binary in own.items()}
-    wanted = _plan(infos, bundle, Layout(wheel.name), policy)
+    wanted = _plan(infos, bundle, _openers(wheel, own, bundle), Layout(wheel.name), policy)
     binaries = {**own, **{n: Binary(lib.info, lib.path) for n, lib in bundle.members.items()}}
 
     def rework_one(name: str, folder: Path) -> NewFile | None:
@@ -76,7 +77,11 @@ def rework(
 
 
 def _plan(
-    binaries: Mapping[str, ElfInfo], bundle: Bundle, layout: Layout, policy: Policy
+    binaries: Mapping[str, ElfInfo],
+    bundle: Bundle,
+    openers: list[str],
+    layout: Layout,
+    policy: Policy,
 ) -> dict[str, ElfInfo]:
     """What every binary, old or bundled, must look like for each to find what it needs."""
     wanted = {name: _cleaned(info) for name, info in binaries.items()}
@@ -85,13 +90,28 @@ def _plan(
         wanted[name] = _with_comgr(bare, bundle)
     renames = {alias: library.name for library in bundle.libraries for alias in library.aliases}
     wanted = {name: _renamed(info, renames) for name, info in wanted.items()}
-    for name in (*bundle.members, *bundle.openers):
+    for name in (*bundle.members, *openers):
         here = resolve.entry_for(layout.installed(name), layout.installed(bundle.folder))
         wanted[name] = _with_entry(wanted[name], here)
     while additions := set(_missing_entries(wanted, layout, policy)):
         for name, entry in sorted(additions):
             wanted[name] = _with_entry(wanted[name], entry)
     return wanted
+
+
+def _openers(wheel: Wheel, own: Collection[str], bundle: Bundle) -> list[str]:
+    """The wheel's binaries that hold the name of a bundled library, and so may open it."""
+    if not bundle.opened:
+        return []
+    needles = [f"{stem}.so".encode() for stem in bundle.opened]
+
+    def mentions(name: str) -> bool:
+        pieces = pairwise(chain([b""], wheel.chunks(wheel.files[name])))
+        return any(
+            n in now or n in last[-256:] + now[:256] for last, now in pieces for n in needles
+        )
+
+    return [name for name in own if name in wheel.files and mentions(name)]
 
 
 def _working_copy(wheel: Wheel, name: str, binary: Binary, folder: Path) -> Path:

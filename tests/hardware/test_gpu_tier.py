@@ -1,0 +1,80 @@
+"""The GPU tier on a real GPU of any make. Run with `pytest tests/hardware` where torch sees one."""
+
+import importlib.metadata
+import json
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from wheelbuilder.cli import main
+from wheelbuilder.smoke import workers
+
+ROUND = "tl.load(source + at).to(out.dtype.element_ty)"
+WRONG = {
+    "truncating bf16": (
+        "bf16_rounding",
+        ROUND,
+        "(tl.load(source + at).to(tl.uint32, bitcast=True) >> 16)"
+        ".to(tl.uint16).to(tl.bfloat16, bitcast=True)",
+    ),
+    "dropped scan carry": (
+        "scan_rows",
+        "tl.cumsum(tl.load(source + at), AXIS)",
+        "tl.cumsum(tl.load(source + at).reshape(ROWS * 16, 64), 1).reshape(ROWS, COLUMNS)",
+    ),
+    # FNUZ's exponent bias is one more than OCP's, so its table gives half of each value.
+    "wrong fp8 table": ("convert_fp8e5", ROUND, f"{ROUND} * 0.5"),
+    "wrong fp8 table in a dot": (
+        "dot_fp8e4nv",
+        "tl.store(out + _tile(M, N, N), product)",
+        "tl.store(out + _tile(M, N, N), product * 0.25)",
+    ),
+    "attention without rescaling": ("attention", "mixed * decay[:, None]", "mixed"),
+    "dropped block of K": ("skinny_gemm", "range(0, K, BLOCK_K)", "range(BLOCK_K, K, BLOCK_K)"),
+}
+
+
+def smoke(capsys, *args):
+    code = main(["smoke", "--gpu", "--json", *map(str, args)])
+    return code, json.loads(capsys.readouterr().out)
+
+
+def test_the_catalogue_passes(capsys):
+    code, report = smoke(capsys, "--installed", sys.executable)
+    status = {cell["kernel"]: cell["status"] for cell in report["cells"]}
+    assert "failed" not in status.values(), report["findings"]
+    for kernel in ("dot_bf16", "bf16_rounding", "convert_fp8e5", "scan_rows", "skinny_gemm"):
+        assert status[kernel] == "passed"
+    assert code == {"AMD": 0, "CUDA": 3}[report["label"]]
+
+
+@pytest.mark.parametrize("fault", WRONG)
+def test_a_wrong_kernel_fails(fault, capsys, tmp_path, monkeypatch):
+    kernel, right, wrong = WRONG[fault]
+    folder = shutil.copytree(workers.FOLDER, tmp_path / "worker")
+    source = (folder / "kernels.py").read_text()
+    assert right in source
+    (folder / "kernels.py").write_text(source.replace(right, wrong))
+    monkeypatch.setattr(workers, "FOLDER", folder)
+    code, report = smoke(capsys, "--installed", sys.executable, "--kernel", kernel, "--allow-cuda")
+    assert code == 1
+    assert "values are wrong" in report["cells"][0]["note"]
+
+
+def test_a_wheel_is_tested_in_front_of_the_lenders_triton(capsys, tmp_path):
+    (owner,) = set(importlib.metadata.packages_distributions()["triton"])
+    installed = importlib.metadata.distribution(owner)
+    tag = f"cp3{sys.version_info.minor}"
+    wheel = tmp_path / f"{owner.replace('-', '_')}-{installed.version}-{tag}-{tag}-linux_x86_64.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for file in installed.files:
+            if ".." not in file.parts and file.suffix != ".pyc":
+                archive.write(file.locate(), str(file))
+    code, report = smoke(
+        capsys, wheel, "--torch-from", sys.executable, "--kernel", "dot_bf16", "--allow-cuda"
+    )
+    assert code == 0, report
+    assert "/scratch/" in report["file"]
+    assert len(report["sha256"]) == 64

@@ -1,0 +1,89 @@
+"""Decide what goes into the wheel, and write it."""
+
+import zipfile
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from wheelbuilder.base import files
+from wheelbuilder.elf import read, rocm
+from wheelbuilder.elf import policy as policies
+from wheelbuilder.pins import Pins
+from wheelbuilder.wheel import build_record, components, edit, layout, relink, scan
+from wheelbuilder.wheel.archive import Wheel, open_wheel
+from wheelbuilder.wheel.build_record import BuildRecord
+from wheelbuilder.wheel.edit import NewFile, WheelEdit
+from wheelbuilder.wheel.naming import WheelName
+from wheelbuilder.wheel.parts import Runtime
+
+# NVIDIA's Python files stay: Triton imports every back end that has an entry point.
+LEFT_OUT = (
+    "triton/backends/nvidia/bin/*",
+    "triton/backends/nvidia/lib/cupti*",
+    "triton/backends/nvidia/lib/*.so*",
+    "triton/plugins/*.so*",
+    "triton/instrumentation/*TestLib.so",
+    "triton/instrumentation/libPrintLoadStoreMemSpaces.so",
+    "triton/_C/*TestLib.so",
+)
+
+
+def wheel_name(pins: Pins, python: str) -> WheelName:
+    """The file name that a build will give, known before it starts."""
+    tag, wheel = f"cp{python.replace('.', '')}", pins.wheel
+    return WheelName(wheel.name, pins.version, wheel.build, tag, tag, f"{wheel.policy}_x86_64")
+
+
+def assemble(
+    triton: Wheel,
+    runtime: Runtime,
+    name: WheelName,
+    record: BuildRecord,
+    strip_tool: Path | None,
+    destination: Path,
+) -> None:
+    """Write the wheel to `destination`, keeping working files in that file's folder."""
+    removed = frozenset(n for n in triton.files if any(fnmatchcase(n, g) for g in LEFT_OUT))
+    scanned = scan.scan(triton, triton.files.keys() - removed)
+    sbom = components.sbom(name, record, runtime.components)
+    change = WheelEdit(
+        name=name,
+        remove=removed,
+        put=_binaries(triton, scanned, runtime, name, strip_tool, destination.parent),
+        info={
+            build_record.FILE: files.json_bytes(record.to_json()),
+            components.SBOM_FILE: files.json_bytes(sbom),
+        },
+        licenses=components.license_files(runtime.components),
+    )
+    edit.write(triton, scanned, change, destination)
+
+
+def runtime_alone(runtime: Runtime, like: WheelName, destination: Path) -> WheelName:
+    """Write a wheel of the runtime only, so that it can be audited before Triton is compiled."""
+    name, empty = replace(like, project="runtime"), destination.with_name("empty.zip")
+    with zipfile.ZipFile(empty, "w") as archive:
+        archive.writestr(f"{name.stem}.dist-info/METADATA", "Metadata-Version: 2.4\n")
+        archive.writestr(f"{name.stem}.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+    with open_wheel(empty, str(name)) as wheel:
+        scanned = scan.scan(wheel)
+        put = _binaries(wheel, scanned, runtime, name, None, destination.parent)
+        edit.write(wheel, scanned, WheelEdit(name, put=put), destination)
+    return name
+
+
+def _binaries(
+    triton: Wheel,
+    scanned: scan.Scan,
+    runtime: Runtime,
+    name: WheelName,
+    strip_tool: Path | None,
+    scratch: Path,
+) -> dict[str, NewFile]:
+    own = {n: relink.Binary(info) for n, info in scanned.binaries.items() if info.arch == name.arch}
+    stems = [rocm.stem(lib.name) for lib in runtime.libraries if rocm.is_rocm(lib.name)]
+    bundle = relink.Bundle(f"{layout.AMD_BACKEND}/lib", runtime.libraries, stems)
+    if runtime.lld and (info := read.parse_file(runtime.lld)):
+        own[layout.LLD] = relink.Binary(info, runtime.lld, executable=True)
+    policy = policies.named(name.platform, "x86_64")
+    return relink.rework(triton, own, bundle, policy, scratch, strip_tool)

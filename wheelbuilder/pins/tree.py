@@ -1,0 +1,111 @@
+"""What a Triton source tree says of itself: its version, how it builds, and its LLVM."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from wheelbuilder.base import download, files
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.base.tables import Invalid
+from wheelbuilder.pins import values
+
+ReadFile = Callable[[str], bytes | None]
+"""A file's content by its path in the tree, or None if there is none."""
+
+ARCHIVE_HOME = "https://oaitriton.blob.core.windows.net/public/llvm-builds"
+ARCHIVE_OS = "almalinux-x64"  # the one that is built for glibc 2.28
+VERSION_FILE = "python/triton/__init__.py"
+LLVM_FILES = ("cmake/llvm-hash.txt", "cmake/llvm-info.json", "cmake/amd-llvm-info.json")
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A prebuilt compiler that a tree names. `kind` is `llvm` or `amd-codegen`."""
+
+    kind: str
+    commit: str
+    build: str = ""
+    sha256: str | None = None
+
+    @property
+    def file(self) -> str:
+        """Its file name at upstream's address."""
+        return (
+            "-".join(filter(None, (self.kind, self.commit[:8], ARCHIVE_OS, self.build))) + ".tar.gz"
+        )
+
+    def origins(self, mirrors: Sequence[str]) -> list[download.Origin]:
+        """Where to get it: the mirrors, then upstream."""
+        return [*download.mirrored(self.file, mirrors), download.at(f"{ARCHIVE_HOME}/{self.file}")]
+
+
+@dataclass(frozen=True)
+class Tree:
+    """`project` is the folder with setup.py: `python` through 3.3, and the top later."""
+
+    version: str
+    project: str
+    archives: tuple[Archive, ...]
+    needs_lld: bool
+
+
+def inspect(read: ReadFile, origin: str) -> Tree:
+    """Detect a tree's generation from its files. Raises BadInput for one that cannot be built."""
+    project = next(
+        (p for p in (".", "python") if read(f"{p}/setup.py".lstrip("./")) is not None), None
+    )
+    if project is None:
+        raise BadInput(f"{origin} has no setup.py or python/setup.py", "Give a Triton source tree.")
+    found = version(read, origin)
+    setup = read(f"{project}/setup.py".lstrip("./")) or b""
+    offline = b"TRITON_OFFLINE_BUILD" in setup + (read("python/build_helpers.py") or b"")
+    if int(found.partition(".")[0]) < 3 or (b"urllib" in setup and not offline):
+        raise BadInput(
+            f"{origin} is Triton {found}, whose build cannot run offline",
+            "Use Triton 3.2 or later, or build it by hand and use `wheelbuilder repair`.",
+        )
+    compiler = read("third_party/amd/backend/compiler.py") or b""
+    return Tree(found, project, archives(read, origin), needs_lld=b"ld.lld" in compiler)
+
+
+def version(read: ReadFile, origin: str) -> str:
+    """`triton.__version__`, without any local part."""
+    match = re.search(
+        rb"^__version__\s*=\s*['\"](\d[^'\"+]*)", read(VERSION_FILE) or b"", re.MULTILINE
+    )
+    try:
+        return values.public_version(match[1].decode(errors="replace") if match else "")
+    except Invalid as error:
+        raise BadInput(
+            f"{origin} has no __version__ in {VERSION_FILE}", "Give a Triton source tree."
+        ) from error
+
+
+def archives(read: ReadFile, origin: str) -> tuple[Archive, ...]:
+    """The LLVM and, from 3.9, the AMD code generator; none if the tree names none."""
+    plain, llvm, amd = map(read, LLVM_FILES)
+    found = [_described("llvm", llvm, f"{LLVM_FILES[1]} in {origin}")] if llvm else []
+    if plain and not llvm:
+        where = f"{LLVM_FILES[0]} in {origin}"
+        found.append(_checked(Archive("llvm", files.decode(plain, where).strip().lower()), where))
+    return (
+        *found,
+        *([_described("amd-codegen", amd, f"{LLVM_FILES[2]} in {origin}")] if amd else []),
+    )
+
+
+def _described(kind: str, content: bytes, where: str) -> Archive:
+    info = files.parse_json(content, where)
+    sums = info.get("sha256sum")
+    digest = sums.get(ARCHIVE_OS) if isinstance(sums, dict) else None
+    commit, build = str(info.get("llvm_hash", "")).lower(), str(info.get("build_number", ""))
+    return _checked(Archive(kind, commit, build, str(digest).lower() if digest else None), where)
+
+
+def _checked(archive: Archive, where: str) -> Archive:
+    spelt = f"{archive.commit} {archive.build} {archive.sha256 or ''}"
+    if not re.fullmatch(r"[0-9a-f]{8,40} \w{0,20} ([0-9a-f]{64})?", spelt, re.ASCII):
+        raise BadInput(
+            f"{where} does not name an LLVM commit", "Fix that file, or pin another commit."
+        )
+    return archive

@@ -1,0 +1,55 @@
+"""Which conda package a file in a prefix came from, and that package's licence and source."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from wheelbuilder.wheel.components import Component
+
+Record = dict[str, Any]
+
+
+def owners(prefix: Path) -> dict[Path, Record]:
+    """The package record of each library and program, by real path; none outside conda."""
+    found = {}
+    for meta in sorted(prefix.glob("conda-meta/*.json")):
+        try:
+            record = json.loads(meta.read_bytes())
+            names = [name for name in record["files"] if ".so" in name or name.startswith("bin/")]
+        except (ValueError, KeyError, TypeError):
+            continue
+        found.update({prefix.resolve() / name: record for name in names})
+    return found
+
+
+def component(record: Record, unpacked: Path | None) -> Component:
+    """A package as a component, with what its unpacked `info` folder adds."""
+    named = Component(record["name"], record["version"], record.get("license") or "")
+    if unpacked is None:
+        return named
+    licenses = sorted(path for path in unpacked.glob("info/licenses/**/*") if path.is_file())
+    recipes = (unpacked / "info/recipe" / name for name in ("rendered_recipe.yaml", "meta.yaml"))
+    recipe = "".join(path.read_text(errors="replace") for path in recipes if path.is_file())
+    source = re.search(r"^[ -]*url:[\s-]*(\w+://\S+)", recipe, re.MULTILINE)
+    texts = {path.name: path.read_text(errors="replace") for path in licenses}
+    digest = record.get("sha256") or ""
+    return Component(
+        named.name, named.version, named.license, source[1] if source else "", digest, (), texts
+    )
+
+
+def for_system(record: Record, unpacked: Path, name: str) -> bytes:
+    """A package's file as if installed in /usr, so that it holds no path of this cache.
+
+    libdrm_amdgpu finds `amdgpu.ids` by such a path, and has no variable to override it.
+    """
+    data = (unpacked / name).read_bytes()
+    entry = next(path for path in record["paths_data"]["paths"] if path["_path"] == name)
+    if not (placeholder := entry.get("prefix_placeholder", "").encode()):
+        return data
+    return re.sub(
+        re.escape(placeholder) + rb"[^\0]*",
+        lambda match: match[0].replace(placeholder, b"/usr").ljust(len(match[0]), b"\0"),
+        data,
+    )

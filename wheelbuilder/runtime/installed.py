@@ -1,0 +1,96 @@
+"""The runtime taken from an installed ROCm (`--rocm PREFIX`)."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from wheelbuilder.base import files
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.elf import closure, rocm
+from wheelbuilder.elf import policy as policies
+from wheelbuilder.elf.closure import Library
+from wheelbuilder.pins import Pins
+from wheelbuilder.pins.versions import rocm_series
+from wheelbuilder.reports.findings import Finding
+from wheelbuilder.runtime import conda, licences, rules
+from wheelbuilder.wheel.build_record import Input
+from wheelbuilder.wheel.parts import Runtime
+
+_WANTED = {"hsa": (rocm.HSA,), "full": (rocm.HSA, rocm.HIP, rocm.COMGR)}
+_LIBRARY_FOLDERS = ("lib", "lib64", "lib/rocm_sysdeps/lib", "lib/llvm/lib", "llvm/lib", ".")
+# AMD's packages take libdrm, libelf and libnuma from the system.
+_SYSTEM_FOLDERS = (
+    "/opt/amdgpu/lib64",
+    "/opt/amdgpu/lib/x86_64-linux-gnu",
+    "/usr/lib64",
+    "/usr/lib/x86_64-linux-gnu",
+    "/lib/x86_64-linux-gnu",
+)
+_HEADERS = ("include/rocm-core/rocm_version.h", "include/rocm_version.h")
+
+
+def runtime(pins: Pins, prefix: Path, *, with_lld: bool) -> Runtime:
+    """What the pin set bundles, from a prefix. Whatever is wrong with that is in `findings`."""
+    if not prefix.is_dir():
+        raise BadInput(f"--rocm {prefix} is not a folder", "Give ROCm's prefix, such as /opt/rocm.")
+    policy = policies.named(pins.wheel.policy, "x86_64")
+    own = [prefix / name for name in _LIBRARY_FOLDERS]
+    wanted = [(f"{name}.so", f"--bundle {pins.rocm.bundle}") for name in _WANTED[pins.rocm.bundle]]
+    linkers = [prefix / name for name in ("llvm/bin", "lib/llvm/bin", "bin")]
+    lld = closure.find("ld.lld", linkers, policy.arch) if with_lld else None
+    wanted += [(name, "ld.lld") for name in lld[1].needed] if lld else []
+    found = closure.gather(
+        wanted, own, policy.arch, policy.provides, list(map(Path, _SYSTEM_FOLDERS))
+    )
+    missing = [*found.missing, *[("ld.lld", "this Triton")] * (with_lld and not lld)]
+    shipped = {library.name: library.path for library in found.libraries}
+    shipped |= {"ld.lld": lld[0]} if lld else {}
+    components = licences.components(prefix, shipped, pins.rocm.version)
+    findings = [
+        *_version_findings(pins, prefix, found.libraries),
+        *(
+            rules.INCOMPLETE.found(name, f"{who} needs it, and {prefix} lacks it")
+            for name, who in missing
+        ),
+        *(
+            rules.NO_LICENCE.found(c.libraries[0], "its licence was not found")
+            for c in components
+            if not c.texts
+        ),
+    ]
+    inputs = tuple(Input("rocm", name, files.sha256(path)) for name, path in shipped.items())
+    return Runtime(found.libraries, lld[0] if lld else None, components, inputs, tuple(findings))
+
+
+def _version_findings(pins: Pins, prefix: Path, libraries: Sequence[Library]) -> Iterator[Finding]:
+    stated = dict(_stated_versions(prefix, libraries))
+    pinned = pins.rocm.version
+    if not stated:
+        yield rules.VERSION.found(
+            str(prefix), f"its ROCm version is unknown; the pin set is for {pinned}"
+        )
+    for witness, version in stated.items():
+        if rocm_series(version) != rocm_series(pinned):
+            yield rules.VERSION.found(witness, f"is of ROCm {version}; the pin set is for {pinned}")
+        elif pinned.count(".") == version.count(".") and version != pinned:
+            # One series has one ABI, so this works; but it is not what the pins say.
+            finding = rules.VERSION.found(witness, f"is of ROCm {version}, not {pinned}")
+            yield replace(finding, severity="warning")
+
+
+def _stated_versions(prefix: Path, libraries: Sequence[Library]) -> Iterator[tuple[str, str]]:
+    """Each part's own word on its version: a prefix can mix releases."""
+    for path in filter(Path.is_file, (prefix / name for name in _HEADERS)):
+        parts = dict(re.findall(r"ROCM_VERSION_(MAJOR|MINOR|PATCH)\s+(\d+)", files.read_text(path)))
+        if "MAJOR" in parts and "MINOR" in parts:
+            yield str(path), ".".join(parts[k] for k in ("MAJOR", "MINOR", "PATCH") if k in parts)
+    for path in prefix.glob(".info/version"):
+        if match := re.match(r"\s*(\d+\.\d+(\.\d+)?)", files.read_text(path)):
+            yield str(path), match[1]
+    owners = conda.owners(prefix)
+    for library in libraries:
+        if rocm.stem(library.name) in (rocm.HSA, rocm.HIP, rocm.COMGR):
+            packaged = owners.get(library.path, {}).get("version")
+            if version := packaged or rocm.version_of_file(library.path):
+                yield library.name, version

@@ -1,0 +1,69 @@
+"""Find the licences of files taken from an installed ROCm or from the system."""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from wheelbuilder.base import process
+from wheelbuilder.elf import rocm
+from wheelbuilder.runtime import conda
+from wheelbuilder.wheel.components import Component
+
+# The folders in share/doc that AMD's packages use, where they are not the library's own name.
+_DOC_FOLDERS = {
+    rocm.HSA: ("hsa-runtime64", "hsa-rocr", "rocr"),
+    rocm.HIP: ("hip",),
+    "ld.lld": ("rocm-llvm", "llvm"),
+}
+
+
+def components(prefix: Path, shipped: Mapping[str, Path], version: str) -> tuple[Component, ...]:
+    """One component for each package that the files, keyed by their names in the wheel, are of."""
+    owners = conda.owners(prefix)
+    found: dict[str, Component] = {}
+    for name, path in shipped.items():
+        if record := owners.get(path):
+            unpacked = record.get("extracted_package_dir")
+            component = conda.component(record, Path(unpacked) if unpacked else None)
+        elif path.is_relative_to(prefix.resolve()):
+            component = Component(rocm.stem(name), version if rocm.is_rocm(name) else "unknown")
+        else:
+            component = _from_system(name, path)
+        component = replace(component, texts=component.texts or _in_prefix(prefix, rocm.stem(name)))
+        earlier = found.get(component.name, component)
+        found[component.name] = replace(earlier, libraries=(*earlier.libraries, name))
+    return tuple(found.values())
+
+
+def _in_prefix(prefix: Path, stem: str) -> dict[str, str]:
+    names = (stem, stem.removeprefix("lib"), *_DOC_FOLDERS.get(stem, ()))
+    return _texts(prefix / "share" / kind / name for kind in ("doc", "licenses") for name in names)
+
+
+def _from_system(name: str, path: Path) -> Component:
+    package, version = _system_package(path) or (rocm.stem(name), "unknown")
+    texts = _texts(Path("/usr/share", kind, package) for kind in ("doc", "licenses"))
+    return Component(package, version, texts=texts)
+
+
+def _system_package(path: Path) -> tuple[str, str] | None:
+    if shutil.which("dpkg-query"):
+        # Debian lists some libraries under /lib, which is a link to /usr/lib.
+        owner = process.run(["dpkg-query", "-S", f"*/{path.parent.name}/{path.name}"])
+        query = ["dpkg-query", "-W", "-f=${Package} ${Version}", owner.text.partition(": ")[0]]
+    elif shutil.which("rpm"):
+        query = ["rpm", "-qf", "--qf=%{NAME} %{VERSION}", str(path)]
+    else:
+        return None
+    result = process.run(query)
+    package, _, version = result.text.partition(" ")
+    return (package, version) if result.ok and version else None
+
+
+def _texts(folders: Iterable[Path]) -> dict[str, str]:
+    starts = ("licen", "copying", "copyright", "notice")
+    paths = (path for folder in folders for path in sorted(folder.glob("*")) if path.is_file())
+    return {
+        p.name: p.read_text(errors="replace") for p in paths if p.name.lower().startswith(starts)
+    }

@@ -1,0 +1,116 @@
+"""Run a build within the machine's memory, stopping it at its first error."""
+
+import os
+import re
+import signal
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TextIO
+
+from wheelbuilder.base import console, machine, process, text
+from wheelbuilder.base.errors import CheckFailed, CouldNotRun
+from wheelbuilder.sandbox.choose import Sandbox
+from wheelbuilder.sandbox.job import Job
+
+_PROGRESS = re.compile(r"\[(\d{1,9})/(\d{1,9})\] ")
+_OUT_OF_MEMORY = re.compile(
+    r"Killed signal terminated|terminated with signal 9|unable to execute command: Killed"
+    r"|virtual memory exhausted|out of memory|Cannot allocate memory|\[code=137\]|^Killed$"
+    r"|std::bad_alloc'|<Signals.SIGKILL|exit status 137"
+)
+# Ninja prints a failed command's output in one burst, then waits for its other jobs.
+_BURST_SECONDS = 0.5
+
+
+class CompileFailed(CheckFailed):
+    """A build failed for a reason other than memory; `log` has all that it printed."""
+
+    def __init__(self, what: str, log: Path, output: str) -> None:
+        super().__init__(f"{what} did not compile", f"The full log is {log}", output)
+        self.log = log
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """How many compilers, and of those how many linkers, may run at once."""
+
+    compile: int
+    link: int
+
+    @classmethod
+    def fitting(cls, compile_bytes: int, link_bytes: int, asked: int | None = None) -> "Jobs":
+        """What the free memory holds, or what was asked for; never more than the CPUs."""
+        count = min(asked, machine.cpus()) if asked else machine.workers(compile_bytes)
+        return cls(count, min(count, machine.workers(link_bytes)))
+
+    def halved(self) -> "Jobs":
+        """Half as many, and at least one."""
+        return Jobs(max(1, self.compile // 2), max(1, self.link // 2))
+
+
+def run(sandbox: Sandbox, what: str, job_for: Callable[[Jobs], Job], jobs: Jobs) -> None:
+    """Run a build to its end, resuming with fewer jobs whenever memory runs out."""
+    log = _new_log(sandbox.cache.folder("logs"), what)
+    while True:
+        console.say(f"    {text.plural(jobs.compile, 'job')}; log: {log}")
+        with log.open("a", buffering=1) as out, console.progress(what) as update:
+            watch = _Watch(out, update)
+            code = sandbox.run(job_for(jobs), watch.on_line, watch.has_failed)
+        if code == 0:
+            return
+        killed = code in (-signal.SIGKILL, 128 + signal.SIGKILL) and not watch.failed_at
+        if not (watch.out_of_memory or killed):
+            ending = f"It {process.Result(code, b'', b'').ending}."
+            raise CompileFailed(what, log, watch.excerpt or ending)
+        if jobs.compile == 1:
+            raise CouldNotRun(
+                f"{what} ran out of memory with one job ({text.size(machine.memory())} is free)",
+                f"Free or add memory and run it again. The full log is {log}",
+                watch.excerpt,
+            )
+        jobs = jobs.halved()
+        console.warn("a compiler was killed for memory; resuming with fewer jobs")
+
+
+@dataclass
+class _Watch:
+    """Logs a build's output, shows its progress, and keeps its first failure."""
+
+    log: TextIO
+    update: console.Update
+    failed_at: float = 0
+    _first_failure: list[str] = field(default_factory=list)
+    _latest: deque[str] = field(default_factory=lambda: deque(maxlen=30))
+
+    def on_line(self, line: str) -> None:
+        print(text.redact(line), file=self.log)
+        if match := _PROGRESS.match(line):
+            self.update(int(match[1]), int(match[2]))
+            return
+        if line.startswith("FAILED: ") and not self.failed_at:
+            self.failed_at = time.monotonic()
+        if self.failed_at and len(self._first_failure) < 30:
+            self._first_failure.append(line[:300])
+        self._latest.append(line[:300])
+
+    def has_failed(self) -> bool:
+        return bool(self.failed_at) and time.monotonic() - self.failed_at > _BURST_SECONDS
+
+    @property
+    def excerpt(self) -> str:
+        lines = self._first_failure or self._latest
+        return "\n".join(lines).partition("\nninja: build stopped")[0]
+
+    @property
+    def out_of_memory(self) -> bool:
+        # A compiler quotes source lines behind a bar, and those may say anything.
+        lines = (line for line in (*self._first_failure, *self._latest) if " | " not in line)
+        return any(map(_OUT_OF_MEMORY.search, lines))
+
+
+def _new_log(folder: Path, what: str) -> Path:
+    name = re.sub(r"[^\w.]+", "-", what).lower()
+    return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{os.getpid()}.log"

@@ -1,0 +1,149 @@
+"""The compile tier: every kernel to an hsaco for every target, judged by its instructions."""
+
+import itertools
+import re
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wheelbuilder.base import console, machine
+from wheelbuilder.pins import Target
+from wheelbuilder.reports.cells import Cell
+from wheelbuilder.reports.report import Report
+from wheelbuilder.smoke import codeobject, rules
+from wheelbuilder.smoke.codeobject import CodeObject
+from wheelbuilder.smoke.expectations import RANKS, Expectation, Expectations
+from wheelbuilder.smoke.worker.catalogue import FNUZ, KERNELS, OCP, Kernel
+from wheelbuilder.smoke.workers import Interpreter, Json
+
+WORKER_BYTES = 1_500_000_000
+_REFUSAL = re.compile(r"not supported|unsupported|has no attribute .dot_scaled|NYI", re.IGNORECASE)
+_ARITHMETIC = r"v_(mfma|wmma|(pk_|dual_)?(fma|mac|mad|dot))"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to test, what to expect, and how long one kernel may take."""
+
+    targets: Sequence[Target]
+    expectations: Expectations
+    kernels: Sequence[str] = tuple(KERNELS)
+    seconds: float = 300
+
+
+def run(interpreter: Interpreter, plan: Plan, blank: Report) -> Report:
+    """Fill in a report that names the wheel."""
+    about = interpreter.ask("compiling", max(plan.seconds, 60))
+    if "error" in about or "amd" not in about["backends"]:
+        why = about.get("error") or f"it has no AMD back end, only {about['backends']}"
+        return replace(blank, findings=(rules.UNUSABLE.found(blank.wheel, why),))
+    tasks = [
+        {
+            "kernel": k,
+            "target": t.name,
+            "wave": t.wave,
+            "out": f"{interpreter.scratch}/{k}-{t.name}",
+        }
+        for k in plan.kernels
+        for t in plan.targets
+    ]
+    cells = tuple(
+        judged(
+            _observe(task, result),
+            plan.expectations.of(task["kernel"], task["target"], about["triton"]),
+        )
+        for task, result in zip(tasks, _compile_all(interpreter, tasks, plan.seconds), strict=True)
+    )
+    findings = tuple(
+        rules.KERNEL.found(cell.place, cell.note) for cell in cells if cell.status == "failed"
+    )
+    return replace(blank, findings=findings, cells=cells, facts={"triton": about["triton"]})
+
+
+def judged(cell: Cell, expectation: Expectation) -> Cell:
+    """The cell with its status: what was observed, or `failed` if that is less than expected."""
+    cell = replace(cell, expected=expectation.status)
+    shortfall = RANKS.index(expectation.status) - RANKS.index(cell.observed)
+    if shortfall > 0:
+        found = ", ".join(cell.matrix or cell.conversions) or "no matrix or conversion instruction"
+        note = f"expected {expectation.status}, but it is {cell.observed}: {cell.note or found}"
+        return replace(cell, status="failed", note=note)
+    gap = f"known gap: {expectation.gap}" if expectation.gap and not shortfall else ""
+    status = "unsupported" if cell.observed == "broken" else cell.observed
+    return replace(cell, status=status, note=gap or cell.note)
+
+
+def failure(result: Json) -> tuple[str, str]:
+    """Whether a worker's error is an honest `unsupported` or a `broken` compiler, and why."""
+    diagnostics = [line.partition("error: ")[2] for line in result["output"] if "error: " in line]
+    diagnostics += [
+        line.partition("Assertion ")[2] for line in result["output"] if "Assertion " in line
+    ]
+    diagnostics.sort(key=lambda line: line.startswith("Failures have been detected"))
+    why = "; ".join([*diagnostics[:1], result["error"]])
+    return "unsupported" if _REFUSAL.search(why) else "broken", why
+
+
+def _compile_all(interpreter: Interpreter, tasks: list[Json], seconds: float) -> list[Json]:
+    count = min(machine.workers(WORKER_BYTES), len(tasks))
+    cancel, done = threading.Event(), itertools.count(1)
+    with console.progress("kernels") as update, ThreadPoolExecutor(count) as pool:
+
+        def share(worker: int) -> list[Json]:
+            def tick() -> None:
+                update(next(done), len(tasks))
+
+            mine = tasks[worker::count]
+            return list(interpreter.each("compiling run", mine, seconds, cancel.is_set, tick))
+
+        try:
+            shares = list(pool.map(share, range(count)))
+        finally:
+            cancel.set()
+    return [shares[index % count][index // count] for index in range(len(tasks))]
+
+
+def _observe(task: Json, result: Json) -> Cell:
+    cell = Cell(task["kernel"], task["target"], "failed", observed="broken")
+    if "error" in result:
+        observed, why = failure(result)
+        return replace(cell, observed=observed, note=why)
+    if "ptx" in result["stages"] or not {"hsaco", "amdgcn", "llir"} <= set(result["stages"]):
+        return replace(cell, note=f"the compiler made {', '.join(result['stages'])}, not an hsaco")
+    hsaco, assembly, llir = (
+        Path(f"{task['out']}.{s}").read_bytes() for s in ("hsaco", "amdgcn", "llir")
+    )
+    try:
+        code = codeobject.read(hsaco, assembly.decode())
+    except ValueError as error:
+        return replace(cell, note=str(error))
+    kernel = KERNELS[cell.kernel]
+    fault = _fault(kernel, Target(cell.target), code, llir.decode())
+    return replace(
+        cell,
+        observed="broken" if fault else "native" if code.has(kernel.native) else "emulated",
+        note=fault,
+        matrix=code.count(("v_mfma", "v_wmma", "v_smfmac")),
+        conversions=code.count(("v_cvt",)),
+        metrics={**code.metrics, "lds": result["lds"], "seconds": result["seconds"]},
+    )
+
+
+def _fault(kernel: Kernel, target: Target, code: CodeObject, llir: str) -> str:
+    """Why this code cannot be right, whatever is expected of its speed."""
+    if (code.target, code.metrics["wave"]) != (target.name, target.wave):
+        return f"the code object is for {code.target} with waves of {code.metrics['wave']}"
+    if kernel.multiplies and not code.has(_ARITHMETIC):
+        return "the code has no multiplication"
+    # gfx94x reads fp8 bytes as FNUZ and later GPUs as OCP, under the same instruction names.
+    foreign = OCP if target.name.startswith("gfx94") else FNUZ
+    if kernel.types[0] in foreign and kernel.multiplies and code.has(kernel.native):
+        return f"it feeds {kernel.types[0]} to hardware that reads the other fp8 format"
+    waves = kernel.options.get("waves_per_eu")
+    if waves and not re.search(rf'"amdgpu-waves-per-eu"="{waves}\b', llir):
+        return "waves_per_eu did not reach the LLVM IR"
+    if waves and code.metrics.get("occupancy", 0) < waves:
+        return f"its occupancy is below waves_per_eu={waves}"
+    return ""

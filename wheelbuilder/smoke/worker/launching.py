@@ -1,0 +1,74 @@
+"""Launch a kernel on a GPU with torch, and judge its output. It assumes no back end."""
+
+import statistics
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+
+from . import kernels, references
+from .catalogue import KERNELS, Kernel
+
+_AMD_OPTIONS = ("matrix_instr_nonkdim", "waves_per_eu")
+_RUNTIMES = ("libamdhip64", "libhsa-runtime64")
+_TIMED_LAUNCHES = 5
+
+
+def describe(_: dict[str, Any]) -> dict[str, Any]:
+    """The Triton and torch under test, and each GPU that they see."""
+    devices = []
+    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
+        torch.cuda.set_device(index)
+        target = triton.runtime.driver.active.get_current_target()
+        name = str(target.arch) if target.backend == "hip" else f"sm_{target.arch}"
+        model = torch.cuda.get_device_name(index)
+        devices.append({"index": index, "backend": target.backend, "target": name, "name": model})
+    versions = {"triton": triton.__version__, "torch": torch.__version__, "hip": torch.version.hip}
+    return {**versions, "file": triton.__file__, "devices": devices}
+
+
+def run(task: dict[str, Any]) -> dict[str, Any]:
+    """Launch on a stream of its own: two HIP runtimes in a process work on the default one."""
+    kernel = KERNELS[task["kernel"]]
+    case = references.case(kernel, task["backend"])
+    result_type = np.dtype(references.DTYPES[kernel.types[-1]])
+    # No output may be right by having been left as it was.
+    blank = np.full(case.expected.size * result_type.itemsize, 0x5A, np.uint8)
+    torch.cuda.set_device(task["device"])
+    with torch.cuda.stream(torch.cuda.Stream()):
+        buffers = [torch.from_numpy(a.view(np.uint8)).cuda() for a in (*case.inputs, blank)]
+        _launch(kernel, buffers, task["backend"])
+        actual = buffers[-1].cpu().numpy().view(result_type).reshape(case.expected.shape)
+        times = [_timed(kernel, buffers, task["backend"]) for _ in range(_TIMED_LAUNCHES)]
+    return {
+        "mismatch": case.mismatch(actual),
+        "microseconds": round(statistics.median(times) * 1000, 1),
+        "runtimes": _mapped_runtimes(),
+    }
+
+
+def _launch(kernel: Kernel, buffers: list[Any], backend: str) -> None:
+    # Bytes go in and out untyped, so that torch need not know every fp8 format.
+    names = {"i8": "int8", "u8": "uint8", "i32": "int32"}
+    types = [tl.dtype(names.get(name, name)) for name in kernel.types]
+    pointers = map(triton.reinterpret, buffers, types)
+    options = {k: v for k, v in kernel.options.items() if backend == "hip" or k not in _AMD_OPTIONS}
+    getattr(kernels, kernel.function)[kernel.grid](*pointers, **kernel.constants, **options)
+
+
+def _timed(kernel: Kernel, buffers: list[Any], backend: str) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    _launch(kernel, buffers, backend)
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end))
+
+
+def _mapped_runtimes() -> dict[str, list[str]]:
+    lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    paths = {line[line.index("/") :] for line in lines if "/" in line}
+    return {lib: sorted(p for p in paths if Path(p).name.startswith(lib)) for lib in _RUNTIMES}

@@ -1,0 +1,1 @@
+"""Triton itself: upstream's wheel of the pinned commit, or one compiled from source."""

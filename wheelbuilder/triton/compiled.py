@@ -1,0 +1,195 @@
+"""The source route: compile Triton with `build`, offline, in the sandbox."""
+
+import shlex
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from wheelbuilder.base import cache, console, files
+from wheelbuilder.base.errors import BadInput, CheckFailed
+from wheelbuilder.elf.policy import version_order
+from wheelbuilder.pins import Pins
+from wheelbuilder.sandbox import Job, Sandbox, compile, preflight
+from wheelbuilder.sandbox.compile import Jobs
+from wheelbuilder.toolchain import flags, recipes
+from wheelbuilder.toolchain.install import Environment, Toolchain
+from wheelbuilder.triton import llvm, source, worktree
+from wheelbuilder.triton.source import Snapshot
+from wheelbuilder.wheel.build_record import Input
+from wheelbuilder.wheel.parts import TritonWheel
+
+# MLIR's larger files take about 2 GB to compile, and libtriton several times that to link.
+COMPILE_BYTES, LINK_BYTES = 2_500_000_000, 8_000_000_000
+MIN_MEMORY_BYTES = 256_000_000
+# Objects with debug information take about this many bytes for each byte of C++ source.
+DISK_PER_SOURCE_BYTE = 1500
+_ABOUT = "triton.json"
+
+
+@dataclass(frozen=True)
+class Build:
+    """One Triton for one Python."""
+
+    pins: Pins
+    python: str
+    snapshot: Snapshot
+    compilers: llvm.Choice
+    toolchain: Toolchain
+    sandbox: Sandbox
+    jobs: int | None
+
+    @property
+    def key(self) -> str:
+        """A hash of all that decides the result."""
+        if version_order(self.pins.wheel.policy) < version_order(recipes.SYSROOT_POLICY):
+            raise BadInput(
+                f"the toolchain cannot compile for {self.pins.wheel.policy}",
+                f"Set wheel.policy to {recipes.SYSROOT_POLICY} or later.",
+            )
+        tools = [self.toolchain.key(r) for r in (recipes.COMPILER, recipes.python(self.python))]
+        code = cache.code_key("triton", "toolchain", "sandbox")
+        wheel = (self.pins.wheel.name, self.pins.wheel.targets)
+        return cache.key(self.snapshot.key, self.compilers.inputs, wheel, tools, code)
+
+    def wheel(self) -> TritonWheel:
+        """The wheel as Triton's own build names it, compiled unless the cache has it."""
+        folder = self.toolchain.cache.entry("triton", self.key, self._make)
+        about = files.read_json(folder / _ABOUT)
+        inputs = (
+            *self.snapshot.inputs,
+            *self.compilers.inputs,
+            *(Input(**i) for i in about["tools"]),
+        )
+        return TritonWheel(next(folder.glob("*.whl")), inputs, about["builder"])
+
+    def _make(self, out: Path) -> None:
+        store = self.toolchain.cache
+        gcc, python = map(self.toolchain.install, (recipes.COMPILER, recipes.python(self.python)))
+        found = self.compilers.unpack(self.pins, store)
+        name = cache.key(self.pins.triton.repository, str(gcc.prefix))
+        with store.lock(f"work-{name}"), console.step(f"Compile Triton for Python {self.python}"):
+            work = _Work(self, store.folder("work", name), gcc, python, found)
+            work.prepare()
+            work.check()
+            jobs = Jobs.fitting(COMPILE_BYTES, LINK_BYTES, self.jobs)
+            compile.run(self.sandbox, f"Triton {self.snapshot.tree.version}", work.job, jobs)
+            console.say(f"    {work.ccache_summary()}")
+            built = work.result()
+            built.replace(out / built.name)
+        tools = [asdict(package) for package in (*gcc.inputs, *python.inputs)]
+        about = {"tools": tools, "builder": self.sandbox.description}
+        files.write(out / _ABOUT, files.json_bytes(about))
+
+
+@dataclass(frozen=True)
+class _Work:
+    """The kept build folder, while a build holds its lock."""
+
+    build: Build
+    folder: Path
+    gcc: Environment
+    python: Environment
+    compilers: dict[str, Path]
+
+    @property
+    def tree(self) -> Path:
+        return self.folder / "triton"
+
+    @property
+    def project(self) -> Path:
+        return self.tree / self.build.snapshot.tree.project
+
+    def prepare(self) -> None:
+        # Ninja goes by times, and an archive's headers are older than what was built from others.
+        code = cache.code_key("triton", "toolchain")
+        settings = cache.key(self.build.compilers.inputs, self.compilers, self.python.prefix, code)
+        stamp = self.folder / f"settings-{self.build.python}"
+        if not stamp.exists() or stamp.read_text() != settings:
+            worktree.forget_cmake(self.tree, self.build.python)
+        files.write(stamp, settings.encode())
+        worktree.sync(self.build.snapshot.folder, files.make_folder(self.tree))
+        for name in ("out", "home"):
+            files.remove_tree(self.folder / name)
+        files.make_folder(self.folder / "home")
+        if codegen := self.compilers.get("amd-codegen"):
+            # Given TRITON_AMD_CODEGEN_PATH, upstream's build does not copy the library itself.
+            shipped = self.tree / "third_party/amd/backend/lib" / llvm.CODEGEN
+            source.copy_file((codegen / "lib" / llvm.CODEGEN).resolve(), shipped)
+
+    def check(self) -> None:
+        sources = self.build.snapshot.folder.rglob("*.cpp")
+        disk = DISK_PER_SOURCE_BYTE * sum(path.lstat().st_size for path in sources)
+        built_before = any(self.project.glob(f"build/cmake.*{self.build.python}"))
+        preflight.resources(self.folder, disk // 4 if built_before else disk, MIN_MEMORY_BYTES)
+        job = self.job(Jobs(1, 1))
+        oldest = {"cmake": "3.20", "ninja": "1.11", "g++": "13", "ccache": "4"}
+        tools = {self.gcc.tool(name): version for name, version in oldest.items()}
+        preflight.tools(
+            self.build.sandbox, job, {**tools, self.python.tool("python"): self.build.python}
+        )
+        llvm.check(self.build.sandbox, job, self.compilers, self.build.pins)
+
+    def job(self, jobs: Jobs) -> Job:
+        ccache = self.build.toolchain.cache.folder("ccache")
+        cmake_folder = self.project / f"build/cmake.linux-x86_64-cpython-{self.build.python}"
+        aliases = {self.folder: "/work", cmake_folder: "/build", self.python.prefix: "/python"}
+        aliases |= {path: f"/{kind}" for kind, path in self.compilers.items()}
+        env = flags.build_env(self.gcc, aliases)
+        env["PATH"] = f"{self.python.prefix}/bin:{env['PATH']}"
+        env |= self._triton_env(jobs) | _ccache_env(ccache, self.folder)
+        argv = [self.python.tool("python"), "-m", "build", "--wheel", "--no-isolation"]
+        argv += ["--skip-dependency-check", "--outdir", self.folder / "out", self.project]
+        inputs = (self.gcc.prefix, self.python.prefix, *self.compilers.values())
+        return Job(argv, self.folder, env, inputs, (ccache,))
+
+    def ccache_summary(self) -> str:
+        log = self.folder / "home/ccache.log"
+        counters = log.read_text(errors="replace").splitlines() if log.exists() else []
+        hits = sum(line.endswith("_cache_hit") for line in counters)
+        return f"ccache: {hits} of {hits + counters.count('cache_miss')} compilations reused"
+
+    def result(self) -> Path:
+        made = list(self.folder.glob("out/*.whl"))
+        if len(made) != 1:
+            raise CheckFailed(f"Triton's build made {len(made)} wheels", "Check its setup.py.")
+        return made[0]
+
+    def _triton_env(self, jobs: Jobs) -> dict[str, str]:
+        home = str(self.folder / "home")
+        options = [*flags.CMAKE_OPTIONS, "-DTRITON_BUILD_NVIDIA_GSAN_RUNTIME=OFF"]
+        env = {
+            **dict.fromkeys(("HOME", "TMPDIR", "TRITON_HOME"), home),
+            "TRITON_CACHE_DIR": f"{home}/cache",
+            "TRITON_WHEEL_NAME": self.build.pins.wheel.name,
+            "TRITON_OFFLINE_BUILD": "1",
+            "TRITON_BUILD_PROTON": "OFF",  # it needs NVIDIA's CUPTI headers
+            "TRITON_BUILD_WITH_CCACHE": "true",
+            "TRITON_APPEND_CMAKE_ARGS": shlex.join(options),
+            "TRITON_PARALLEL_LINK_JOBS": str(jobs.link),
+            "MAX_JOBS": str(jobs.compile),
+            "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs.compile),
+            "JSON_SYSPATH": str(self.gcc.prefix),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONHASHSEED": "0",
+        }
+        if "llvm" in self.compilers:
+            env["LLVM_SYSPATH"] = str(self.compilers["llvm"])
+        if "amd-codegen" in self.compilers:
+            env["TRITON_AMD_CODEGEN_PATH"] = str(
+                self.compilers["amd-codegen"] / "lib" / llvm.CODEGEN
+            )
+        return env
+
+
+def _ccache_env(folder: Path, work: Path) -> dict[str, str]:
+    """Each Python has its own CMake folder, so paths must be relative for the others to hit."""
+    return {
+        "CMAKE_C_COMPILER_LAUNCHER": "ccache",
+        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "CCACHE_DIR": str(folder),
+        "CCACHE_BASEDIR": str(work),
+        "CCACHE_NOHASHDIR": "1",
+        "CCACHE_MAXSIZE": "20G",
+        "CCACHE_COMPILERCHECK": "content",
+        "CCACHE_STATSLOG": str(work / "home/ccache.log"),
+    }

@@ -1,0 +1,112 @@
+"""The LLVM and AMD code generator that a tree is compiled against."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wheelbuilder.base import archives, cache, console, download, files, text
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import BadInput, CheckFailed
+from wheelbuilder.pins import Pins
+from wheelbuilder.pins.tree import Archive, Tree
+from wheelbuilder.sandbox import Job, Sandbox, preflight
+from wheelbuilder.wheel.build_record import Input
+
+CODEGEN = "libtriton_amd_codegen.so"
+_UNPACKED_RATIO = 5
+_PROBE = "define amdgpu_kernel void @probe() {\n  ret void\n}\n"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which compilers to use, decided before any is downloaded. `local` is `--llvm DIR`."""
+
+    locked: tuple[tuple[Archive, str], ...]
+    local: Path | None
+    inputs: tuple[Input, ...]
+
+    def unpack(self, pins: Pins, store: Cache) -> dict[str, Path]:
+        """Each one's top folder by its kind, downloaded unless the cache has it."""
+        found = {a.kind: _unpacked(a, sha256, pins, store) for a, sha256 in self.locked}
+        if self.local:
+            found["llvm"] = self.local
+            if (self.local / "lib" / CODEGEN).is_file():
+                found["amd-codegen"] = self.local
+        return found
+
+
+def choose(tree: Tree, pins: Pins, local: Path | None) -> Choice:
+    """Raises BadInput for an archive that neither the pin set nor the tree gives a hash for."""
+    wanted, inputs = list(tree.archives), []
+    if local:
+        local = local.resolve()
+        if not (local / "lib").is_dir():
+            raise BadInput(f"--llvm {local} has no lib folder", "Give the prefix of a built LLVM.")
+        has_codegen = (local / "lib" / CODEGEN).is_file()
+        wanted = [a for a in wanted if a.kind != "llvm" and not has_codegen]
+        content = {
+            str(p.relative_to(local)): files.sha256(p) for p in local.rglob("*") if p.is_file()
+        }
+        inputs.append(Input("local-llvm", "llvm", cache.digest(content)))
+    locked = tuple((archive, _hash_of(archive, pins)) for archive in wanted)
+    inputs += [Input("llvm", archive.file, sha256) for archive, sha256 in locked]
+    return Choice(locked, local, tuple(inputs))
+
+
+def check(sandbox: Sandbox, job: Job, found: dict[str, Path], pins: Pins) -> None:
+    """Raise CheckFailed unless LLVM runs on the builder and assembles for every pinned target."""
+    if "llvm" not in found:
+        return
+    tools = [
+        found["llvm"] / "bin" / name
+        for name in ("mlir-tblgen", "llvm-tblgen", "llvm-config", "llc")
+    ]
+    if tool := next(filter(Path.is_file, tools), None):
+        sandbox.capture(replace(job, argv=[tool, "--version"])).require(
+            f"run LLVM's {tool.name} on this builder",
+            "It needs a newer glibc or libstdc++: use an LLVM built for manylinux_2_28.",
+            CheckFailed,
+        )
+    if tools[-1].is_file() and "amd-codegen" not in found:
+        _check_targets(sandbox, job, tools[-1], [target.name for target in pins.wheel.targets])
+    else:
+        console.say("    not checked until the smoke test: that LLVM assembles for each target")
+
+
+def _check_targets(sandbox: Sandbox, job: Job, llc: Path, targets: list[str]) -> None:
+    (job.folder / "probe.ll").write_text(_PROBE)
+    # For a processor that it does not know, llc only warns.
+    assemble = '"$0" -mtriple=amdgcn-amd-amdhsa -mcpu=$t -filetype=obj -o /dev/null probe.ll 2>&1'
+    script = f'for t; do said=$({assemble}) && [ -z "$said" ] || echo "rejected $t: $said"; done'
+    result = sandbox.capture(replace(job, argv=["/bin/sh", "-c", script, llc, *targets]))
+    if rejected := re.findall(r"^rejected (\w+)", result.text, re.MULTILINE):
+        raise CheckFailed(
+            f"this commit's LLVM cannot assemble for {text.some(rejected, 6)}",
+            "Drop that from wheel.targets, or pin a later commit.",
+            result.tail,
+        )
+
+
+def _hash_of(archive: Archive, pins: Pins) -> str:
+    locked = pins.triton.archives.get(archive.file)
+    if locked and archive.sha256 not in (None, locked):
+        raise CheckFailed(
+            f"the pin set and Triton's tree give different hashes for {archive.file}",
+            "Run `wheelbuilder pins lock`.",
+        )
+    if not (sha256 := locked or archive.sha256):
+        raise BadInput(
+            f"this Triton needs {archive.file}, which {pins.path.name} does not lock",
+            f"Run `wheelbuilder pins lock --pins {pins.path}`, or give --llvm DIR.",
+        )
+    return sha256
+
+
+def _unpacked(archive: Archive, sha256: str, pins: Pins, store: Cache) -> Path:
+    def make(folder: Path) -> None:
+        with console.step(f"Get {archive.file}"):
+            path = download.fetch(store, archive.file, sha256, archive.origins(pins.mirrors))
+            preflight.resources(folder, _UNPACKED_RATIO * path.stat().st_size, 0)
+            archives.unpack(path, folder)
+
+    return archives.top_folder(store.entry("llvm", sha256[:20], make, hashed=False))

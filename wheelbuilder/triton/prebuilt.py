@@ -1,0 +1,41 @@
+"""The prebuilt route: upstream's own wheel of the pinned commit, by its hash."""
+
+from packaging.version import Version
+
+from wheelbuilder.base import console, download
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import BadInput, CheckFailed
+from wheelbuilder.base.pip import Release
+from wheelbuilder.pins import Pins
+from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.wheel.build_record import Input
+from wheelbuilder.wheel.parts import TritonWheel
+
+
+def locked(pins: Pins, python: str) -> tuple[Release, str]:
+    """The release to fetch for a Python, and its sha256."""
+    prebuilt = pins.triton.usable_prebuilt
+    if prebuilt is None or python not in prebuilt.sha256:
+        raise BadInput(
+            f"{pins.path} locks no prebuilt wheel for Python {python}",
+            "Run `wheelbuilder pins lock`, or build with --from-source.",
+        )
+    return Release(prebuilt.project, pins.triton.version, python), prebuilt.sha256[python]
+
+
+def wheel(pins: Pins, python: str, cache: Cache) -> TritonWheel:
+    """The verified wheel, downloaded unless the cache has it."""
+    release, sha256 = locked(pins, python)
+    with console.step(f"Get {release.project} {release.version} for Python {python}"):
+        path = download.fetch(cache, release.filename, sha256, release.origins(pins.mirrors))
+    # A mirror may serve any file that has the pinned hash, so a wrong pin shows only here.
+    with open_wheel(path) as opened:
+        version = opened.metadata.get("Version", "0")
+        tags = opened.fields("WHEEL").get_all("Tag", [])
+    suits = any(tag.startswith(f"{release.tag}-") or "-abi3-" in tag for tag in tags)
+    if Version(version).public != pins.triton.version or not suits:
+        raise CheckFailed(
+            f"the wheel locked for Python {python} is Triton {version} for {', '.join(tags)}",
+            "Delete that hash from the pin file, and run `wheelbuilder pins lock`.",
+        )
+    return TritonWheel(path, (Input("triton-wheel", release.filename, sha256),))

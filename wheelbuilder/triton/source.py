@@ -1,0 +1,154 @@
+"""A snapshot of Triton's source in the cache: the pinned commit with its patches, or a folder."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelbuilder.base import cache, console, files, text
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import BadInput, CheckFailed
+from wheelbuilder.base.git import Git
+from wheelbuilder.pins.model import TritonPins
+from wheelbuilder.pins.tree import Tree, inspect
+from wheelbuilder.wheel.build_record import Input
+
+UNKNOWN_COMMIT = "0" * 40
+_MAX_PATCH_BYTES = 100_000_000
+_NOT_SOURCE = (".git", "__pycache__", ".venv")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A tree with no `.git`, which nothing may change. `key` stands for its content."""
+
+    folder: Path
+    tree: Tree
+    key: str
+    commit: str
+    inputs: tuple[Input, ...]
+    modified: bool = False
+
+
+def pinned(triton: TritonPins, store: Cache) -> Snapshot:
+    """Exactly the pinned commit, with its submodules and then its patches in order."""
+    for patch in triton.patches:
+        files.read_bytes(patch, _MAX_PATCH_BYTES)
+    inputs = tuple(Input("patch", patch.name, files.sha256(patch)) for patch in triton.patches)
+    key = cache.key(triton.commit, inputs, cache.code_key("triton"))
+
+    def make(folder: Path) -> None:
+        git = Git(files.make_folder(folder / "tree"))
+        with console.step(f"Check out Triton {triton.commit[:10]}"):
+            _check_out(git, triton)
+            for patch in triton.patches:
+                _apply(git, patch)
+        for leftover in sorted(folder.rglob(".git"), reverse=True):
+            files.remove_tree(leftover) if leftover.is_dir() else leftover.unlink()
+
+    top = store.entry("source", key, make) / "tree"
+    snapshot = Snapshot(
+        top, _inspect(top, f"commit {triton.commit[:10]}"), key, triton.commit, inputs
+    )
+    if snapshot.tree.version != triton.version:
+        raise CheckFailed(
+            f"commit {triton.commit[:10]} is Triton {snapshot.tree.version}, not {triton.version}",
+            f'Set triton.version to "{snapshot.tree.version}" in the pin file.',
+        )
+    return snapshot
+
+
+def local(folder: Path, store: Cache) -> Snapshot:
+    """A folder as it is now, without what git ignores. The folder itself is never written to."""
+    if not folder.is_dir():
+        raise BadInput(f"--source {folder} is not a folder", "Give the top of a Triton tree.")
+    kind = _inspect(folder, str(folder))
+    git = Git(folder)
+    head = git.attempt("rev-parse", "--verify", "HEAD") if (folder / ".git").exists() else None
+    tracked = head is not None and head.ok
+    names = [
+        n for n in (_git_files(git) if tracked else list_files(folder)) if _is_file(folder / n)
+    ]
+    digest = cache.digest([(name, fingerprint(folder / name)) for name in sorted(names)])
+
+    def make(entry: Path) -> None:
+        for name in names:
+            copy_file(folder / name, entry / "tree" / name)
+
+    return Snapshot(
+        folder=store.entry("source", digest[:20], make) / "tree",
+        tree=kind,
+        key=digest,
+        commit=head.text if head and tracked else UNKNOWN_COMMIT,
+        inputs=(Input("local-source", "tree", digest),),
+        modified=not tracked or bool(git.run("--no-optional-locks", "status", "--porcelain").text),
+    )
+
+
+def list_files(folder: Path) -> list[str]:
+    """Every file and link below a folder, by relative path."""
+    names = []
+    for parent, folders, plain in os.walk(folder):
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        folders[:] = [name for name in folders if name not in _NOT_SOURCE]
+        names += [os.path.relpath(f"{parent}/{n}", folder) for n in (*plain, *links) if n != ".git"]
+    return names
+
+
+def fingerprint(path: Path) -> str:
+    """What git would tell files apart by: a link's target, or content and the execute bit."""
+    if path.is_symlink():
+        return f"link {os.readlink(path)}"
+    return f"{path.stat().st_mode & 0o100} {files.sha256(path)}" if path.is_file() else ""
+
+
+def copy_file(source: Path, destination: Path) -> None:
+    """Copy a file or link, with a mode that owes nothing to the umask, and a new time."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    destination.unlink(missing_ok=True)
+    shutil.copyfile(source, destination, follow_symlinks=False)
+    if not source.is_symlink():
+        destination.chmod(0o755 if source.stat().st_mode & 0o100 else 0o644)
+
+
+def _inspect(folder: Path, origin: str) -> Tree:
+    return inspect(lambda n: (folder / n).read_bytes() if (folder / n).is_file() else None, origin)
+
+
+def _is_file(path: Path) -> bool:
+    return path.is_symlink() or path.is_file()
+
+
+def _git_files(git: Git) -> list[str]:
+    tracked = git.run("ls-files", "-z", "--recurse-submodules").stdout
+    new = git.run("ls-files", "-z", "--others", "--exclude-standard").stdout
+    return [os.fsdecode(name) for name in (tracked + new).split(b"\0") if name]
+
+
+def _check_out(git: Git, triton: TritonPins) -> None:
+    git.run("init", "--quiet")
+    git.run("remote", "add", "origin", triton.repository)
+    # Not every server hands out a commit by its hash.
+    if not git.attempt("fetch", "--depth=1", "origin", triton.commit).ok:
+        git.run("fetch", "--tags", "origin")
+    if not git.attempt("checkout", "--quiet", "--detach", f"{triton.commit}^{{commit}}").ok:
+        raise CheckFailed(
+            f"{text.redact(triton.repository)} has no commit {triton.commit}",
+            "Check triton.repository, and run `wheelbuilder pins check`.",
+        )
+    # git refuses local submodules by default, which protects nothing in a local repository.
+    is_local = triton.repository.startswith(("/", "file://"))
+    allow = ["-c", "protocol.file.allow=always"] * is_local
+    update = [*allow, "submodule", "update", "--init", "--recursive"]
+    if not git.attempt(*update, "--depth=1").ok:
+        git.run(*update)
+
+
+def _apply(git: Git, patch: Path) -> None:
+    saved = patch.read_bytes()
+    # An editor may have given the whole patch a BOM and CRLF endings, which the tree lacks.
+    plain = saved.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n"
+    if saved.split(b"\n", 1)[0].endswith(b"\r") or not git.attempt("apply", stdin=saved).ok:
+        git.attempt("apply", stdin=plain).require(
+            f"apply {patch.name}", "Rebase the patch on the pinned commit, or drop it.", CheckFailed
+        )

@@ -1,0 +1,86 @@
+"""Third-party software in a wheel: who it is from, under what licence, and its SBOM."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+from packaging.utils import canonicalize_name
+
+from wheelbuilder.wheel.build_record import BuildRecord
+from wheelbuilder.wheel.naming import WheelName
+
+SBOM_FILE = "sboms/wheelbuilder.cdx.json"
+
+
+@dataclass(frozen=True)
+class Component:
+    """One project. `libraries` are its files' names in the wheel; `texts`, its licence files."""
+
+    name: str
+    version: str
+    license: str = ""
+    source: str = ""
+    sha256: str = ""
+    libraries: tuple[str, ...] = ()
+    texts: Mapping[str, str] = field(default_factory=dict)
+
+
+def license_files(components: Sequence[Component]) -> dict[str, bytes]:
+    """The files for `.dist-info/licenses`, with a notice of where each source is."""
+    texts = {
+        f"bundled/{_safe(component.name)}/{_safe(name)}": text.encode()
+        for component in components
+        for name, text in component.texts.items()
+    }
+    notice = "\n".join(map(_notice, components))
+    return {**texts, "bundled/SOURCES.txt": notice.encode()} if components else {}
+
+
+def sbom(name: WheelName, record: BuildRecord, components: Sequence[Component]) -> dict[str, Any]:
+    """A CycloneDX 1.6 document (PEP 770). It has no time or serial number, so that it repeats."""
+    purl = f"pkg:pypi/{canonicalize_name(name.project)}@{quote(name.version)}"
+    triton = Component(
+        "triton", record.triton_version, "MIT", f"{record.repository}#{record.commit}"
+    )
+    parts = [_entry(component) for component in (triton, *components)]
+    wheel = {"type": "library", "bom-ref": purl, "purl": purl}
+    return {
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "version": 1,
+        "metadata": {
+            "component": {**wheel, "name": name.project, "version": name.version},
+            "tools": {"components": [{"type": "application", "name": "wheelbuilder"}]},
+        },
+        "components": parts,
+        "dependencies": [{"ref": purl, "dependsOn": [part["bom-ref"] for part in parts]}],
+    }
+
+
+def _entry(component: Component) -> dict[str, Any]:
+    purl = f"pkg:generic/{quote(component.name, safe='')}@{quote(component.version, safe='')}"
+    source = quote(component.source, safe=":/#?&=+@%")
+    optional = {
+        "licenses": [{"license": {"name": component.license}}] * bool(component.license),
+        "hashes": [{"alg": "SHA-256", "content": component.sha256}] * bool(component.sha256),
+        "externalReferences": [{"type": "source-distribution", "url": source}] * bool(source),
+        "properties": [{"name": "wheelbuilder:file", "value": f} for f in component.libraries],
+    }
+    named = {"name": component.name, "version": component.version, "purl": purl, "bom-ref": purl}
+    return {"type": "library", **named, **{key: value for key, value in optional.items() if value}}
+
+
+def _notice(component: Component) -> str:
+    facts = {
+        "files": ", ".join(component.libraries),
+        "licence": component.license,
+        "source": component.source,
+    }
+    lines = (f"  {label}: {value}\n" for label, value in facts.items() if value)
+    return f"{component.name} {component.version}\n{''.join(lines)}"
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^\w.+-]|^\.", "_", name, flags=re.ASCII)

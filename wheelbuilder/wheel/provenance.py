@@ -1,0 +1,51 @@
+"""The in-toto statement, with SLSA provenance, that lies beside a wheel: how and when it was made."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from wheelbuilder import __version__
+from wheelbuilder.wheel.build_record import BuildRecord
+
+SUFFIX = ".provenance.json"
+SBOM_SUFFIX = ".cdx.json"
+
+
+def statement(
+    subject: tuple[str, str],
+    record: BuildRecord,
+    parameters: Mapping[str, object],
+    builders: Mapping[str, Mapping[str, str]],
+    started: datetime,
+) -> dict[str, Any]:
+    """An unsigned statement about a (file name, sha256)."""
+    commit = {"uri": f"git+{record.repository}", "digest": {"gitCommit": record.commit}}
+    inputs = [
+        {"name": item.name, "digest": {"sha256": item.sha256}, "annotations": {"role": item.role}}
+        for item in record.inputs
+    ]
+    return {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [{"name": subject[0], "digest": {"sha256": subject[1]}}],
+        "predicateType": "https://slsa.dev/provenance/v1",
+        "predicate": {
+            "buildDefinition": {
+                "buildType": "urn:wheelbuilder:build:v1",
+                "externalParameters": {
+                    **parameters,
+                    "route": record.route,
+                    "bundle": record.bundle,
+                },
+                "internalParameters": {stage: dict(how) for stage, how in builders.items() if how},
+                "resolvedDependencies": [commit, *inputs],
+            },
+            "runDetails": {
+                "builder": {"id": "urn:wheelbuilder", "version": {"wheelbuilder": __version__}},
+                "metadata": {"startedOn": _utc(started), "finishedOn": _utc(datetime.now(UTC))},
+            },
+        },
+    }
+
+
+def _utc(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
