@@ -73,6 +73,11 @@ def fetch(cache: Cache, name: str, sha256: str | None, origins: Sequence[Origin]
             return (scratch / name).replace(cache.folder("downloads", digest) / name)
 
 
+def first_hash(cache: Cache, name: str, origins: Sequence[Origin]) -> str:
+    """Download a file that has no pinned hash yet, keep it, and return its hash for locking."""
+    return fetch(cache, name, None, origins).parent.name
+
+
 def _from_first(origins: Sequence[Origin], path: Path, sha256: str | None) -> str:
     problems, wrong_bytes, unreachable = [], False, False
     for origin in origins:

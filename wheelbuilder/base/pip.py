@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from wheelbuilder.base import console, download, process
 from wheelbuilder.base.download import Origin
@@ -47,8 +46,8 @@ class Release:
         mirrored = [origin for name in names for origin in download.mirrored(name, mirrors)]
         return [*mirrored, Origin(f"pip ({self.project}=={self.version})", self._save)]
 
-    def lookup(self) -> tuple[str, str] | None:
-        """Its file name and sha256, or None if the index has no such wheel."""
+    def sha256(self) -> str | None:
+        """Its hash, or None if the index has no such wheel."""
         dry_run = ["install", "--dry-run", "--ignore-installed", "--quiet", "--report", "-"]
         result = process.run([*PIP, *dry_run, "--target", "unused", *self._selection()])
         if not result.ok:
@@ -57,8 +56,7 @@ class Release:
                 return None
             raise failure
         found = json.loads(result.stdout)["install"][0]["download_info"]
-        name = unquote(urlsplit(found["url"]).path).rpartition("/")[2]
-        return name, found["archive_info"]["hashes"]["sha256"]
+        return str(found["archive_info"]["hashes"]["sha256"])
 
     def _selection(self) -> list[str]:
         tags = [f"manylinux_2_{minor}" for minor in range(28, 16, -1)] + ["manylinux2014"]

@@ -9,3 +9,8 @@ def folder(name: str) -> Path:
     """The `pins` or `docker` folder."""
     packaged = _PACKAGE / "_shipped" / name
     return packaged if packaged.is_dir() else _PACKAGE.parent / name
+
+
+def is_installed(path: Path) -> bool:
+    """Whether a file is inside the package, where an edit would be lost at the next upgrade."""
+    return path.resolve().is_relative_to(_PACKAGE)

@@ -17,7 +17,7 @@ def redact(text: str) -> str:
 
 def without_credentials(url: str) -> str:
     """The URL without its user and password, for storing."""
-    return _USERINFO.sub("", url)
+    return _USERINFO.sub("", url) if url.startswith("http") else url  # ssh needs its user
 
 
 def printable(text: str) -> str:

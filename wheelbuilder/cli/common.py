@@ -49,6 +49,19 @@ class Parser(argparse.ArgumentParser):
         """Say which function is this command."""
         self.set_defaults(run=run)
 
+    def subcommand(
+        self,
+        actions: "argparse._SubParsersAction[Parser]",
+        name: str,
+        run: Callable[[Args], Outcome],
+    ) -> "Parser":
+        """Add an action that is described by its function's docstring, and shows its examples."""
+        made = actions.add_parser(name, help=run.__doc__, description=run.__doc__)
+        own = [line for line in (self.epilog or "").splitlines() if f"{self.prog} {name}" in line]
+        made.epilog = lines("examples:", *own) if own else None
+        made.runs(run)
+        return made
+
     def add_pins(self, default: str | None = "torch-2.9", without: str = "") -> None:
         """Add `--pins`."""
         hint = f"a pin file, or a shipped pin set's name (default: {default or without})"

@@ -1,9 +1,10 @@
 """The values in a pin file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from wheelbuilder.base import debian, download
 from wheelbuilder.pins.versions import wheel_version
 from wheelbuilder.reports.findings import Waiver
 
@@ -72,6 +73,11 @@ class RuntimeSource:
     sha256: str
     url: str = ""
     debian: str = ""
+
+    def origins(self, mirrors: Sequence[str]) -> list[download.Origin]:
+        """Where to get it: the mirrors, then its own place."""
+        own = debian.source_file(self.debian, self.file) if self.debian else download.at(self.url)
+        return [*download.mirrored(self.file, mirrors), own]
 
 
 @dataclass(frozen=True)

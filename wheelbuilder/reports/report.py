@@ -112,8 +112,8 @@ def load(path: Path) -> Report:
 
 def path_for(folder: Path, report: Report) -> Path:
     """Where a report is kept: `WHEEL.KIND.json`, with the GPUs named so that machines differ."""
-    gpus = sorted({cell.target for cell in report.cells}) if report.kind == "gpu" else []
-    return folder / f"{report.wheel}.{'-'.join([report.kind, *gpus])}.json"
+    gpus = sorted({Path(cell.target).name for cell in report.cells}) if report.kind == "gpu" else []
+    return folder / f"{Path(report.wheel).name}.{'-'.join([report.kind, *gpus])}.json"
 
 
 def save(folder: Path, report: Report) -> Path:

@@ -98,9 +98,7 @@ def _copy_helpers(
         for library in own:
             name = str(library.path.relative_to(tools.prefix.resolve()))
             files.write(out / _asked_as(library), conda.for_system(record, unpacked, name))
-        yield replace(
-            conda.component(record, unpacked), libraries=tuple(map(_asked_as, own))
-        )
+        yield replace(conda.component(record, unpacked), libraries=tuple(map(_asked_as, own)))
 
 
 def _rocr_component(pins: Pins, source: RuntimeSource, tree: Path) -> Component:

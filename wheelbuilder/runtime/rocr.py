@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelbuilder.base import archives, debian, download, text
+from wheelbuilder.base import archives, download, text
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun, WheelbuilderError
 from wheelbuilder.pins import Pins
@@ -27,12 +27,7 @@ def fetch(pins: Pins, cache: Cache) -> tuple[RuntimeSource, Path]:
             return source, path
     failures: list[WheelbuilderError] = []
     for source in pins.rocm.sources:
-        own = (
-            debian.source_file(source.debian, source.file)
-            if source.debian
-            else download.at(source.url)
-        )
-        origins = [*download.mirrored(source.file, pins.mirrors), own]
+        origins = source.origins(pins.mirrors)
         try:
             return source, download.fetch(cache, source.file, source.sha256, origins)
         except (CouldNotRun, CheckFailed) as error:

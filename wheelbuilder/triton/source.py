@@ -38,7 +38,14 @@ def pinned(triton: TritonPins, store: Cache) -> Snapshot:
     key = cache.key(triton.commit, inputs, cache.code_key("triton"))
 
     def make(folder: Path) -> None:
-        git = Git(files.make_folder(folder / "tree"))
+        public = text.without_credentials(triton.repository)
+        settings = (
+            {f"url.{triton.repository}.insteadOf": public} if public != triton.repository else {}
+        )
+        # git refuses local submodules by default, which protects nothing in a local repository.
+        if triton.repository.startswith(("/", "file://")):
+            settings["protocol.file.allow"] = "always"
+        git = Git(files.make_folder(folder / "tree"), settings=settings)
         with console.step(f"Check out Triton {triton.commit[:10]}"):
             _check_out(git, triton)
             for patch in triton.patches:
@@ -127,7 +134,7 @@ def _git_files(git: Git) -> list[str]:
 
 def _check_out(git: Git, triton: TritonPins) -> None:
     git.run("init", "--quiet")
-    git.run("remote", "add", "origin", triton.repository)
+    git.run("remote", "add", "origin", text.without_credentials(triton.repository))
     # Not every server hands out a commit by its hash.
     if not git.attempt("fetch", "--depth=1", "origin", triton.commit).ok:
         git.run("fetch", "--tags", "origin")
@@ -136,10 +143,7 @@ def _check_out(git: Git, triton: TritonPins) -> None:
             f"{text.redact(triton.repository)} has no commit {triton.commit}",
             "Check triton.repository, and run `wheelbuilder pins check`.",
         )
-    # git refuses local submodules by default, which protects nothing in a local repository.
-    is_local = triton.repository.startswith(("/", "file://"))
-    allow = ["-c", "protocol.file.allow=always"] * is_local
-    update = [*allow, "submodule", "update", "--init", "--recursive"]
+    update = ["submodule", "update", "--init", "--recursive"]
     if not git.attempt(*update, "--depth=1").ok:
         git.run(*update)
 

@@ -1,0 +1,139 @@
+"""`pins check`: is a pin set true of its repository, and are its locks current?"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from wheelbuilder.base import download, text
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
+from wheelbuilder.bump import locks, prebuilt
+from wheelbuilder.bump.upstream import Upstream
+from wheelbuilder.pins import Pins, tree
+from wheelbuilder.reports.findings import Finding, Rule
+
+_LOCK = "Run `wheelbuilder pins lock`."
+OFF_BRANCH = Rule("pin-off-branch", "error", "Fix triton.branch, or run `pins bump --force`.")
+VERSION = Rule("pin-version", "error", "Set triton.version to the tree's.")
+STALE = Rule("pin-lock-stale", "error", _LOCK)
+UNLOCKED = Rule("pin-archive-unlocked", "warning", f"{_LOCK} Until then --from-source cannot run.")
+PREBUILT = Rule("pin-prebuilt", "error", "Remove [triton.prebuilt], or pin the release's commit.")
+PATCH = Rule("pin-patch-missing", "error", "Restore the file, or take it out of triton.patches.")
+NOT_RUN = Rule("not-checked", "not-run", "Run `wheelbuilder pins check` with a network.")
+
+
+@dataclass
+class Checked:
+    """Each check's outcome (`passed`, `failed` or `not run`), and how many commits the pin lags."""
+
+    outcomes: dict[str, str] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    behind: int | None = None
+
+
+@dataclass(frozen=True)
+class Checker:
+    """Checks one pin set. Offline, it uses what the cache has and says what it lacks."""
+
+    pins: Pins
+    upstream: Upstream
+    store: Cache
+    offline: bool
+
+    def run(self) -> Checked:
+        """Run every check that can run."""
+        checked = Checked()
+        checks: dict[str, Callable[[], Iterator[Finding]]] = {
+            "locks": self._locks,
+            "branch": lambda: self._branch(checked),
+            "version": self._version,
+            "llvm": self._archives,
+        }
+        if (wheels := self.pins.triton.usable_prebuilt) and wheels.sha256:
+            checks["prebuilt"] = self._prebuilt
+        for name, check in checks.items():
+            try:
+                found = list(check())
+                failed = any(finding.severity == "error" for finding in found)
+                checked.outcomes[name] = "failed" if failed else "passed"
+            except CouldNotRun as error:
+                why = "it needs the network" if self.offline else error.cause
+                skipped = NOT_RUN.found(name, f"not run: {why}")
+                found = [replace(skipped, severity="warning") if self.offline else skipped]
+                checked.outcomes[name] = "not run"
+            checked.findings += found
+        return checked
+
+    def _locks(self) -> Iterator[Finding]:
+        pins, triton = self.pins, self.pins.triton
+        for recipe in locks.stale_environments(pins):
+            yield STALE.found(pins.lock.name, f"does not lock the {recipe.name} environment")
+        for patch in triton.patches:
+            yield from [PATCH.found(str(patch), "is missing")] * (not patch.is_file())
+        if triton.prebuilt and triton.prebuilt.commit != triton.commit:
+            yield STALE.found(
+                "triton.prebuilt", f"is of {triton.prebuilt.commit[:10]}, not the pinned commit"
+            )
+        elif triton.prebuilt and (
+            absent := [p for p in pins.wheel.pythons if p not in triton.prebuilt.sha256]
+        ):
+            yield STALE.found("triton.prebuilt", f"has no hash for Python {', '.join(absent)}")
+
+    def _branch(self, checked: Checked) -> Iterator[Finding]:
+        triton = self.pins.triton
+        if self.offline:  # a cached branch may have been rewritten since
+            raise CouldNotRun("offline", "")
+        try:
+            tip = self.upstream.tip(triton.branch)
+        except CheckFailed as error:
+            yield OFF_BRANCH.found("triton.branch", error.cause)
+            return
+        if self.upstream.is_ancestor(triton.commit, tip):
+            checked.behind = self.upstream.count(triton.commit, tip)
+        else:
+            yield OFF_BRANCH.found(
+                "triton.commit", f"is not an ancestor of {triton.branch} ({tip[:10]})"
+            )
+
+    def _version(self) -> Iterator[Finding]:
+        try:
+            found = tree.version(self._reader(), "the pinned commit")
+        except BadInput as error:
+            found = f"nothing ({error})"
+        if found != self.pins.triton.version:
+            yield VERSION.found(
+                "triton.version", f"is {self.pins.triton.version}; the tree says {found}"
+            )
+
+    def _archives(self) -> Iterator[Finding]:
+        locked = self.pins.triton.archives
+        wanted = tree.archives(self._reader(), "the pinned commit")
+        for archive in wanted:
+            if archive.file not in locked and not archive.sha256:
+                rule = UNLOCKED if self.pins.route == "prebuilt" else STALE
+                yield rule.found("triton.archives", f"does not lock {archive.file}")
+            elif archive.sha256 and locked.get(archive.file, archive.sha256) != archive.sha256:
+                yield STALE.found(
+                    "triton.archives", f"has another hash for {archive.file} than the tree"
+                )
+        for name in sorted(locked.keys() - {archive.file for archive in wanted}):
+            yield STALE.found("triton.archives", f"locks {name}, which this commit does not use")
+
+    def _prebuilt(self) -> Iterator[Finding]:
+        self._reader()
+        assert self.pins.triton.prebuilt is not None
+        release, sha256 = prebuilt.sample(self.pins, self.pins.triton.prebuilt)
+        origins = [] if self.offline else release.origins(self.pins.mirrors)
+        try:
+            wheel = download.fetch(self.store, release.filename, sha256, origins)
+        except CheckFailed as error:
+            yield PREBUILT.found("triton.prebuilt", error.cause)
+            return
+        if different := prebuilt.differences(wheel, self.upstream.blobs(self.pins.triton.commit)):
+            yield PREBUILT.found(
+                "triton.prebuilt", f"differs from the commit in {text.some(different)}"
+            )
+
+    def _reader(self) -> tree.ReadFile:
+        if not self.upstream.known(self.pins.triton.commit):
+            raise CouldNotRun("the pinned commit could not be fetched", "")
+        return self.upstream.reader(self.pins.triton.commit)

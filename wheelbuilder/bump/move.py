@@ -1,0 +1,98 @@
+"""Work out a bump: the new commit, and everything that moves with it. Nothing is written here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import CheckFailed
+from wheelbuilder.bump import locks, prebuilt
+from wheelbuilder.bump.upstream import Commit, Upstream
+from wheelbuilder.pins import Pins, tree
+from wheelbuilder.pins.edit import PinFile
+from wheelbuilder.pins.tree import Archive
+
+
+@dataclass(frozen=True)
+class Request:
+    """`force` allows a step back, or onto a rewritten branch."""
+
+    to: str | None = None
+    branch: str | None = None
+    rocm: str | None = None
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class Bump:
+    """A change of pins. `files` has each file's new content, the pin file last."""
+
+    old: Pins
+    new: Pins
+    files: Mapping[Path, bytes]
+    commits: tuple[Commit, ...] = ()
+    forward: bool = True
+    old_archives: tuple[Archive, ...] = ()
+    new_archives: tuple[Archive, ...] = ()
+
+
+def plan(file: PinFile, request: Request, upstream: Upstream, store: Cache) -> Bump:
+    """The bump that a request calls for; it has no `files` if there is nothing to do."""
+    old = file.pins
+    branch = request.branch or old.triton.branch
+    commit = _target(upstream, branch, request.to)
+    forward = upstream.is_ancestor(old.triton.commit, commit)
+    if not (forward or request.force):
+        raise _not_forward(upstream, old.triton.commit, commit, branch)
+    new = replace(old, triton=replace(old.triton, branch=branch))
+    if commit != old.triton.commit:
+        new = at_commit(new, commit, upstream, store)
+        new = replace(
+            new, triton=replace(new.triton, prebuilt=prebuilt.for_commit(new, upstream, store))
+        )
+    new = replace(new, rocm=locks.rocm(old, request.rocm or old.rocm.version, store))
+    if new == old:
+        return Bump(old, new, {})
+    stale = locks.stale_environments(new) if new.rocm != old.rocm else []
+    changed = {new.lock: locks.toolchain(new, stale, store)} if stale else {}
+    changed[file.path] = file.saying(new).content
+    # A rewritten branch may have lost the old commit for good.
+    had = upstream.known(old.triton.commit)
+    return Bump(
+        old,
+        new,
+        changed,
+        tuple(upstream.commits(f"{had}..{commit}")) if had else (),
+        forward,
+        tree.archives(upstream.reader(had), had) if had else (),
+        tree.archives(upstream.reader(commit), commit),
+    )
+
+
+def at_commit(pins: Pins, commit: str, upstream: Upstream, store: Cache) -> Pins:
+    """The pins moved to a commit, with its version and LLVM, and no prebuilt wheels."""
+    read, origin = upstream.reader(commit), f"commit {commit[:10]}"
+    version = tree.version(read, origin)
+    archives = locks.archives(tree.archives(read, origin), pins, store)
+    triton = replace(pins.triton, commit=commit, version=version, archives=archives, prebuilt=None)
+    return replace(pins, triton=triton)
+
+
+def _target(upstream: Upstream, branch: str, to: str | None) -> str:
+    tip = upstream.tip(branch)
+    commit = upstream.resolve(to) if to else tip
+    if not upstream.is_ancestor(commit, tip):
+        raise CheckFailed(
+            f"{to} is not on {branch}", "Name the branch that it is on with --branch."
+        )
+    return commit
+
+
+def _not_forward(upstream: Upstream, pinned: str, commit: str, branch: str) -> CheckFailed:
+    if upstream.is_ancestor(commit, pinned):
+        cause = f"{commit[:10]} is a step back from the pinned {pinned[:10]}"
+    else:
+        cause = (
+            f"{commit[:10]} does not descend from the pinned {pinned[:10]}: {branch} was rewritten"
+        )
+    return CheckFailed(cause, "Look at what would be lost; if that is meant, add --force.")

@@ -1,0 +1,132 @@
+"""Triton's history, from a cached blobless clone of any git remote."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from wheelbuilder.base import cache, console, files, text
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import BadInput, CheckFailed
+from wheelbuilder.base.git import Git
+from wheelbuilder.pins.tree import ReadFile
+
+_FETCH = (
+    "fetch",
+    "--quiet",
+    "--filter=blob:none",
+    "--no-tags",
+    "--no-recurse-submodules",
+    "origin",
+)
+
+
+@dataclass(frozen=True)
+class Commit:
+    """A commit and the files that it changed."""
+
+    id: str
+    subject: str
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """The clone, while its lock is held."""
+
+    git: Git
+    repository: str
+
+    def tip(self, branch: str) -> str:
+        """Fetch a branch, rewritten or not; return its newest commit."""
+        with console.step(f"Fetch {branch} from {self.repository}"):
+            result = self.git.attempt(*_FETCH, f"+refs/heads/{branch}:refs/heads/{branch}")
+        if "couldn't find remote ref" in result.tail:
+            raise CheckFailed(f"{self.repository} has no branch {branch}", "Fix triton.branch.")
+        result.require(
+            f"fetch {self.repository}", "Check the address, your access and the network."
+        )
+        return self.git.run("rev-parse", f"refs/heads/{branch}").text
+
+    def known(self, revision: str) -> str | None:
+        """The commit that a revision names in the clone."""
+        found = self.git.attempt(
+            "rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{commit}}"
+        )
+        return found.text if found.ok else None
+
+    def resolve(self, revision: str) -> str:
+        """The commit that a hash, short hash, tag or branch names upstream now."""
+        revision = revision.strip()
+        if re.fullmatch("[0-9a-fA-F]{7,40}", revision) and (commit := self.known(revision.lower())):
+            return commit
+        if re.fullmatch(r"\w[\w./+-]*", revision) and self.git.attempt(*_FETCH, revision).ok:
+            return self.git.run("rev-parse", "FETCH_HEAD^{commit}").text
+        self.git.run(*_FETCH, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        if commit := self.known(revision):
+            return commit
+        raise BadInput(f"{self.repository} has no {revision}", "Give a commit, a tag or a branch.")
+
+    def is_release(self, commit: str, version: str) -> bool:
+        """Whether upstream's tag for this version is on this commit."""
+        tag = f"refs/tags/v{version}"
+        listed = self.git.run("ls-remote", "origin", tag, f"{tag}^{{}}").text
+        return commit in listed.split()
+
+    def is_ancestor(self, old: str, new: str) -> bool:
+        """Whether `new` is `old` or descends from it. Commit times say nothing."""
+        return self.git.attempt("merge-base", "--is-ancestor", old, new).ok
+
+    def count(self, old: str, new: str) -> int:
+        """How many commits `new` has that `old` lacks."""
+        return int(self.git.run("rev-list", "--count", f"{old}..{new}").text)
+
+    def commits(self, *revisions: str) -> list[Commit]:
+        """The commits of a range, newest first. It needs no file's content."""
+        # Rename detection would download blobs. An empty name cannot occur, so it parts commits.
+        options = ("--no-renames", "--name-only", "-z", "--no-show-signature", "--format=%x00%H %s")
+        printed = self.git.run("log", *options, *revisions, "--").stdout.decode(errors="replace")
+        commits = []
+        for entry in filter(None, printed.removeprefix("\0").split("\0\0")):
+            head, *paths = entry.rstrip("\0").split("\0")
+            commits.append(Commit(head[:40], head[41:], tuple(path.lstrip("\n") for path in paths)))
+        return commits
+
+    def blobs(self, commit: str, *paths: str) -> dict[str, str]:
+        """Each file's blob hash, by path."""
+        listed = self.git.run("ls-tree", "-rz", commit, "--", *paths).stdout.decode(
+            errors="replace"
+        )
+        rows = (entry.partition("\t") for entry in listed.split("\0") if entry)
+        return {path: about.split()[2] for about, _, path in rows if about.split()[1] == "blob"}
+
+    def reader(self, commit: str) -> ReadFile:
+        """A way to read a commit's files, fetching each when it is first wanted."""
+        return partial(self._read, commit)
+
+    def _read(self, commit: str, path: str) -> bytes | None:
+        blob = self.blobs(commit, path).get(path)
+        return self.git.run("cat-file", "blob", blob).stdout if blob else None
+
+
+@contextmanager
+def opened(
+    repository: str, store: Cache, *, offline: bool = False, use: str = "pins"
+) -> Iterator[Upstream]:
+    """The clone for a repository. Each `use` has its own, so that a long one blocks no other."""
+    name = f"{use}-{cache.key(text.without_credentials(repository))}"
+    with store.lock(f"git-{name}"):
+        folder = store.folder("git", name)
+        # Given through the environment, an address with a token is neither stored nor listed.
+        settings = {"remote.origin.url": repository, "remote.origin.promisor": "true"}
+        settings |= {"remote.origin.partialclonefilter": "blob:none"}
+        env = {"GIT_DIR": str(folder), **({"GIT_ALLOW_PROTOCOL": "none"} if offline else {})}
+        git = Git(folder, env, settings)
+        for stale in (*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")):  # of a killed run
+            stale.unlink()
+        if not git.attempt("for-each-ref").ok:
+            files.remove_tree(folder)
+            folder.mkdir()
+            git.run("init", "--quiet", "--bare")
+        yield Upstream(git, text.redact(repository))

@@ -1,0 +1,48 @@
+"""Merge one wheel's reports, from any machines, into JSON, JUnit and one HTML page.
+
+examples:
+  wheelbuilder report dist/*.whl
+  wheelbuilder report dist/*.whl mi300/*.gpu-*.json mi250/*.gpu-*.json --out merged
+"""
+
+from pathlib import Path
+
+from wheelbuilder.base import files
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.cli.common import Args, Outcome, Parser, lines, worst
+from wheelbuilder.reports import export
+from wheelbuilder.reports import report as stored
+from wheelbuilder.reports.report import Report
+
+
+def configure(parser: Parser) -> None:
+    """Declare the command."""
+    hint = "a report, or a wheel to take those beside it"
+    parser.add_argument("paths", metavar="FILE", type=Path, nargs="+", help=hint)
+    parser.add_argument("--out", metavar="DIR", type=Path, help="default: the first file's folder")
+    parser.runs(run)
+
+
+def run(args: Args) -> Outcome:
+    """Merge and write."""
+    merged = stored.merge(report for path in args.paths for report in _reports(path))
+    folder = args.out or args.paths[0].parent
+    written = [stored.save(folder, report) for report in merged] + export.write_pages(
+        folder, merged
+    )
+    code = worst(report.exit_code for report in merged)
+    data = {
+        "ok": not code,
+        "reports": [r.to_json() for r in merged],
+        "files": list(map(str, written)),
+    }
+    verdicts = ", ".join(f"{report.kind} {report.verdict}" for report in merged)
+    return Outcome(data, lines(verdicts, *map(str, written)), code)
+
+
+def _reports(path: Path) -> list[Report]:
+    if path.suffix != ".whl":
+        return [stored.load(path)]
+    if found := export.of_bytes(path, files.sha256(path)):
+        return found
+    raise BadInput(f"no report of {path}'s bytes lies beside it", "Run `wheelbuilder smoke` on it.")

@@ -1,0 +1,70 @@
+"""The tests that `bisect` can put a commit to: build and smoke, or the user's command."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wheelbuilder.base import console, errors, process
+from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
+from wheelbuilder.bump import move
+from wheelbuilder.bump.bisect import Verdict
+from wheelbuilder.bump.upstream import Upstream
+from wheelbuilder.pipeline.build import Builder
+from wheelbuilder.pipeline.smoke import Smoker
+from wheelbuilder.reports.report import Report
+from wheelbuilder.toolchain.pythons import RUNNING
+
+SKIP = 125  # as for `git bisect run`
+
+
+@dataclass(frozen=True)
+class Tester:
+    """With a `command`, a commit is built first only if `build` is set."""
+
+    upstream: Upstream
+    builder: Builder
+    smoker: Smoker
+    command: Sequence[str] = ()
+    build: bool = False
+
+    def __call__(self, commit: str) -> tuple[Verdict, str]:
+        """Judge one commit."""
+        if self.command and not self.build:
+            return self._run_command(commit, {})
+        try:
+            pins = move.at_commit(
+                self.builder.pins, commit, self.upstream, self.builder.toolchain.cache
+            )
+            python = RUNNING if RUNNING in pins.wheel.pythons else pins.wheel.pythons[0]
+            result = replace(self.builder, pins=pins).build(python)
+        except (CheckFailed, BadInput) as error:
+            return "skip", error.cause
+        if result.path is None:
+            return "skip" if self.command else "bad", _first_error(result.reports)
+        if self.command:
+            return self._run_command(commit, {"WHEELBUILDER_WHEEL": str(result.path)})
+        report = self.smoker.compile_wheel(result.path)
+        return ("good", "it builds and passes") if report.ok else ("bad", _first_error([report]))
+
+    def _run_command(self, commit: str, extra: dict[str, str]) -> tuple[Verdict, str]:
+        program = shutil.which(self.command[0])
+        argv = [Path(program).absolute() if program else self.command[0], *self.command[1:]]
+        with self.builder.toolchain.cache.scratch() as scratch:
+            self.upstream.git.run("worktree", "prune")
+            self.upstream.git.run(
+                "worktree", "add", "--quiet", "--detach", scratch / "triton", commit
+            )
+            fresh = {"TRITON_CACHE_DIR": str(scratch / "kernels"), "WHEELBUILDER_COMMIT": commit}
+            env = process.environment(**fresh, **extra)
+            code = process.stream(argv, console.say, env=env, cwd=scratch / "triton")
+        why = f"the command {process.Result(code, b'', b'').ending}"
+        if code == errors.COULD_NOT_RUN:
+            raise CouldNotRun(why, "Fix what it lacks.")
+        verdicts: dict[int, Verdict] = {0: "good", SKIP: "skip"}
+        return verdicts.get(code, "bad"), why
+
+
+def _first_error(reports: Sequence[Report]) -> str:
+    found = (f for report in reports for f in report.findings if f.severity == "error")
+    return next((f"{f.file}: {f.message}" for f in found), "a gate failed")
