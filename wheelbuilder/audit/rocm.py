@@ -137,9 +137,7 @@ def _lld(subject: Subject) -> Iterator[Finding]:
 
 
 def _torch_requirement(subject: Subject, peer: torch.Torch) -> Iterator[Finding]:
-    name = subject.wheel.name
-    python = next(iter(peer.name.pythons or name.pythons), "3.11")
-    required = torch.triton_requirements(peer.requires, python, subject.arch or "x86_64")
+    name, python, required = subject.wheel.name, peer.python, peer.tritons
     problems = [
         f"requires {requirement}, which {name.project} {name.version} does not satisfy"
         for requirement in required

@@ -15,6 +15,7 @@ from typing import Any
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
 
+PARTIAL_GLOB = ".wheelbuilder-*.part"
 MAX_TEXT_BYTES = 1_000_000
 MAX_JSON_BYTES = 100_000_000
 
@@ -115,7 +116,7 @@ def replacing(path: Path) -> Iterator[Path]:
     An existing file keeps its mode, and a symbolic link keeps pointing at it.
     """
     path = Path(os.path.realpath(path))
-    partial = make_folder(path.parent) / f".wheelbuilder-{secrets.token_hex(8)}.part"
+    partial = make_folder(path.parent) / PARTIAL_GLOB.replace("*", secrets.token_hex(8))
     try:
         yield partial
         with partial.open("rb") as stream:

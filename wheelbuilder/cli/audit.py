@@ -34,7 +34,7 @@ def add_audit_flags(parser: Parser) -> None:
     parser.add_argument("--torch", metavar="WHEEL", type=Path, help="the torch that it must suit")
     parser.add_argument("--max-size-mb", metavar="N", type=float, help="the size budget")
     parser.add_list("--exclude", "GLOB", "a library that users supply, such as 'libcuda.so*'")
-    parser.add_list("--waive", "RULE[:GLOB]=REASON", "let a rule fail, on record", _waiver)
+    parser.add_list("--waive", "RULE[:GLOB]=REASON", "let a rule fail, on record", waiver)
 
 
 def audit_options(args: Args) -> audit.Options:
@@ -65,7 +65,8 @@ def describe(report: Report) -> str:
     return lines(report.wheel, text.table(rows), findings.render(report.findings), verdict)
 
 
-def _waiver(value: str) -> Waiver:
+def waiver(value: str) -> Waiver:
+    """An argument type for RULE[:GLOB]=REASON."""
     scope, _, reason = value.partition("=")
     rule, _, glob = scope.partition(":")
     if not reason.strip():

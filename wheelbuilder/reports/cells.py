@@ -6,7 +6,7 @@ from typing import Any
 
 from wheelbuilder.base import text
 
-STATUSES = ("not-run", "unsupported", "emulated", "native", "passed", "failed")
+STATUSES = ("unsupported", "emulated", "native", "passed", "failed")
 """In the order in which they override each other when reports merge."""
 
 
@@ -53,7 +53,7 @@ class Cell:
 
 
 def merge_cells(cells: Iterable[Cell]) -> tuple[Cell, ...]:
-    """One cell for each kernel and column: a failure beats a pass, which beats not having run."""
+    """One cell for each kernel and column: a failure beats a pass."""
     best: dict[tuple[str, str], Cell] = {}
     for cell in cells:
         known = best.setdefault((cell.kernel, cell.column), cell)

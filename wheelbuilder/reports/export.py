@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
-from wheelbuilder.base import console, files, text
+from wheelbuilder.base import console, files, shipped, text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.reports import cells
 from wheelbuilder.reports import report as stored
@@ -16,16 +16,22 @@ TITLES = {"audit": "Audit", "load": "Oldest system", "smoke": "Compile tier", "g
 
 def html(reports: Sequence[Report]) -> bytes:
     """The page for merged reports. It has no script and loads nothing."""
-    from wheelbuilder.base import pages
+    import jinja2
 
-    return pages.render(
-        Path(__file__).with_name("report.html"),
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([Path(__file__).parent, shipped.STYLE.parent]),
+        autoescape=True,
+        trim_blocks=True,
+        finalize=lambda value: text.printable(value) if type(value) is str else value,
+    )
+    page = environment.get_template("report.html").render(
         wheel=reports[0].wheel,
         sha256=reports[0].sha256,
         reports={report.kind: report for report in reports},
         titles=TITLES,
         grid=cells.grid,
     )
+    return f"{page}\n".encode()
 
 
 def junit(reports: Sequence[Report]) -> bytes:

@@ -1,7 +1,7 @@
 """Reports: the results of one kind of check on one wheel's exact bytes, and their files."""
 
 import glob
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -50,13 +50,17 @@ class Report:
         """Whether kernels ran, but none on an AMD GPU."""
         return bool(self.cells) and all(cell.backend != "hip" for cell in self.cells)
 
-    @property
-    def passed_targets(self) -> list[str]:
-        """The AMD targets on which kernels ran, and none failed. CUDA runs never count."""
-        amd = [cell for cell in self.cells if cell.backend == "hip"]
-        ran = {cell.target for cell in amd if cell.status not in ("not-run", "unsupported")}
-        bad = {cell.target for cell in amd if cell.status in ("failed", "not-run")}
-        return sorted(ran - bad)
+    def passed_targets(self, kernels: Collection[str]) -> list[str]:
+        """The AMD targets on which all these kernels were tried and none failed. CUDA never counts."""
+        tried: dict[str, dict[str, set[str]]] = {}
+        for cell in self.cells:
+            if cell.backend == "hip":
+                tried.setdefault(cell.target, {}).setdefault(cell.kernel, set()).add(cell.status)
+        return [
+            target
+            for target, statuses in tried.items()
+            if set(kernels) <= statuses.keys() and not any("failed" in seen for seen in statuses.values())
+        ]
 
     def to_json(self) -> dict[str, Any]:
         """The stored form."""
@@ -144,7 +148,7 @@ def merge(reports: Iterable[Report]) -> list[Report]:
 
 def _merge_kind(group: list[Report]) -> Report:
     cells = merge_cells(cell for report in group for cell in report.cells)
-    tested = {cell.target for cell in cells if cell.backend == "hip" and cell.status != "not-run"}
+    tested = {cell.target for cell in cells if cell.backend == "hip"}
     findings = {
         (finding.rule, finding.file, finding.message): finding
         for report in group

@@ -47,6 +47,11 @@ class WheelName:
         return f"{canonicalize_name(self.project).replace('-', '_')}-{self.version}"
 
     @property
+    def order(self) -> tuple[object, ...]:
+        """A sort key by which installers prefer one release: version, then build tag."""
+        return parse_wheel_filename(str(self))[1:3]
+
+    @property
     def tags(self) -> frozenset[Tag]:
         """Every tag that the name stands for."""
         return parse_tag(f"{self.python}-{self.abi}-{self.platform}")

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.pins.versions import rocm_in
-from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.naming import WheelName
 
 TRITON_PROJECT = re.compile(r"(pytorch-)?triton(-rocm|-xpu)?")
@@ -26,21 +26,35 @@ class Torch:
     rocm: str | None
     libraries: frozenset[str]
 
+    @property
+    def python(self) -> str:
+        """The Python that it is for."""
+        return next(iter(self.name.pythons), "3.11")
+
+    @property
+    def tritons(self) -> list[Requirement]:
+        """The Tritons that it requires there."""
+        return triton_requirements(self.requires, self.python, self.name.arch or "x86_64")
+
 
 def read(path: Path) -> Torch:
     """The facts of a torch wheel, from its directory and two small files."""
     with open_wheel(path) as wheel:
         if wheel.name.project != "torch":
             raise BadInput(f"{path.name} is not a torch wheel", "Give --torch a wheel of torch.")
-        source = wheel.files.get("torch/version.py")
-        return Torch(
-            name=wheel.name,
-            requires=tuple(wheel.metadata.get_all("Requires-Dist", [])),
-            rocm=rocm_of(wheel.name.version, wheel.read(source) if source else b""),
-            libraries=frozenset(
-                posixpath.basename(name) for name in wheel.files if name.startswith("torch/lib/")
-            ),
-        )
+        return of(wheel)
+
+
+def of(wheel: Wheel) -> Torch:
+    """The facts of an open torch wheel."""
+    source = wheel.files.get("torch/version.py")
+    libraries = (posixpath.basename(name) for name in wheel.files if name.startswith("torch/lib/"))
+    return Torch(
+        name=wheel.name,
+        requires=tuple(wheel.metadata.get_all("Requires-Dist", [])),
+        rocm=rocm_of(wheel.name.version, wheel.read(source) if source else b""),
+        libraries=frozenset(libraries),
+    )
 
 
 def rocm_of(version: str, version_py: bytes) -> str | None:

@@ -1,0 +1,45 @@
+"""Turn a wheel's file into an upload: its catalog entry, and the files that go beside it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from wheelbuilder.base import files
+from wheelbuilder.pins.versions import commit_in, rocm_in
+from wheelbuilder.publish import catalog, pages
+from wheelbuilder.publish.catalog import Entry
+from wheelbuilder.wheel import components, provenance, torch
+from wheelbuilder.wheel.archive import Wheel
+from wheelbuilder.wheel.build_record import BuildRecord
+
+
+def entry(wheel: Wheel, sha256: str, record: BuildRecord | None) -> Entry:
+    """What a wheel says of itself."""
+    name = wheel.name
+    required = torch.of(wheel).tritons if name.project == "torch" else []
+    return Entry(
+        filename=wheel.path.name,
+        key="",
+        version=name.version,
+        sha256=sha256,
+        size=wheel.size,
+        uploaded=catalog.timestamp(),
+        requires_python=wheel.metadata.get("Requires-Python", "").strip(),
+        summary=wheel.metadata.get("Summary", "")[:300],
+        commit=record.commit if record else commit_in(name.version) or "",
+        rocm=record.rocm if record else rocm_in(name.version) or "",
+        requires_triton=tuple(map(str, required)),
+    )
+
+
+def own_extras(wheel: Wheel) -> dict[str, bytes]:
+    """The core metadata (PEP 658) and the SBOM, taken from the wheel itself."""
+    found = {pages.METADATA: wheel.info_file("METADATA"), provenance.SBOM_SUFFIX: wheel.info_file(components.SBOM_FILE)}
+    return {suffix: content for suffix, content in found.items() if content is not None}
+
+
+def staged(extras: Mapping[str, bytes], folder: Path) -> dict[str, Path]:
+    """Extras as files in a folder, ready to upload."""
+    paths = {suffix: folder / f"extra{suffix}" for suffix in extras}
+    for suffix, path in paths.items():
+        files.write(path, extras[suffix])
+    return paths

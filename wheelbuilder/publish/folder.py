@@ -1,0 +1,90 @@
+"""A static index in a folder. A lock makes each conditional write atomic."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from wheelbuilder.base import files
+from wheelbuilder.base.errors import BadInput, CheckFailed
+
+_ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
+
+
+@dataclass(frozen=True)
+class Folder:
+    """See `Store`."""
+
+    root: Path
+
+    def read(self, key: str) -> bytes | None:
+        """See `Readable`."""
+        try:
+            return self._path(key).read_bytes()
+        except _ABSENT:
+            return None
+
+    def digest(self, key: str) -> tuple[str, int] | None:
+        """See `Readable`."""
+        path = self._path(key)
+        return (files.sha256(path), path.stat().st_size) if path.is_file() else None
+
+    def snapshot(self, key: str) -> tuple[bytes, str] | None:
+        """See `Store`."""
+        content = self.read(key)
+        return None if content is None else (content, hashlib.sha256(content).hexdigest())
+
+    def swap(self, key: str, content: bytes, tag: str | None) -> bool:
+        """See `Store`."""
+        with self._locked(key) as path:
+            current = self.snapshot(key)
+            if unchanged := (current and current[1]) == tag:
+                files.write(path, content)
+            return unchanged
+
+    def create(self, key: str, source: Path, sha256: str) -> str:
+        """See `Store`."""
+        with self._locked(key) as path:
+            if path.exists():
+                return files.sha256(path)
+            with files.replacing(path) as partial:
+                shutil.copyfile(source, partial)
+                if files.sha256(partial) != sha256:
+                    raise CheckFailed(f"{source} changed while it was published", "Publish it again.")
+        return sha256
+
+    def download(self, key: str, destination: Path) -> Path:
+        """See `Store`."""
+        return self._path(key)
+
+    def keys(self, folder: str) -> list[str]:
+        """See `Store`."""
+        found = (f"{parent}/{name}" for parent, _, names in os.walk(self._path(folder)) for name in names)
+        return sorted(os.path.relpath(path, self.root) for path in found)
+
+    def page_keys(self, folder: str) -> tuple[str, ...]:
+        """See `Store`."""
+        return (f"{folder}/index.html",)
+
+    def delete(self, key: str) -> None:
+        """See `Store`."""
+        self._path(key).unlink(missing_ok=True)
+
+    @contextmanager
+    def _locked(self, key: str) -> Iterator[Path]:
+        path = self._path(key)
+        with filelock.FileLock(files.make_folder(self.root) / ".lock"):
+            for partial in path.parent.glob(files.PARTIAL_GLOB):  # of a publisher that was killed
+                partial.unlink()
+            yield path
+
+    def _path(self, key: str) -> Path:
+        path = self.root / key
+        if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.root)):
+            raise BadInput(f"{key} leads out of {self.root}", "Replace the link with the files themselves.")
+        return path

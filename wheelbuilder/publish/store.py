@@ -1,0 +1,71 @@
+"""What a static index needs of its storage, and which storage a destination means."""
+
+import importlib.util
+from pathlib import Path
+from typing import Protocol
+
+from wheelbuilder.base.errors import BadInput, CouldNotRun
+
+
+class Readable(Protocol):
+    """Files by key: a path below the index's root, with forward slashes."""
+
+    def read(self, key: str) -> bytes | None:
+        """A small file's content; None if it is absent."""
+
+    def digest(self, key: str) -> tuple[str, int] | None:
+        """The sha256 and size of what is really stored; None if it is absent."""
+
+
+class Store(Readable, Protocol):
+    """Storage in which every write is atomic and conditional."""
+
+    def snapshot(self, key: str) -> tuple[bytes, str] | None:
+        """A small file's content, and a tag that changes whenever the content does."""
+
+    def swap(self, key: str, content: bytes, tag: str | None) -> bool:
+        """Write if the file still has this tag, or for None is still absent; say whether."""
+
+    def create(self, key: str, source: Path, sha256: str) -> str:
+        """Upload unless the key exists; return the sha256 of what it then holds."""
+
+    def download(self, key: str, destination: Path) -> Path:
+        """A local file with this key's content and time: `destination`, or the file itself."""
+
+    def keys(self, folder: str) -> list[str]:
+        """Every key below a folder; for the empty string, in the whole store."""
+
+    def page_keys(self, folder: str) -> tuple[str, ...]:
+        """Where a page must be written for it to be served at `folder/`."""
+
+    def delete(self, key: str) -> None:
+        """Remove a file, if it exists."""
+
+
+def writable(location: str) -> Store:
+    """The store at a folder's path or at `s3://BUCKET/PREFIX`."""
+    if location.startswith("s3://"):
+        require_extra("boto3", "s3")
+        from wheelbuilder.publish.s3 import Bucket
+
+        return Bucket.at(location)
+    if "://" in location.removeprefix("file://") or not location:
+        raise BadInput(f"{location!r} cannot be changed as a static index", "Give a folder or s3://BUCKET/PREFIX.")
+    from wheelbuilder.publish.folder import Folder
+
+    return Folder(Path(location.removeprefix("file://")).expanduser())
+
+
+def readable(location: str) -> Readable:
+    """Like `writable`, but an HTTP address serves too."""
+    if location.startswith(("http://", "https://")):
+        from wheelbuilder.publish.site import Site
+
+        return Site(location.rstrip("/"))
+    return writable(location)
+
+
+def require_extra(module: str, extra: str) -> None:
+    """Raise CouldNotRun unless an optional dependency is installed."""
+    if importlib.util.find_spec(module) is None:
+        raise CouldNotRun(f"{module} is not installed", f"Install wheelbuilder with its `{extra}` extra.")
