@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from wheelbuilder.base import files
-from wheelbuilder.elf import read, rocm
 from wheelbuilder.elf import policy as policies
+from wheelbuilder.elf import read, rocm
 from wheelbuilder.pins import Pins
 from wheelbuilder.wheel import build_record, components, edit, layout, relink, scan
 from wheelbuilder.wheel.archive import Wheel, open_wheel

@@ -1,4 +1,4 @@
-"""What a ROCm wheel in particular gets wrong: its runtimes, its back end, and its fit with torch."""
+"""What a ROCm wheel in particular gets wrong: its runtimes, back end and fit with torch."""
 
 import configparser
 import posixpath

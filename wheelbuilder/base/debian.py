@@ -20,8 +20,10 @@ def source_file(package: str, name: str) -> Origin:
         for mirror in _mirrors():
             url = f"{mirror.rstrip('/')}/pool/main/{shelf}/{package}/{quote(name)}"
             # The private cache folder is closed to apt's unprivileged download user.
-            argv = [_HELPER, "-oAPT::Sandbox::User=root", "download-file", url, destination]
-            result = process.run(argv, env=process.environment(LC_ALL="C"), timeout=600)
+            argv = [str(_HELPER), "-oAPT::Sandbox::User=root", "download-file", url]
+            result = process.run(
+                [*argv, destination], env=process.environment(LC_ALL="C"), timeout=600
+            )
             if result.ok:
                 return
             if isinstance(failure, NotThere):

@@ -20,15 +20,15 @@ class Gpu:
     render_node: Path
 
 
-def amd(root: Path = ROOT) -> list[Gpu]:
+def amd() -> list[Gpu]:
     """The GPUs in the driver's order, which the visibility variables count in."""
-    nodes = (root / "sys/class/kfd/kfd/topology/nodes").glob("[0-9]*")
+    nodes = (ROOT / "sys/class/kfd/kfd/topology/nodes").glob("[0-9]*")
     found = []
     for node in sorted(nodes, key=lambda path: (len(path.name), path.name)):
         properties = _properties(node)
         if version := properties.get("gfx_target_version"):  # 0 for a CPU
             target = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
-            found.append(Gpu(target, root / f"dev/dri/renderD{properties.get('drm_render_minor')}"))
+            found.append(Gpu(target, ROOT / f"dev/dri/renderD{properties.get('drm_render_minor')}"))
     return found
 
 

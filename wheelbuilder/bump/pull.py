@@ -96,8 +96,8 @@ class Proposal:
             line.split()[0] for line in log.splitlines() if line.split()[1:] != [BOT, BOT]
         ]:
             raise CheckFailed(
-                f"{self.branch} has commits by a person ({text.some(theirs)}), so it was left alone",
-                "Merge or close its pull request and delete the branch; the bot then starts afresh.",
+                f"{self.branch} has a person's commits ({text.some(theirs)}) and was left alone",
+                "Merge or close its pull request and delete the branch; the bot starts afresh.",
             )
 
     def _commit(self, changes: Mapping[Path, bytes], title: str) -> str:

@@ -119,7 +119,8 @@ def _commit_lists(commits: Sequence[Commit], web: str | None, room: int) -> Iter
         lines = [f"## {name} ({len(group):,})", ""]
         for commit in group:
             short = code(commit.id[:10])
-            line = f"- {f'[{short}]({web}/commit/{commit.id})' if web else short} {code(commit.subject, 120)}"
+            link = f"[{short}]({web}/commit/{commit.id})" if web else short
+            line = f"- {link} {code(commit.subject, 120)}"
             if (share := share - _size(line)) < 100:
                 lines.append(f"- and {len(group) - len(lines) + 2:,} more")
                 break

@@ -34,8 +34,12 @@ def configure(parser: Parser) -> None:
         return made
 
     promote = action("promote", _promote)
-    promote.add_argument("--from", dest="source", metavar="C", required=True, help="the channel to copy from")
-    promote.add_argument("--to", dest="target", metavar="C", required=True, help="the channel to copy to")
+    promote.add_argument(
+        "--from", dest="source", metavar="C", required=True, help="the channel to copy from"
+    )
+    promote.add_argument(
+        "--to", dest="target", metavar="C", required=True, help="the channel to copy to"
+    )
     promote.add_argument("files", metavar="FILE", nargs="+", help="'*' for every file")
     yank = action("yank", _yank)
     yank.add_argument("--channel", metavar="C", required=True)
@@ -44,12 +48,18 @@ def configure(parser: Parser) -> None:
     yank.add_switch("--undo", "take the mark off")
     prune = action("prune", _prune)
     prune.add_argument("--channel", metavar="C", required=True)
-    prune.add_argument("--keep", metavar="N", type=positive, default=30, help="versions (default: 30)")
-    prune.add_list("--torch", "WHEEL", "a torch whose Triton must stay, beyond those in the index", Path)
+    prune.add_argument(
+        "--keep", metavar="N", type=positive, default=30, help="versions (default: 30)"
+    )
+    prune.add_list(
+        "--torch", "WHEEL", "a torch whose Triton must stay, beyond those in the index", Path
+    )
     prune.add_switch("--yes", "really delete")
     action("verify", _verify).add_list("--channel", "C", "default: every channel")
     take = action("adopt", _adopt)
-    take.add_argument("--channel", metavar="C", default="test", help="for files at the very top (default: test)")
+    take.add_argument(
+        "--channel", metavar="C", default="test", help="for files at the very top (default: test)"
+    )
     for each in (promote, take):
         each.add_switch("--dry-run", "print the plan and change nothing")
 
@@ -64,7 +74,9 @@ def _promote(args: Args) -> Outcome:
         if (usable := [entry for entry in entries if entry.yanked is None])
     }
     if not chosen:
-        raise BadInput("every file that matches is yanked", "Take the mark off with `index yank --undo`.")
+        raise BadInput(
+            "every file that matches is yanked", "Take the mark off with `index yank --undo`."
+        )
     for project, entries in chosen.items():
         target.check(project, entries)
     if not args.dry_run:
@@ -102,7 +114,8 @@ def _verify(args: Args) -> Outcome:
     for name in args.channel or verifier.channels():
         with console.step(f"Verify {name or args.root}"):
             found |= {(finding.rule, finding.file): finding for finding in verifier.channel(name)}
-    closing = f"{text.plural(len(verifier.digests), 'link')} followed: {findings.tally([*found.values()])}"
+    links = text.plural(len(verifier.digests), "link")
+    closing = f"{links} followed: {findings.tally([*found.values()])}"
     return _with_findings({"links": len(verifier.digests)}, closing, [*found.values()])
 
 
@@ -116,7 +129,9 @@ def _adopt(args: Args) -> Outcome:
             problems += adopt.adopt(root, found, Path(scratch))
     skipped = {finding.file for finding in problems}
     keys = [item.key for item in found if item.key not in skipped]
-    return _with_findings({"files": keys}, _listing("adopted" if acting else "would adopt", keys).text, problems)
+    return _with_findings(
+        {"files": keys}, _listing("adopted" if acting else "would adopt", keys).text, problems
+    )
 
 
 def _names(chosen: upkeep.Selection) -> list[str]:

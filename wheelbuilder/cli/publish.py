@@ -29,7 +29,9 @@ def configure(parser: Parser) -> None:
     parser.add_argument("wheels", metavar="WHEEL", type=Path, nargs="+")
     places = "a folder, s3://BUCKET/PREFIX, an upload URL, or twine:NAME (default: index)"
     parser.add_argument("--to", metavar="DEST", default="index", help=places)
-    parser.add_argument("--channel", metavar="C", help=f"in a static index (default: {DEFAULT_CHANNEL})")
+    parser.add_argument(
+        "--channel", metavar="C", help=f"in a static index (default: {DEFAULT_CHANNEL})"
+    )
     parser.add_pins(None, "none; with one, all its Pythons are required")
     parser.add_list("--torch", "WHEEL", "a torch whose requirement must resolve afterwards", Path)
     parser.add_argument("--waive", choices=GATES, action="append", default=[], help="repeatable")
@@ -37,7 +39,9 @@ def configure(parser: Parser) -> None:
     parser.add_list("--waive-rule", "RULE[:GLOB]=REASON", "let an audit rule fail", waiver)
     parser.add_list("--report", "FILE", "a report that is not beside its wheel", Path)
     parser.add_switch("--not-pypi", "with twine: upload what PyPI would refuse")
-    parser.add_argument("--simple-url", metavar="URL", help="with twine: where the index's pages are")
+    parser.add_argument(
+        "--simple-url", metavar="URL", help="with twine: where the index's pages are"
+    )
     parser.add_switch("--dry-run", "print the plan and change nothing")
     parser.runs(run)
 
@@ -57,10 +61,17 @@ def run(args: Args) -> Outcome:
         if args.channel:
             raise BadInput("an index that takes uploads has no channels", "Leave out --channel.")
         where = text.redact(args.to)
-        result = publish.through_twine(request, args.to, args.simple_url, like_pypi=not args.not_pypi)
+        result = publish.through_twine(
+            request, args.to, args.simple_url, like_pypi=not args.not_pypi
+        )
     else:
-        channel = Channel(store.writable(args.to), DEFAULT_CHANNEL if args.channel is None else args.channel)
-        where, result = f"{args.to.rstrip('/')}/{channel.name}/", publish.to_channel(request, channel)
+        channel = Channel(
+            store.writable(args.to), DEFAULT_CHANNEL if args.channel is None else args.channel
+        )
+        where, result = (
+            f"{args.to.rstrip('/')}/{channel.name}/",
+            publish.to_channel(request, channel),
+        )
     return _outcome(result, where, dry_run=args.dry_run)
 
 
@@ -74,6 +85,10 @@ def _outcome(result: publish.Result, where: str, *, dry_run: bool) -> Outcome:
     ]
     found = [finding.to_json() for finding in result.findings]
     data = {"ok": not code, "dry_run": dry_run, "index": where, "files": listed, "findings": found}
-    closing = "nothing was published" if code else f"{'dry run; would be' if dry_run else 'now'} in {where}"
+    closing = (
+        "nothing was published"
+        if code
+        else f"{'dry run; would be' if dry_run else 'now'} in {where}"
+    )
     plan = text.table([(action, name) for name, action in actions.items()])
     return Outcome(data, lines(findings.render(result.findings), plan, closing), code)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from wheelbuilder import assemble, audit
 from wheelbuilder.base import cache, console, files, text
+from wheelbuilder.base.errors import CheckFailed, CouldNotRun, WheelbuilderError
+from wheelbuilder.diagnose import explain
 from wheelbuilder.pins import Pins
 from wheelbuilder.pipeline import inputs
 from wheelbuilder.pipeline.inputs import Inputs, Request
@@ -16,6 +18,7 @@ from wheelbuilder.reports import report as stored
 from wheelbuilder.reports.report import Report
 from wheelbuilder.runtime import load, rules
 from wheelbuilder.sandbox import Sandbox
+from wheelbuilder.sandbox.compile import CompileFailed
 from wheelbuilder.smoke import expectations
 from wheelbuilder.smoke.compile_tier import Plan
 from wheelbuilder.toolchain import recipes
@@ -74,6 +77,8 @@ class Builder:
             reports += [self._smoke(path, reports[0])] if self.request.smoke else []
         except _Stopped as stopped:
             return Result(str(name), None, (*reports, *stopped.reports))
+        except CompileFailed as failure:
+            raise _explained(failure) from failure
         return Result(str(name), path, tuple(reports), cached=not made)
 
     def _key(self, chosen: Inputs, python: str) -> str:
@@ -179,6 +184,15 @@ def deliver(result: Result, out: Path) -> Result:
     export.store(out, *result.reports)
     files.copy(result.path, out / result.name)
     return replace(result, path=out / result.name)
+
+
+def _explained(failure: CompileFailed) -> WheelbuilderError:
+    hit = explain.explain_file(failure.log).first
+    if hit is None or hit.cause is None or not hit.number:
+        return failure
+    kind = CouldNotRun if hit.cause.retry else CheckFailed
+    cause = f"{failure.cause}: {hit.line[:300]}\n  {hit.cause.cause}"
+    return kind(cause, f"{hit.cause.remedy} {failure.remedy}", failure.output)
 
 
 def _record(chosen: Inputs, used: tuple[Input, ...]) -> BuildRecord:

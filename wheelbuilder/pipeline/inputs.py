@@ -106,7 +106,7 @@ def _runtime(
         return cache.key(taken.inputs, taken.components, taken.findings), lambda: taken
     if needs_lld and not any(waiver.rule == "lld-missing" for waiver in pins.waivers):
         raise BadInput(
-            f"Triton {pins.triton.version} links kernels with ld.lld, which only a ROCm install has",
+            f"Triton {pins.triton.version} links kernels with ld.lld, which must come from ROCm",
             "Add --rocm PREFIX, or use --bundle none.",
         )
     key = compiled_runtime.key(pins, toolchain)

@@ -51,7 +51,9 @@ def to_channel(request: Request, channel: Channel) -> Result:
     existing: dict[str, Entry] = {}
     for project, group in _by_project(candidates):
         existing |= channel.check(project, [candidate.entry for candidate in group])
-    others = set(channel.projects() if request.torches else ()) - {c.name.project for c in candidates}
+    others = set(channel.projects() if request.torches else ()) - {
+        c.name.project for c in candidates
+    }
     published = [*existing.values(), *(e for name in others for e in channel.catalog(name).listed)]
     candidates, findings = _judged(request, candidates, published)
     states = {name: "pruned" if entry.pruned else "unchanged" for name, entry in existing.items()}
@@ -64,7 +66,9 @@ def to_channel(request: Request, channel: Channel) -> Result:
     return Result(actions, [candidate.entry for candidate in candidates], findings)
 
 
-def through_twine(request: Request, location: str, simple: str | None, *, like_pypi: bool) -> Result:
+def through_twine(
+    request: Request, location: str, simple: str | None, *, like_pypi: bool
+) -> Result:
     """Publish to an index that takes uploads. It has no place for reports or waivers."""
     from wheelbuilder.publish import twine
 
@@ -80,7 +84,9 @@ def through_twine(request: Request, location: str, simple: str | None, *, like_p
     for candidate in () if request.dry_run else new:
         with console.step(f"Upload {candidate.path.name}"):
             repository.upload(candidate.name.project, candidate.path, candidate.entry.sha256)
-    return Result({c.path.name: "publish" if c in new else "unchanged" for c in candidates}, entries, findings)
+    return Result(
+        {c.path.name: "publish" if c in new else "unchanged" for c in candidates}, entries, findings
+    )
 
 
 def _candidates(request: Request) -> list[Candidate]:
@@ -107,13 +113,21 @@ def _candidate(path: Path, request: Request, given: Sequence[Report]) -> Candida
         entry = describe.entry(wheel, sha256, record)
     pinned = tuple(target.name for target in pins.wheel.targets) if pins else ()
     entry = replace(entry, rocm=audited.facts["rocm"] or "")
-    return Candidate(path, entry, {r.kind: r for r in reports}, record.targets if record else pinned)
+    return Candidate(
+        path, entry, {r.kind: r for r in reports}, record.targets if record else pinned
+    )
 
 
-def _judged(request: Request, candidates: list[Candidate], published: list[Entry]) -> tuple[list[Candidate], list[Finding]]:
+def _judged(
+    request: Request, candidates: list[Candidate], published: list[Entry]
+) -> tuple[list[Candidate], list[Finding]]:
     entries = [candidate.entry for candidate in candidates]
-    waived, findings = request.gate.matrix(request.pins, entries, published) if request.pins else ({}, [])
-    findings += [f for peer in request.torches for f in gate.torch_resolves(peer, entries, published)]
+    waived, findings = (
+        request.gate.matrix(request.pins, entries, published) if request.pins else ({}, [])
+    )
+    findings += [
+        f for peer in request.torches for f in gate.torch_resolves(peer, entries, published)
+    ]
     judged = []
     for candidate in candidates:
         entry, found = request.gate.judge(candidate)
@@ -130,11 +144,17 @@ def _by_project(candidates: Sequence[Candidate]) -> list[tuple[str, list[Candida
 def _upload(candidate: Candidate, scratch: Path) -> Upload:
     with open_wheel(candidate.path) as wheel:
         extras = describe.own_extras(wheel)
-    extras |= {f".{kind}.json": files.json_bytes(r.to_json()) for kind, r in candidate.reports.items()}
+    extras |= {
+        f".{kind}.json": files.json_bytes(r.to_json()) for kind, r in candidate.reports.items()
+    }
     extras[".report.html"] = export.html(list(candidate.reports.values()))
     statement = candidate.path.with_name(candidate.path.name + provenance.SUFFIX)
     if statement.exists():
         extras[provenance.SUFFIX] = files.read_bytes(statement)
         if candidate.entry.sha256.encode() not in extras[provenance.SUFFIX]:
-            raise CheckFailed(f"{statement} is about other bytes", "Build the wheel again, or delete that file.")
-    return Upload(candidate.name.project, candidate.entry, candidate.path, describe.staged(extras, scratch))
+            raise CheckFailed(
+                f"{statement} is about other bytes", "Build the wheel again, or delete that file."
+            )
+    return Upload(
+        candidate.name.project, candidate.entry, candidate.path, describe.staged(extras, scratch)
+    )

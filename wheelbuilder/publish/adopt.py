@@ -22,7 +22,9 @@ from wheelbuilder.wheel.archive import open_wheel
 from wheelbuilder.wheel.naming import WheelName
 
 SKIPPED = Rule("adopt-skipped", "warning", "It stays where it is, but no page lists it.")
-OUTSIDE = Rule("adopt-outside", "error", "Copy that file into the index, or take the link off the page.")
+OUTSIDE = Rule(
+    "adopt-outside", "error", "Copy that file into the index, or take the link off the page."
+)
 _KEPT_PAGE = "index.before-adoption.html"
 
 
@@ -46,7 +48,9 @@ def survey(store: Store, loose_channel: str) -> tuple[list[Found], list[Finding]
             project = _project(key)
             folder = posixpath.dirname(key)
             own_folder = canonicalize_name(posixpath.basename(folder)) == project
-            name = Channel(store, (posixpath.dirname(folder) if own_folder else folder) or loose_channel).name
+            name = Channel(
+                store, (posixpath.dirname(folder) if own_folder else folder) or loose_channel
+            ).name
             found[name, posixpath.basename(key)] = Found(name, project, key)
         except BadInput as error:
             findings.append(SKIPPED.found(key, error.cause))
@@ -56,7 +60,9 @@ def survey(store: Store, loose_channel: str) -> tuple[list[Found], list[Finding]
         else:
             found[item.channel, posixpath.basename(item.key)] = item
     catalogs = {(f.channel, f.project): None for f in found.values()}
-    known = {(c, name) for c, project in catalogs for name in Channel(store, c).catalog(project).entries}
+    known = {
+        (c, name) for c, project in catalogs for name in Channel(store, c).catalog(project).entries
+    }
     return [item for place, item in found.items() if place not in known], findings
 
 
@@ -121,8 +127,12 @@ def _entry(store: Store, item: Found, scratch: Path) -> Entry:
             extras = describe.staged(describe.own_extras(wheel), scratch)
     else:
         entry = Entry(name, "", str(parse_sdist_filename(name)[1]), sha256, path.stat().st_size, "")
-    stored = {suffix: store.create(item.key + suffix, p, files.sha256(p)) for suffix, p in extras.items()}
+    stored = {
+        suffix: store.create(item.key + suffix, p, files.sha256(p)) for suffix, p in extras.items()
+    }
     uploaded = catalog.timestamp(path.stat().st_mtime)
     (scratch / name).unlink(missing_ok=True)
     waived = {"every gate": "adopted as it was"}
-    return replace(entry, key=item.key, uploaded=uploaded, extras=stored, yanked=item.yanked, waived=waived)
+    return replace(
+        entry, key=item.key, uploaded=uploaded, extras=stored, yanked=item.yanked, waived=waived
+    )

@@ -16,7 +16,7 @@ FILE = "catalog.json"
 
 @dataclass(frozen=True)
 class Entry:
-    """One file. `key` is where it is stored; `extras` has the hash of each file beside it, by suffix.
+    """One file. `key` is where it is stored; `extras` hashes the files beside it, by suffix.
 
     `yanked` is None, or the reason. A pruned entry stays, unlisted, so that its name is not reused.
     """
@@ -57,7 +57,12 @@ class Catalog:
     def dumps(self) -> bytes:
         """The stored form: compact, as it is rewritten at every publish."""
         entries = [vars(entry) for entry in self.entries.values()]
-        document = {"format": FORMAT, "project": self.project, "revision": self.revision, "files": entries}
+        document = {
+            "format": FORMAT,
+            "project": self.project,
+            "revision": self.revision,
+            "files": entries,
+        }
         return json.dumps(document, separators=(",", ":")).encode()
 
 
@@ -75,7 +80,9 @@ def parse(content: bytes, origin: object) -> Catalog:
 
 def timestamp(seconds: float | None = None) -> str:
     """A time, by default now, as PEP 700 spells it."""
-    return datetime.fromtimestamp(time.time() if seconds is None else seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return datetime.fromtimestamp(time.time() if seconds is None else seconds, UTC).strftime(
+        "%Y-%m-%dT%H:%M:%S.%fZ"
+    )
 
 
 def _entry(fields: dict[str, Any]) -> Entry:

@@ -50,7 +50,9 @@ class Channel:
     _seen: dict[str, tuple[bytes, Catalog]] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        reserved = self.name.endswith((".json", ".html", *DISTRIBUTIONS)) or re.search(r"\.(json|html)/", self.name)
+        reserved = self.name.endswith((".json", ".html", *DISTRIBUTIONS)) or re.search(
+            r"\.(json|html)/", self.name
+        )
         if reserved or not re.fullmatch(rf"{_SEGMENT}(/{_SEGMENT}){{0,4}}", self.name):
             raise BadInput(
                 f"{self.name!r} is not a channel name",
@@ -91,7 +93,9 @@ class Channel:
         new = [self._upload(upload) for upload in uploads if upload.entry.filename not in existing]
         self.change(project, lambda entries: {**{e.filename: e for e in new}, **entries})
 
-    def change(self, project: str, edit: Callable[[Mapping[str, Entry]], Mapping[str, Entry]]) -> None:
+    def change(
+        self, project: str, edit: Callable[[Mapping[str, Entry]], Mapping[str, Entry]]
+    ) -> None:
         """Apply an edit to the newest catalog, however many others race it, and redo the pages."""
         key, folder = self._catalog_key(project), f"{self.name}/{project}"
 
@@ -105,18 +109,31 @@ class Channel:
             return self._seen[key][0]
 
         self._update(key, edited)
-        self._publish_pages(folder, lambda: pages.project_html(self.catalog(project), folder), lambda: pages.project_json(self.catalog(project), folder))
+        self._publish_pages(
+            folder,
+            lambda: pages.project_html(self.catalog(project), folder),
+            lambda: pages.project_json(self.catalog(project), folder),
+        )
         self._register(f"{self.name}/{PROJECTS}", project)
-        self._publish_pages(self.name, lambda: pages.channel_html(self.name, self.projects()), lambda: pages.channel_json(self.projects()))
+        self._publish_pages(
+            self.name,
+            lambda: pages.channel_html(self.name, self.projects()),
+            lambda: pages.channel_json(self.projects()),
+        )
         self._register(CHANNELS, self.name)
 
     def _upload(self, upload: Upload) -> Entry:
         key = f"{self.name}/{upload.project}/{upload.entry.filename}"
         self._check_same(upload.entry, self.store.create(key, upload.path, upload.entry.sha256))
-        extras = {s: self.store.create(key + s, path, files.sha256(path)) for s, path in upload.extras.items()}
+        extras = {
+            s: self.store.create(key + s, path, files.sha256(path))
+            for s, path in upload.extras.items()
+        }
         return replace(upload.entry, key=key, extras=extras, uploaded=catalog.timestamp())
 
-    def _publish_pages(self, folder: str, html: Callable[[], bytes], json: Callable[[], bytes]) -> None:
+    def _publish_pages(
+        self, folder: str, html: Callable[[], bytes], json: Callable[[], bytes]
+    ) -> None:
         """A page is rendered after its tag is read, so a stale rendering can never win."""
         self._update(f"{folder}/index.json", lambda _: json())
         for key in self.store.page_keys(folder):
@@ -140,8 +157,8 @@ class Channel:
     def _check_same(self, entry: Entry, stored: str) -> None:
         if stored != entry.sha256:
             raise CheckFailed(
-                f"{self.name} has other bytes under the name {entry.filename} (sha256 {stored})",
-                "Published names are write-once: raise wheel.build in the pin file, and build again.",
+                f"{self.name} has other bytes named {entry.filename} (sha256 {stored})",
+                "Names are write-once: raise wheel.build in the pin file, and build again.",
             )
 
     def _check_unclaimed(self, project: str) -> None:
@@ -151,10 +168,21 @@ class Channel:
         own_folder = f"{self.name}/{project}"
         clash = [f"{own_folder}/{PROJECTS}", f"{self.name}/{catalog.FILE}"]
         if any(self.store.read(key) is not None for key in clash):
-            raise BadInput(f"{own_folder} would mix a channel with a project", "Choose another channel name.")
-        foreign = [k for k in keys if posixpath.dirname(k) in (self.name, own_folder) and k.endswith((*DISTRIBUTIONS, "index.html"))]
+            raise BadInput(
+                f"{own_folder} would mix a channel with a project", "Choose another channel name."
+            )
+        foreign = [
+            k
+            for k in keys
+            if posixpath.dirname(k) in (self.name, own_folder)
+            and k.endswith((*DISTRIBUTIONS, "index.html"))
+        ]
         # Looked at again: another publisher may have begun since, and its files are not foreign.
-        if foreign and self.store.read(self._catalog_key(project) if ours else f"{self.name}/{PROJECTS}") is None:
+        if (
+            foreign
+            and self.store.read(self._catalog_key(project) if ours else f"{self.name}/{PROJECTS}")
+            is None
+        ):
             raise BadInput(
                 f"{foreign[0]} was not published by wheelbuilder",
                 "Run `wheelbuilder index adopt ROOT` first, so that the new pages keep listing it.",
@@ -177,5 +205,7 @@ def _names(content: bytes | None, key: str) -> list[str]:
     files.check_format(document, FORMAT, key)
     listed = document.get("names")
     if not isinstance(listed, list):
-        raise BadInput(f"{key} is damaged", "Restore it; or delete it and run `wheelbuilder index adopt`.")
+        raise BadInput(
+            f"{key} is damaged", "Restore it; or delete it and run `wheelbuilder index adopt`."
+        )
     return list(map(str, listed))

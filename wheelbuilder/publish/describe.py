@@ -33,7 +33,10 @@ def entry(wheel: Wheel, sha256: str, record: BuildRecord | None) -> Entry:
 
 def own_extras(wheel: Wheel) -> dict[str, bytes]:
     """The core metadata (PEP 658) and the SBOM, taken from the wheel itself."""
-    found = {pages.METADATA: wheel.info_file("METADATA"), provenance.SBOM_SUFFIX: wheel.info_file(components.SBOM_FILE)}
+    found = {
+        pages.METADATA: wheel.info_file("METADATA"),
+        provenance.SBOM_SUFFIX: wheel.info_file(components.SBOM_FILE),
+    }
     return {suffix: content for suffix, content in found.items() if content is not None}
 
 

@@ -55,7 +55,9 @@ class Folder:
             with files.replacing(path) as partial:
                 shutil.copyfile(source, partial)
                 if files.sha256(partial) != sha256:
-                    raise CheckFailed(f"{source} changed while it was published", "Publish it again.")
+                    raise CheckFailed(
+                        f"{source} changed while it was published", "Publish it again."
+                    )
         return sha256
 
     def download(self, key: str, destination: Path) -> Path:
@@ -64,7 +66,9 @@ class Folder:
 
     def keys(self, folder: str) -> list[str]:
         """See `Store`."""
-        found = (f"{parent}/{name}" for parent, _, names in os.walk(self._path(folder)) for name in names)
+        found = (
+            f"{parent}/{name}" for parent, _, names in os.walk(self._path(folder)) for name in names
+        )
         return sorted(os.path.relpath(path, self.root) for path in found)
 
     def page_keys(self, folder: str) -> tuple[str, ...]:
@@ -86,5 +90,7 @@ class Folder:
     def _path(self, key: str) -> Path:
         path = self.root / key
         if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.root)):
-            raise BadInput(f"{key} leads out of {self.root}", "Replace the link with the files themselves.")
+            raise BadInput(
+                f"{key} leads out of {self.root}", "Replace the link with the files themselves."
+            )
         return path

@@ -18,7 +18,9 @@ _LABELS = {".cdx.json": "SBOM", ".provenance.json": "provenance", ".report.html"
 def project_html(catalog: Catalog, folder: str) -> bytes:
     """A project's page. Rows are formatted here, as a template is too slow for 10,000 of them."""
     listed = catalog.listed
-    head = "".join(f"<th>{name}</th>" for name in ("File", "Commit", "ROCm", "Size", "Uploaded", "Checks"))
+    head = "".join(
+        f"<th>{name}</th>" for name in ("File", "Commit", "ROCm", "Size", "Uploaded", "Checks")
+    )
     rows = "\n".join(_row(entry, folder) for entry in listed)
     summary = f"<p>{_text(listed[0].summary)}</p>\n" if listed else ""
     table = f'<div class="scroll"><table>\n<thead><tr>{head}</tr></thead>\n{rows}\n</table></div>'
@@ -98,9 +100,18 @@ def _href(entry: Entry, folder: str) -> str:
 
 def _row(entry: Entry, folder: str) -> str:
     href = _href(entry, folder)
-    link = f'<a href="{href}#sha256={_text(entry.sha256)}"{"".join(_attributes(entry))}>{_text(entry.filename)}</a>'
-    yanked = "" if entry.yanked is None else f'<br><span class="badge failed">yanked</span> {_text(entry.yanked)}'
-    extras = ", ".join(f'<a href="{href}{suffix}">{label}</a>' for suffix, label in _LABELS.items() if suffix in entry.extras)
+    attributes = f'href="{href}#sha256={_text(entry.sha256)}"{"".join(_attributes(entry))}'
+    link = f"<a {attributes}>{_text(entry.filename)}</a>"
+    yanked = (
+        ""
+        if entry.yanked is None
+        else f'<br><span class="badge failed">yanked</span> {_text(entry.yanked)}'
+    )
+    extras = ", ".join(
+        f'<a href="{href}{suffix}">{label}</a>'
+        for suffix, label in _LABELS.items()
+        if suffix in entry.extras
+    )
     cells = (
         f'{link}{yanked}<br><span class="dim">{extras}</span>',
         f"<code>{_text(entry.commit[:10])}</code>",
@@ -140,4 +151,8 @@ def _file(entry: Entry, folder: str) -> dict[str, object]:
         "core-metadata": {"sha256": entry.extras[METADATA]} if METADATA in entry.extras else False,
         "yanked": False if entry.yanked is None else entry.yanked or True,
     }
-    return {**described, "requires-python": entry.requires_python} if entry.requires_python else described
+    return (
+        {**described, "requires-python": entry.requires_python}
+        if entry.requires_python
+        else described
+    )

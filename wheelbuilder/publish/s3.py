@@ -73,7 +73,14 @@ class Bucket:
             if head := self._call("head_object", key, _ABSENT):
                 return str(head["Metadata"].get("sha256") or (self.digest(key) or [""])[0])
             with source.open("rb") as body:
-                if self._call("put_object", key, (_TAKEN, _RACED), Body=body, ContentType=_media_type(key), **fields):
+                if self._call(
+                    "put_object",
+                    key,
+                    (_TAKEN, _RACED),
+                    Body=body,
+                    ContentType=_media_type(key),
+                    **fields,
+                ):
                     return sha256
             time.sleep(0.1 * 2**attempt)
         raise CouldNotRun(f"another upload of {key} is under way", "Try again.")
@@ -90,7 +97,9 @@ class Bucket:
         """See `Store`."""
         below = self.prefix + f"{folder}/".lstrip("/")
         with _errors(self.name):
-            pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=below)
+            pages = self.client.get_paginator("list_objects_v2").paginate(
+                Bucket=self.name, Prefix=below
+            )
             found = [item["Key"] for page in pages for item in page.get("Contents", [])]
         return [key.removeprefix(self.prefix) for key in found if not key.endswith("/")]
 
@@ -99,13 +108,15 @@ class Bucket:
         self._call("delete_object", key, _ABSENT)
 
     def page_keys(self, folder: str) -> tuple[str, ...]:
-        """See `Store`. S3's own endpoint has no index documents, so the folder's name is a key too."""
+        """See `Store`. S3's own endpoint has no index documents, so `folder/` is a key too."""
         return f"{folder}/{_PAGE}", f"{folder}/"
 
     def _call(self, method: str, key: str, harmless: tuple[str, ...], **fields: Any) -> Any:
         with _errors(self.name):
             try:
-                return getattr(self.client, method)(Bucket=self.name, Key=self.prefix + key, **fields)
+                return getattr(self.client, method)(
+                    Bucket=self.name, Key=self.prefix + key, **fields
+                )
             except ClientError as error:
                 if error.response["Error"].get("Code") in harmless:
                     return None
@@ -127,10 +138,18 @@ def _errors(bucket: str) -> Iterator[None]:
     except ClientError as error:
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
         if status == 501:
-            raise BadInput(f"s3://{bucket}: {error}", "Use a store that has conditional writes.") from error
+            raise BadInput(
+                f"s3://{bucket}: {error}", "Use a store that has conditional writes."
+            ) from error
         kind = CouldNotRun if status >= 500 or status in (408, 429) else BadInput
-        raise kind(f"s3://{bucket}: {error}", "Check the bucket's name and your rights to it.") from error
+        raise kind(
+            f"s3://{bucket}: {error}", "Check the bucket's name and your rights to it."
+        ) from error
     except (ParamValidationError, NoCredentialsError, ValueError) as error:
-        raise BadInput(f"s3://{bucket}: {error}", "Check the address and the AWS settings.") from error
+        raise BadInput(
+            f"s3://{bucket}: {error}", "Check the address and the AWS settings."
+        ) from error
     except BotoCoreError as error:
-        raise CouldNotRun(f"s3://{bucket}: {error}", "Check the network and the AWS settings.") from error
+        raise CouldNotRun(
+            f"s3://{bucket}: {error}", "Check the network and the AWS settings."
+        ) from error

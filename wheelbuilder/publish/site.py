@@ -28,7 +28,9 @@ class Site:
             for chunk in reply.iter_content(1 << 20) if reply else ():
                 content += chunk
                 if len(content) > files.MAX_JSON_BYTES:
-                    raise BadInput(f"{self.url}/{key} is too large for a page", "Check the address.")
+                    raise BadInput(
+                        f"{self.url}/{key} is too large for a page", "Check the address."
+                    )
             return bytes(content) if reply else None
 
     def digest(self, key: str) -> tuple[str, int] | None:
@@ -44,10 +46,15 @@ class Site:
     def _get(self, key: str, follow: bool = True) -> Iterator[requests.Response | None]:
         url = f"{self.url}/{quote(key)}"
         try:
-            with web.session() as client, client.get(url, stream=True, timeout=web.TIMEOUT, allow_redirects=follow) as reply:
+            with (
+                web.session() as client,
+                client.get(url, stream=True, timeout=web.TIMEOUT, allow_redirects=follow) as reply,
+            ):
                 # A bucket that may not be listed says 403 for what it lacks.
                 if reply.status_code not in (403, 404, 410):
                     reply.raise_for_status()
                 yield reply if reply.status_code == 200 else None
         except requests.RequestException as error:
-            raise CouldNotRun(f"cannot get {url}: {web.describe(error)}", "Check the network and the address.") from error
+            raise CouldNotRun(
+                f"cannot get {url}: {web.describe(error)}", "Check the network and the address."
+            ) from error

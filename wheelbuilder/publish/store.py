@@ -50,7 +50,10 @@ def writable(location: str) -> Store:
 
         return Bucket.at(location)
     if "://" in location.removeprefix("file://") or not location:
-        raise BadInput(f"{location!r} cannot be changed as a static index", "Give a folder or s3://BUCKET/PREFIX.")
+        raise BadInput(
+            f"{location!r} cannot be changed as a static index",
+            "Give a folder or s3://BUCKET/PREFIX.",
+        )
     from wheelbuilder.publish.folder import Folder
 
     return Folder(Path(location.removeprefix("file://")).expanduser())
@@ -68,4 +71,6 @@ def readable(location: str) -> Readable:
 def require_extra(module: str, extra: str) -> None:
     """Raise CouldNotRun unless an optional dependency is installed."""
     if importlib.util.find_spec(module) is None:
-        raise CouldNotRun(f"{module} is not installed", f"Install wheelbuilder with its `{extra}` extra.")
+        raise CouldNotRun(
+            f"{module} is not installed", f"Install wheelbuilder with its `{extra}` extra."
+        )

@@ -15,19 +15,24 @@ from wheelbuilder.reports.findings import Finding, Rule
 from wheelbuilder.wheel.archive import Wheel
 
 PYPI_LIMIT_BYTES = 100 << 20
-REFUSED = Rule("pypi-refuses", "error", "Fix the wheel; or, for an index that takes it, add --not-pypi.")
+REFUSED = Rule(
+    "pypi-refuses", "error", "Fix the wheel; or, for an index that takes it, add --not-pypi."
+)
 _TWINE = (sys.executable, "-m", "twine", "--no-color")
 
 
 def refusals(wheel: Wheel) -> Iterator[Finding]:
     """What PyPI would refuse after the upload."""
     store.require_extra("twine", "twine")
-    direct = [line for line in wheel.metadata.get_all("Requires-Dist", []) if re.match(r"[^;]*@", line)]
+    direct = [
+        line for line in wheel.metadata.get_all("Requires-Dist", []) if re.match(r"[^;]*@", line)
+    ]
     checked = process.run([*_TWINE, "check", wheel.path.absolute()])
     problems = {
         f"has the local version {wheel.name.version}": "+" in wheel.name.version,
         "has a plain linux tag": any(tag.platform.startswith("linux") for tag in wheel.name.tags),
-        f"is over PyPI's default limit of {PYPI_LIMIT_BYTES >> 20} MiB": wheel.size > PYPI_LIMIT_BYTES,
+        f"is over PyPI's default limit of {PYPI_LIMIT_BYTES >> 20} MiB": wheel.size
+        > PYPI_LIMIT_BYTES,
         f"requires a URL: {text.some(direct)}": bool(direct),
         f"fails `twine check`: {' '.join(checked.tail.split())}": not checked.ok,
     }
@@ -45,7 +50,11 @@ class Repository:
     def at(cls, location: str, simple: str | None) -> "Repository":
         """Most servers have their pages at `simple` below the upload address."""
         store.require_extra("twine", "twine")
-        guess = None if location.startswith("twine:") else f"{location.rstrip('/').removesuffix('/legacy')}/simple"
+        guess = (
+            None
+            if location.startswith("twine:")
+            else f"{location.rstrip('/').removesuffix('/legacy')}/simple"
+        )
         return cls(location, (simple or guess or "").rstrip("/") or None)
 
     def has(self, project: str, filename: str, sha256: str) -> bool:
@@ -58,15 +67,25 @@ class Repository:
     def upload(self, project: str, path: Path, sha256: str) -> None:
         """Upload one file. Credentials come from twine's own settings, never from arguments."""
         name = self.location.removeprefix("twine:")
-        env = {"TWINE_REPOSITORY": name} if name != self.location else {"TWINE_REPOSITORY_URL": name}
-        argv = [*_TWINE, "upload", "--non-interactive", "--disable-progress-bar", str(path.absolute())]
+        env = (
+            {"TWINE_REPOSITORY": name} if name != self.location else {"TWINE_REPOSITORY_URL": name}
+        )
+        argv = [
+            *_TWINE,
+            "upload",
+            "--non-interactive",
+            "--disable-progress-bar",
+            str(path.absolute()),
+        ]
         result = process.run(argv, env=process.environment(**env, COLUMNS="400"))
         # The reply may have been lost, or another publisher may have been quicker.
         if result.ok or self.has(project, path.name, sha256):
             return
         if re.search(r"409 Conflict|already exist", result.tail):
             raise _taken(path.name)
-        refused = re.search(r"HTTPError: 4(?!29|08)|NonInteractive|InvalidConfiguration", result.tail)
+        refused = re.search(
+            r"HTTPError: 4(?!29|08)|NonInteractive|InvalidConfiguration", result.tail
+        )
         remedy = "Check the address, and TWINE_USERNAME and TWINE_PASSWORD."
         result.require(f"upload {path.name}", remedy, BadInput if refused else CouldNotRun)
 
@@ -79,7 +98,9 @@ class Repository:
             return None  # pages may need other credentials; the upload itself still refuses
         for anchor in pages.anchors(page):
             link = urlsplit(anchor["href"])
-            if unquote(link.path).rpartition("/")[2] == filename and link.fragment.startswith("sha256="):
+            if unquote(link.path).rpartition("/")[2] == filename and link.fragment.startswith(
+                "sha256="
+            ):
                 return link.fragment.removeprefix("sha256=").lower()
         return None
 

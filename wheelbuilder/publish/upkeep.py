@@ -27,12 +27,22 @@ def select(channel: Channel, patterns: Sequence[str]) -> Selection:
     listed = {project: channel.catalog(project).listed for project in channel.projects()}
 
     def matches(pattern: str, project: str, entry: Entry) -> bool:
-        return pattern in (entry.version, f"{project}=={entry.version}") or fnmatchcase(entry.filename, pattern)
+        return pattern in (entry.version, f"{project}=={entry.version}") or fnmatchcase(
+            entry.filename, pattern
+        )
 
     for pattern in patterns:
-        if not any(matches(pattern, p, entry) for p, entries in listed.items() for entry in entries):
-            raise BadInput(f"{channel.name} has no file that matches {pattern}", "Check the channel and the name.")
-    chosen = {p: [e for e in entries if any(matches(x, p, e) for x in patterns)] for p, entries in listed.items()}
+        if not any(
+            matches(pattern, p, entry) for p, entries in listed.items() for entry in entries
+        ):
+            raise BadInput(
+                f"{channel.name} has no file that matches {pattern}",
+                "Check the channel and the name.",
+            )
+    chosen = {
+        p: [e for e in entries if any(matches(x, p, e) for x in patterns)]
+        for p, entries in listed.items()
+    }
     return {project: entries for project, entries in chosen.items() if entries}
 
 
@@ -40,7 +50,10 @@ def promote(source: Channel, target: Channel, chosen: Selection, scratch: Path) 
     """Copy the same bytes, and their record, to another channel."""
     for project, entries in chosen.items():
         present = target.catalog(project).entries
-        target.add(project, [_fetched(source, project, e, scratch) for e in entries if e.filename not in present])
+        target.add(
+            project,
+            [_fetched(source, project, e, scratch) for e in entries if e.filename not in present],
+        )
 
 
 def yank(channel: Channel, chosen: Selection, reason: str | None) -> None:
@@ -49,14 +62,16 @@ def yank(channel: Channel, chosen: Selection, reason: str | None) -> None:
         channel.change(project, partial(_with, entries, yanked=reason))
 
 
-def prunable(channel: Channel, keep: int, required: Sequence[Requirement]) -> tuple[Selection, list[Entry]]:
+def prunable(
+    channel: Channel, keep: int, required: Sequence[Requirement]
+) -> tuple[Selection, list[Entry]]:
     """The Triton nightlies past the newest `keep` versions; and those spared for some torch.
 
     Nightlies go by upload time, as their versions end in a hash and have no order.
     """
     required = [*required, *_required_by_listed_torches(channel)]
     doomed: Selection = {}
-    spared = []
+    spared: list[Entry] = []
     for project in filter(torch.TRITON_PROJECT.fullmatch, channel.projects()):
         nightlies = [entry for entry in channel.catalog(project).listed if _is_nightly(entry)]
         usable = dict.fromkeys(entry.version for entry in nightlies if entry.yanked is None)
@@ -80,14 +95,18 @@ def prune(channel: Channel, doomed: Selection) -> None:
         channel.change(project, partial(_with, left, key="", extras={}))
 
 
-def _with(chosen: Sequence[Entry], entries: Mapping[str, Entry], **changes: Any) -> dict[str, Entry]:
+def _with(
+    chosen: Sequence[Entry], entries: Mapping[str, Entry], **changes: Any
+) -> dict[str, Entry]:
     return {**entries, **{e.filename: replace(entries[e.filename], **changes) for e in chosen}}
 
 
 def _is_nightly(entry: Entry) -> bool:
     """AMD's releases have a local part too, but it starts with their ROCm."""
     version = Version(entry.version)
-    return version.is_devrelease or (version.local is not None and not version.local.startswith("rocm"))
+    return version.is_devrelease or (
+        version.local is not None and not version.local.startswith("rocm")
+    )
 
 
 def _required_by_listed_torches(channel: Channel) -> Iterator[Requirement]:
@@ -99,7 +118,12 @@ def _required_by_listed_torches(channel: Channel) -> Iterator[Requirement]:
 def _fetched(source: Channel, project: str, entry: Entry, scratch: Path) -> Upload:
     paths = {}
     for suffix, sha256 in {"": entry.sha256, **entry.extras}.items():
-        paths[suffix] = source.store.download(entry.key + suffix, scratch / (Path(entry.filename).name + suffix))
+        paths[suffix] = source.store.download(
+            entry.key + suffix, scratch / (Path(entry.filename).name + suffix)
+        )
         if files.sha256(paths[suffix]) != sha256:
-            raise CheckFailed(f"{entry.key}{suffix} is not the file that was published", "Run `wheelbuilder index verify`.")
+            raise CheckFailed(
+                f"{entry.key}{suffix} is not the file that was published",
+                "Run `wheelbuilder index verify`.",
+            )
     return Upload(project, entry, paths.pop(""), paths)

@@ -41,7 +41,9 @@ class Verifier:
         if found := channels.names(self.store, channels.CHANNELS):
             return found
         if self.store.read("index.html") is None:
-            raise BadInput("there is no index at that address", "Give the ROOT that was published to.")
+            raise BadInput(
+                "there is no index at that address", "Give the ROOT that was published to."
+            )
         return [""]
 
     def channel(self, name: str) -> Iterator[Finding]:

@@ -78,7 +78,8 @@ class Diff:
     @property
     def _tally(self) -> str:
         bad = len(self.regressions)
-        return f"{text.plural(bad, 'regression')}, {text.plural(len(self.changes) - bad, 'other change')}"
+        others = text.plural(len(self.changes) - bad, "other change")
+        return f"{text.plural(bad, 'regression')}, {others}"
 
 
 def from_json(document: dict[str, Any], origin: object) -> Diff:

@@ -51,7 +51,7 @@ class Report:
         return bool(self.cells) and all(cell.backend != "hip" for cell in self.cells)
 
     def passed_targets(self, kernels: Collection[str]) -> list[str]:
-        """The AMD targets on which all these kernels were tried and none failed. CUDA never counts."""
+        """The AMD targets, never CUDA's, on which all these kernels were tried and none failed."""
         tried: dict[str, dict[str, set[str]]] = {}
         for cell in self.cells:
             if cell.backend == "hip":
@@ -59,7 +59,8 @@ class Report:
         return [
             target
             for target, statuses in tried.items()
-            if set(kernels) <= statuses.keys() and not any("failed" in seen for seen in statuses.values())
+            if set(kernels) <= statuses.keys()
+            and not any("failed" in seen for seen in statuses.values())
         ]
 
     def to_json(self) -> dict[str, Any]:

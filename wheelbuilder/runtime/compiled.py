@@ -73,9 +73,9 @@ def runtime(pins: Pins, toolchain: Toolchain, sandbox: Sandbox, jobs: int | None
 def _closure(pins: Pins, *folders: Path) -> tuple[closure.Library, ...]:
     policy = policies.named(pins.wheel.policy, "x86_64")
     found = closure.gather([(f"{rocm.HSA}.so", "the wheel")], folders, policy.arch, policy.provides)
-    if found.missing:
+    if missing := [f"{name} (for {who})" for name, who in found.missing]:
         raise CheckFailed(
-            f"the toolchain lacks {text.some(f'{name} (for {who})' for name, who in found.missing)}",
+            f"the toolchain lacks {text.some(missing)}",
             "Run `wheelbuilder pins lock --upgrade`.",
         )
     return found.libraries
@@ -88,7 +88,7 @@ def _copy_helpers(
     out: Path,
     scratch: Path,
 ) -> Iterator[Component]:
-    """Copy the closure out of its own packages, not the prefix, which has this cache's path in it."""
+    """Copy the closure out of its own packages: the prefix has this cache's path in it."""
     owners = conda.owners(tools.prefix)
     for package in tools.packages:
         own = [lib for lib in found if owners.get(lib.path, {}).get("name") == package.name]

@@ -45,13 +45,13 @@ def check(wheel: Wheel, scan: Scan, toolchain: Toolchain, policy: str) -> Report
 
 def _probe(library: Path, system: Environment, python: Environment) -> dict[str, Any]:
     glibc, others = system.sysroot / "lib64", system.prefix / "lib"
-    loader = [
+    loader: process.Argv = [
         glibc / "ld-linux-x86-64.so.2",
         "--inhibit-cache",
         "--library-path",
         f"{glibc}:{others}",
     ]
-    script = [python.tool("python"), "-I", "-S", Path(__file__).with_name("probe.py")]
+    script: process.Argv = [python.tool("python"), "-I", "-S", Path(__file__).with_name("probe.py")]
     preload = f"{others}/libgcc_s.so.1:{others}/libstdc++.so.6"
     result = process.run([*loader, *script, preload, library], env={"LC_ALL": "C"}, timeout=120)
     if not result.ok:

@@ -83,7 +83,7 @@ class Build:
         options = ("BUILD_TYPE=Release", "INSTALL_PREFIX=/opt/rocm")
         return self._job(
             *("/bin/sh", "-ec", f'cmake "$@"; ninja -C build -j{jobs.compile} hsa-runtime64', "sh"),
-            *("-GNinja", "-S", self.tree, "-Bbuild", *flags.CMAKE_OPTIONS),
+            *("-GNinja", "-S", self.tree, "-B", self.work / "build", *flags.CMAKE_OPTIONS),
             *(f"-DCMAKE_{option}" for option in options),
             # With git on PATH, the version string would depend on the builder.
             *("-DBUILD_SHARED_LIBS=ON", "-DIMAGE_SUPPORT=ON", "-DGIT=OFF"),

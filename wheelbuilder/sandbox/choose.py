@@ -13,7 +13,8 @@ from wheelbuilder.sandbox import container
 from wheelbuilder.sandbox.job import Engine, Job
 from wheelbuilder.sandbox.local import Bubblewrap, Host
 
-ENGINES = ("docker", "podman", "bwrap", "host")
+_CONTAINERS = ("docker", "podman")
+ENGINES = (*_CONTAINERS, "bwrap", "host")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Sandbox:
     @property
     def description(self) -> dict[str, str]:
         """The engine and its base image, for a provenance statement."""
-        image = {"base_image": self.base_image} if self.engine.name in ENGINES[:2] else {}
+        image = {"base_image": self.base_image} if self.engine.name in _CONTAINERS else {}
         return {"engine": self.engine.name, **image}
 
     def run(
@@ -64,6 +65,19 @@ class Sandbox:
         printed: list[str] = []
         code = self.run(job, printed.append)
         return process.Result(code, "\n".join(printed).encode(), b"")
+
+    def survey(self) -> dict[str, str | None]:
+        """Why each engine would not work, or None if it seems to. No image is pulled."""
+        problems: dict[str, str | None] = dict.fromkeys(ENGINES)
+        for name in ENGINES:
+            try:
+                if name in _CONTAINERS and shutil.which(name):
+                    container.is_rootless(name)
+                else:
+                    self._tried(name)
+            except CouldNotRun as error:
+                problems[name] = error.cause
+        return problems
 
     def _tried(self, name: str) -> Engine:
         if name != "host" and not shutil.which(name):

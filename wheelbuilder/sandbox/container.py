@@ -42,12 +42,18 @@ class Container:
         return [*(f"--device={d}" for d in devices), *(f"--group-add={g}" for g in sorted(groups))]
 
 
-def prepare(name: str, base: str) -> Container:
-    """The engine, with its image built. Raises CouldNotRun with the reason if it cannot work."""
+def is_rootless(name: str) -> bool:
+    """Ask the engine about itself. Raises CouldNotRun with the reason if it does not answer."""
     field = "{{.Host.Security.Rootless}}" if name == "podman" else "{{.SecurityOptions}}"
     info = process.run([name, "info", "--format", field], timeout=30)
     if not info.ok or not info.text.strip("[]"):
         raise CouldNotRun(info.reason, f"Start {name}, and check that this user may use it.")
+    return info.text == "true" or "rootless" in info.text
+
+
+def prepare(name: str, base: str) -> Container:
+    """The engine, with its image built. Raises CouldNotRun with the reason if it cannot work."""
+    rootless = is_rootless(name)
     context = shipped.folder("docker")
     image = f"localhost/wheelbuilder:{cache.key(base, files.sha256(context / 'Dockerfile'))}"
     if not process.run([name, "image", "inspect", image], timeout=60).ok:
@@ -60,7 +66,7 @@ def prepare(name: str, base: str) -> Container:
                 "Pull the base image, or name a local one in WHEELBUILDER_BASE_IMAGE.",
                 built.tail,
             )
-    return Container(name, image, rootless=info.text == "true" or "rootless" in info.text)
+    return Container(name, image, rootless)
 
 
 def _mount(path: Path, writable: bool) -> str:

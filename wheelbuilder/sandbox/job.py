@@ -27,7 +27,7 @@ class Job:
         """The job's whole environment: nothing is inherited."""
         folder = str(self.folder)
         fixed = {"PATH": "/usr/bin:/bin", "LC_ALL": "C", "TZ": "UTC"}
-        return {**fixed, "HOME": folder, "TMPDIR": folder, **self.env}
+        return {**fixed, "HOME": folder, "TMPDIR": folder, "PWD": folder, **self.env}
 
     @property
     def mounts(self) -> list[tuple[Path, bool]]:

@@ -39,7 +39,7 @@ def run(interpreter: Interpreter, plan: Plan, blank: Report) -> Report:
     if "error" in about or "amd" not in about["backends"]:
         why = about.get("error") or f"it has no AMD back end, only {about['backends']}"
         return replace(blank, findings=(rules.UNUSABLE.found(blank.wheel, why),))
-    tasks = [
+    tasks: list[Json] = [
         {
             "kernel": k,
             "target": t.name,

@@ -43,7 +43,7 @@ def installed(python: Path, sandbox: Sandbox, scratch: Path) -> Interpreter:
 def fresh(
     wheel: Wheel, toolchain: Toolchain, sandbox: Sandbox, scratch: Path, base: Path | None = None
 ) -> Interpreter:
-    """A new environment that holds the wheel and, of its requirements, those that Triton imports."""
+    """A new environment that holds the wheel and those of its requirements that it imports."""
     version = pythons.RUNNING if wheel.name.runs_on(pythons.RUNNING) else wheel.name.pythons[0]
     on_host = sandbox.wanted == "host"
     if base is None and not on_host:  # this machine's Python may not run in the image

@@ -69,7 +69,9 @@ def _backend(device: Json, about: Json) -> Iterator[Finding]:
 
 
 def _runtimes(device: Json, results: Sequence[Json]) -> Iterator[Finding]:
-    mapped = next((result["runtimes"] for result in results[::-1] if "runtimes" in result), {})
+    mapped: Json = next(
+        (result["runtimes"] for result in results[::-1] if "runtimes" in result), {}
+    )
     for library, paths in mapped.items() if device["backend"] == "hip" else ():
         if len(paths) != 1:
             message = f"{len(paths)} copies of {library} are mapped: {', '.join(paths)}"

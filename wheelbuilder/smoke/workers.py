@@ -40,7 +40,7 @@ class Interpreter:
         cancelled: Callable[[], bool] = bool,
         on_result: Callable[[], None] = lambda: None,
     ) -> Iterator[Json]:
-        """One result for each task, in order. Each has its `output` and `seconds`; a failed one, `error`."""
+        """Each task's result, in order, with its `output`, its `seconds` and any `error`."""
         home = Path(tempfile.mkdtemp(dir=self.scratch))
         while tasks and not cancelled():
             watch = _Watch(seconds, on_result, cancelled)
@@ -53,7 +53,13 @@ class Interpreter:
 
     def _job(self, call: str, home: Path) -> Job:
         private = {"TRITON_HOME": str(home), "TRITON_CACHE_DIR": str(home / "cache")}
-        argv = [self.python, "-B", FOLDER / "main.py", *call.split(), home / "tasks.json"]
+        argv: process.Argv = [
+            self.python,
+            "-B",
+            FOLDER / "main.py",
+            *call.split(),
+            home / "tasks.json",
+        ]
         return Job(
             argv,
             home,

@@ -44,7 +44,7 @@ def create(base: Path, folder: Path) -> Path:
 
 def install(python: Path, wheels: Sequence[Path]) -> None:
     """Install wheel files with pip, offline and with nothing that they require."""
-    argv = [*PIP, "--isolated", "--python", python, "install", "--no-deps", "--no-index"]
+    argv = [*PIP, "--isolated", "--python", str(python), "install", "--no-deps", "--no-index"]
     process.run([*argv, "--no-compile", *(w.absolute() for w in wheels)]).require(
         f"install {wheels[0].name} with pip",
         "Run `wheelbuilder audit` on the wheel.",

@@ -136,7 +136,13 @@ class _Work:
         env = flags.build_env(self.gcc, aliases)
         env["PATH"] = f"{self.python.prefix}/bin:{env['PATH']}"
         env |= self._triton_env(jobs) | _ccache_env(ccache, self.folder)
-        argv = [self.python.tool("python"), "-m", "build", "--wheel", "--no-isolation"]
+        argv: list[str | Path] = [
+            self.python.tool("python"),
+            "-m",
+            "build",
+            "--wheel",
+            "--no-isolation",
+        ]
         argv += ["--skip-dependency-check", "--outdir", self.folder / "out", self.project]
         inputs = (self.gcc.prefix, self.python.prefix, *self.compilers.values())
         return Job(argv, self.folder, env, inputs, (ccache,))

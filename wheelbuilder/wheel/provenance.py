@@ -1,4 +1,4 @@
-"""The in-toto statement, with SLSA provenance, that lies beside a wheel: how and when it was made."""
+"""The in-toto statement with SLSA provenance, beside a wheel: how and when it was made."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime

@@ -25,7 +25,7 @@ SMALL_BYTES = 1 << 16
 
 @dataclass(frozen=True, slots=True)
 class Scanned:
-    """What a member holds. `hash` is spelt as in RECORD; `marks` are strings in ROCm's libraries."""
+    """What a member holds. `hash` is spelt as in RECORD; `marks` are ROCm's own strings."""
 
     hash: str
     elf: ElfInfo | None = None

@@ -1,0 +1,1 @@
+"""Diagnose a Triton install, this machine, and logs."""

@@ -1,0 +1,84 @@
+"""Examine an interpreter and this machine."""
+
+import platform
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wheelbuilder import __version__
+from wheelbuilder.base import files, gpus, machine, text
+from wheelbuilder.diagnose import devices, kernel_cache, rules
+from wheelbuilder.diagnose.install import Install, ask
+from wheelbuilder.diagnose.libraries import Libraries
+from wheelbuilder.reports.findings import Finding
+from wheelbuilder.sandbox import Sandbox
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Facts for a bug report, and what is wrong."""
+
+    facts: dict[str, object]
+    findings: list[Finding]
+
+
+def examine(python: Path, sandbox: Sandbox, *, clean_cache: bool) -> Diagnosis:
+    """Nothing is changed unless `clean_cache` is set."""
+    install, found = Install.of(python), gpus.amd()
+    imports = {name: ask(python, name) for name in ("torch", "triton") if install.package(name)}
+    triton = imports.get("triton", {})
+    libraries = Libraries(install, triton.get("mapped", []))
+    damaged = list(kernel_cache.damaged())
+    for entry, _ in damaged if clean_cache else ():
+        files.remove_tree(entry)
+    facts = {
+        "wheelbuilder": __version__,
+        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        **install.facts(),
+        "backends": triton.get("backends"),
+        "active_backends": triton.get("active"),
+        **libraries.facts(),
+        **devices.facts(found),
+        "kernel_cache": str(kernel_cache.folder()),
+        "removed": [entry.name for entry, _ in damaged if clean_cache],
+        **_building(sandbox),
+    }
+    findings = [
+        *install.findings(),
+        *(
+            rules.IMPORT.found(name, answer["error"])
+            for name, answer in imports.items()
+            if "error" in answer
+        ),
+        *_backend(install, triton, has_gpu=bool(found)),
+        *libraries.findings(has_gpu=bool(found)),
+        *devices.findings(found, libraries.bundled_hsa),
+        *(rules.CACHE.found(str(entry), why) for entry, why in damaged if not clean_cache),
+    ]
+    return Diagnosis(facts, findings)
+
+
+def _backend(install: Install, triton: dict[str, Any], *, has_gpu: bool) -> Iterator[Finding]:
+    if "backends" in triton and "amd" not in triton["backends"]:
+        yield rules.BACKEND.found("triton", "has no AMD back end")
+    if has_gpu and "nvidia" in triton.get("active", ()):
+        yield rules.BACKEND.found("triton", "would choose its CUDA back end on this AMD machine")
+    elif has_gpu and install.torch and not install.torch_rocm:
+        yield rules.BACKEND.found("torch", "is not a ROCm build, so Triton will not choose HIP")
+
+
+def _building(sandbox: Sandbox) -> dict[str, object]:
+    if platform.machine() != "x86_64":
+        return {"can_build": "no: the toolchain is for x86-64", "engine": None, "engines": []}
+    survey = sandbox.survey()
+    engine = next((name for name, problem in survey.items() if problem is None), None)
+    disk = shutil.disk_usage(sandbox.cache.folder()).free
+    free = f"{text.size(machine.memory())} of memory and {text.size(disk)} of disk free"
+    room = f"{text.plural(machine.cpus(), 'CPU')}, {free}"
+    return {
+        "can_build": f"{'yes' if engine else 'no'}: {room}",
+        "engine": engine,
+        "engines": [f"{name}: {problem or 'answers'}" for name, problem in survey.items()],
+    }

@@ -1,0 +1,154 @@
+"""Find the first real error in a log of any size, and name its likely cause."""
+
+import gzip
+import re
+import tomllib
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from io import BufferedReader
+from pathlib import Path
+
+from wheelbuilder.base.errors import BadInput
+
+BLOCK = 1 << 20
+LINE_BYTES = 1000
+"""How much of a long line is looked at, on each side of a keyword."""
+NEARBY_LINES = 40
+
+_COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,32}[A-Za-z]")
+_PREFIX = re.compile(r"^\s*(\d{4}-\d\d-\d\dT[\d:.]+Z )?\s*")
+_ERROR_WORDS = (b"error", b"fatal", b"failed:", b"exception:", b"segmentation fault", b"aborted")
+_ERROR = re.compile(
+    r"(?<![\w=/.-])(?i:error|fatal)(:|\]| at )|\w(Error|Exception):|^Exception:|^FAILED: "
+    r"|Segmentation fault|^Aborted|^ERROR\b"
+)
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A kind of failure; see causes.toml."""
+
+    id: str
+    cause: str
+    remedy: str
+    keywords: tuple[bytes, ...] = ()
+    pattern: re.Pattern[str] = re.compile("")
+    retry: bool = False
+    noise: bool = False
+
+
+NO_LOG = Cause(
+    "infrastructure", "The log is empty: the job died before it started.", "Try again.", retry=True
+)
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A line that looks like an error. `cause` is None if no rule knows it."""
+
+    number: int
+    line: str
+    cause: Cause | None
+
+
+@dataclass
+class Explanation:
+    """`later` is a known failure far below an unknown first error; `noise` was passed over."""
+
+    first: Hit | None = None
+    later: Hit | None = None
+    noise: dict[str, Cause] = field(default_factory=dict)
+
+
+def explain_file(path: Path) -> Explanation:
+    """Explain a plain or gzipped log."""
+    try:
+        with path.open("rb") as stream:
+            return _explain(_blocks(stream))
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise BadInput(
+            f"cannot read {path}: {reason}", "Give the path of a whole log file."
+        ) from error
+
+
+def _explain(blocks: Iterator[bytes]) -> Explanation:
+    found, number, blank = Explanation(), 1, True
+    for block in blocks:
+        blank = blank and not block.strip()
+        for hit in _hits(block, number, known_only=found.first is not None):
+            if hit.cause and hit.cause.noise:
+                found.noise.update({} if hit.cause.id == "chatter" else {hit.cause.id: hit.cause})
+            elif hit.cause is None:
+                found.first = found.first or hit
+            # A tool often says that it failed a few lines before it says why.
+            elif found.first is None or hit.number - found.first.number <= NEARBY_LINES:
+                return Explanation(hit, None, found.noise)
+            else:
+                return Explanation(found.first, hit, found.noise)
+        number += block.count(b"\n")
+    return Explanation(Hit(0, "", NO_LOG)) if blank else found
+
+
+def _blocks(stream: BufferedReader) -> Iterator[bytes]:
+    """Pieces that end at a line's end. A line longer than a block is cut, with an overlap."""
+    source = gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
+    rest = b""
+    while data := source.read(BLOCK):
+        # Dropping NULs makes UTF-16 logs, as PowerShell saves them, readable enough.
+        block = rest + data.replace(b"\0", b"")
+        block = _COLOUR.sub(b"", block) if b"\x1b" in block else block
+        cut = block.rfind(b"\n") + 1
+        if len(block) - cut > BLOCK // 2:
+            yield block
+            rest = block[-LINE_BYTES:]
+        else:
+            yield block[:cut]
+            rest = block[cut:]
+    yield rest
+
+
+def _hits(block: bytes, number: int, *, known_only: bool) -> Iterator[Hit]:
+    lower, counted = block.lower(), 0
+    words = {word for cause in causes() if cause.id != "chatter" for word in cause.keywords}
+    for start, end in sorted(_windows(lower, words | set(() if known_only else _ERROR_WORDS))):
+        line = _PREFIX.sub("", block[start:end].decode(errors="replace")).strip()
+        cause = _cause_of(lower[start:end], line)
+        if cause or _ERROR.search(line):
+            number, counted = number + block.count(b"\n", counted, start), start
+            yield Hit(number, line, cause)
+
+
+def _windows(lower: bytes, words: set[bytes]) -> set[tuple[int, int]]:
+    """The span of each line that holds one of the words."""
+    spans = set()
+    for word in words:
+        at = lower.find(word)
+        while at >= 0:
+            earliest, latest = max(0, at - LINE_BYTES), min(len(lower), at + LINE_BYTES)
+            start, end = lower.rfind(b"\n", earliest, at) + 1, lower.find(b"\n", at, latest)
+            spans.add((start or earliest, latest if end < 0 else end))
+            at = lower.find(
+                word,
+                latest - LINE_BYTES // 2 if end < 0 and latest < len(lower) else max(end, at + 1),
+            )
+    return spans
+
+
+def _cause_of(lower: bytes, line: str) -> Cause | None:
+    for cause in causes():
+        if any(map(lower.__contains__, cause.keywords)) and cause.pattern.search(line):
+            return cause
+    return None
+
+
+@cache
+def causes() -> tuple[Cause, ...]:
+    """The rules, in order."""
+    rows = tomllib.loads(Path(__file__).with_name("causes.toml").read_text())["cause"]
+    for row in rows:
+        row["keywords"] = tuple(word.encode() for word in row["keywords"])
+        row["pattern"] = re.compile(row["pattern"], re.IGNORECASE)
+    return tuple(Cause(**row) for row in rows)

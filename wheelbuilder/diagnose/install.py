@@ -1,0 +1,170 @@
+"""What an interpreter has installed, read from its files so that no import can crash this."""
+
+import importlib.metadata
+import json
+import platform
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+
+from wheelbuilder.base import files, process, text
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.diagnose import rules
+from wheelbuilder.pins.versions import commit_in, rocm_in
+from wheelbuilder.reports.findings import Finding
+from wheelbuilder.wheel import build_record, record, torch
+from wheelbuilder.wheel.build_record import BuildRecord
+
+_INIT = "triton/__init__.py"
+
+
+def ask(python: Path, question: str) -> dict[str, Any]:
+    """The probe's answer, or its `error`."""
+    result = process.run(
+        [python, "-B", Path(__file__).with_name("probe.py"), question], timeout=180
+    )
+    try:
+        return (
+            dict(json.loads(result.text.rpartition("\n")[2]))
+            if result.ok
+            else {"error": result.reason}
+        )
+    except (ValueError, TypeError):
+        return {"error": "it gave no answer"}
+
+
+@dataclass(frozen=True)
+class Owner:
+    """A distribution that claims the `triton` package, and its files that are no longer its own."""
+
+    name: str
+    version: str
+    changed: tuple[str, ...]
+    built: BuildRecord | None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+@dataclass(frozen=True)
+class Install:
+    """One interpreter. `about` is the probe's answer to `python`."""
+
+    python: Path
+    about: dict[str, Any]
+
+    @classmethod
+    def of(cls, python: Path) -> "Install":
+        """Raises BadInput if it is not a working Python."""
+        about = ask(python, "python")
+        if "error" in about:
+            raise BadInput(
+                f"{python} does not run: {about['error']}", "Give --python a working interpreter."
+            )
+        return cls(python, about)
+
+    def package(self, name: str) -> Path | None:
+        """The folder that `import name` would use."""
+        folders = (Path(entry, name) for entry in self.about["path"])
+        return next((folder for folder in folders if (folder / "__init__.py").is_file()), None)
+
+    @cached_property
+    def owners(self) -> list[Owner]:
+        """The distributions beside the `triton` folder that list it, the most intact first."""
+        triton = self.package("triton")
+        found = importlib.metadata.distributions(path=[str(triton.parent)]) if triton else ()
+        owners = filter(None, map(_owner, found))
+        return sorted(owners, key=lambda owner: len(owner.changed))
+
+    @cached_property
+    def torch(self) -> importlib.metadata.Distribution | None:
+        """torch's distribution, if it is installed."""
+        return next(
+            iter(importlib.metadata.distributions(name="torch", path=self.about["path"])), None
+        )
+
+    @cached_property
+    def torch_rocm(self) -> str | None:
+        """The ROCm that torch was built for."""
+        folder = self.package("torch")
+        source = (
+            b"".join(path.read_bytes() for path in folder.glob("version.py")) if folder else b""
+        )
+        return torch.rocm_of(self.torch.version if self.torch else "", source)
+
+    @property
+    def rocm(self) -> str | None:
+        """The ROCm that Triton was built for, if it says."""
+        stated = (o.built.rocm if o.built else rocm_in(o.version) for o in self.owners)
+        return next(stated, None)
+
+    def facts(self) -> dict[str, object]:
+        """What maintainers ask first."""
+        owner = next(iter(self.owners), None)
+        triton = self.package("triton")
+        return {
+            "python": f"{self.about['version']} ({self.python}), {self.about['libc']}",
+            "triton": triton and f"{owner or 'no distribution'} in {triton}",
+            "commit": owner and (owner.built.commit if owner.built else commit_in(owner.version)),
+            "route": owner and owner.built and owner.built.route,
+            "rocm": self.rocm,
+            "torch": self.torch and self.torch.version,
+            "torch_rocm": self.torch_rocm,
+            "torch_requires": ", ".join(map(str, self._required())) or None,
+        }
+
+    def findings(self) -> Iterator[Finding]:
+        """Whether one distribution owns Triton intact, and is the one that torch requires."""
+        if self.package("triton") is None:
+            yield rules.NO_TRITON.found(str(self.python), "has no `triton` package")
+        for owner in self.owners:
+            if owner.changed:
+                by = (
+                    f"{self.owners[0]} overwrote"
+                    if owner is not self.owners[0]
+                    else "something changed or removed"
+                )
+                count = text.plural(len(owner.changed), "file")
+                message = f"{by} {count} of {owner}: {text.some(owner.changed)}"
+                yield rules.OVERWRITTEN.found("triton", message)
+            elif owner is not self.owners[0]:
+                yield rules.OVERWRITTEN.found(
+                    "triton", f"is claimed by both {self.owners[0]} and {owner}"
+                )
+        for requirement in self._required() if self.owners else ():
+            if not torch.satisfies(requirement, self.owners[0].name, self.owners[0].version):
+                yield rules.REQUIREMENT.found(
+                    "torch", f"requires {requirement}, but has {self.owners[0]}"
+                )
+
+    def _required(self) -> list[Requirement]:
+        python = ".".join(self.about["version"].split(".")[:2])
+        lines = (self.torch.requires or []) if self.torch else []
+        return torch.triton_requirements(lines, python, platform.machine())
+
+
+def _owner(distribution: importlib.metadata.Distribution) -> Owner | None:
+    try:
+        rows = record.parse((distribution.read_text("RECORD") or "").encode())
+    except ValueError:
+        return None
+    if _INIT not in (row.path for row in rows):
+        return None
+    own = (row for row in rows if row.path.startswith("triton/") and row.algorithm == "sha256")
+    changed = tuple(
+        row.path for row in own if not _matches(Path(str(distribution.locate_file(row.path))), row)
+    )
+    stored = distribution.read_text(build_record.FILE)
+    try:
+        built = build_record.parse(stored.encode(), build_record.FILE) if stored else None
+    except BadInput:
+        built, changed = None, (*changed, build_record.FILE)
+    return Owner(distribution.name, distribution.version, changed, built)
+
+
+def _matches(path: Path, row: record.Row) -> bool:
+    return path.is_file() and record.encode("sha256", bytes.fromhex(files.sha256(path))) == row.hash

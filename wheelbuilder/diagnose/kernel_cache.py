@@ -1,0 +1,59 @@
+"""Find damaged entries in Triton's kernel cache."""
+
+import json
+import os
+import re
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+from wheelbuilder.elf.image import MAGIC
+
+_CODE = (".hsaco", ".cubin", ".so")
+# Triton names entries by a hash, in hex, base32 or base64. Nothing else here is ours to judge.
+_ENTRY = re.compile(r"[\w-]{32,}")
+
+
+def folder() -> Path:
+    """Where Triton keeps it."""
+    home = Path(os.environ.get("TRITON_HOME") or Path.home())
+    return Path(os.environ.get("TRITON_CACHE_DIR") or home / ".triton/cache")
+
+
+def damaged() -> Iterator[tuple[Path, str]]:
+    """Each entry that would make a compile fail, and why."""
+    for entry in sorted(folder().glob("*")):
+        if _ENTRY.fullmatch(entry.name) and entry.is_dir() and not entry.is_symlink():
+            faults = (
+                f"{path.name} {why}" for path in sorted(entry.glob("*")) if (why := _fault(path))
+            )
+            if fault := next(faults, None):
+                yield entry, fault
+
+
+def _fault(path: Path) -> str | None:
+    if not path.is_file() or path.suffix not in (".json", *_CODE):
+        return None
+    try:
+        return _json_fault(path) if path.suffix == ".json" else _code_fault(path)
+    except OSError as error:
+        return f"cannot be read ({error.strerror})"
+
+
+def _json_fault(path: Path) -> str | None:
+    try:
+        children = dict(json.loads(path.read_bytes())).get("child_paths", {})
+        absent = [name for name, child in dict(children).items() if not os.path.exists(child)]
+    except (ValueError, TypeError, RecursionError):
+        return "is not whole JSON"
+    return f"lists {absent[0]}, which is missing" if absent else None
+
+
+def _code_fault(path: Path) -> str | None:
+    with path.open("rb") as stream:
+        header = stream.read(64)
+    if len(header) < 64 or not header.startswith(MAGIC):
+        return "is truncated, or not a code object"
+    # Linkers write the section headers last, so any truncation cuts into them.
+    offset, entry_size, count = struct.unpack_from("<Q10xHH", header, 40)
+    return "is truncated" if offset + entry_size * count > path.stat().st_size else None

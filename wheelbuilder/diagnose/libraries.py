@@ -1,0 +1,154 @@
+"""Which HIP, HSA and libstdc++ an interpreter would load, and whether they go together."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from wheelbuilder.base import files, text
+from wheelbuilder.diagnose import rules
+from wheelbuilder.diagnose.install import Install
+from wheelbuilder.elf import read, rocm
+from wheelbuilder.elf.info import Damaged, ElfInfo
+from wheelbuilder.elf.policy import version_order
+from wheelbuilder.pins.versions import rocm_series
+from wheelbuilder.reports.findings import Finding
+
+_SYSTEM = ("/opt/rocm/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib")
+
+
+@dataclass(frozen=True)
+class Libraries:
+    """Follows Triton's own order of search. `mapped` is what importing Triton really mapped."""
+
+    install: Install
+    mapped: Sequence[str]
+
+    @cached_property
+    def hip(self) -> Path | None:
+        """TRITON_LIBHIP_PATH; torch's, which is mapped by then; Triton's own; the system's."""
+        chosen = Path(os.environ.get("TRITON_LIBHIP_PATH", ""))
+        return (
+            chosen
+            if chosen.is_file()
+            else _first(rocm.HIP, [*self._torch, *self._own, *_user(), *_system()])
+        )
+
+    @cached_property
+    def hsa(self) -> Path | None:
+        """torch's; else in the loader's order for HIP, or without HIP for Triton's profiler."""
+        beside_hip = [self.hip.parent] if self.hip else []
+        return _first(rocm.HSA, [*self._torch, *_user(), *beside_hip, *self._own, *_system()])
+
+    @cached_property
+    def libstdcxx(self) -> Path | None:
+        """The one that the interpreter maps."""
+        paths = map(Path, (*self.mapped, *self.install.about["mapped"]))
+        return next((path for path in paths if path.name.startswith("libstdc++.so")), None)
+
+    @property
+    def bundled_hsa(self) -> Path | None:
+        """The HSA runtime in Triton's own folder."""
+        return _first(rocm.HSA, self._own)
+
+    def facts(self) -> dict[str, object]:
+        """Each library's path and version."""
+        newest = max(
+            (v for v in self._provided if v.startswith("GLIBCXX_3")), key=version_order, default=""
+        )
+        return {
+            "hip": self._with_version(self.hip),
+            "hsa": self._with_version(self.hsa),
+            "libstdc++": self.libstdcxx and f"{self.libstdcxx} ({newest})",
+        }
+
+    def findings(self, *, has_gpu: bool) -> Iterator[Finding]:
+        """What would fail, or map twice, once they are loaded."""
+        if has_gpu and self.hip is None:
+            yield rules.NO_HIP.found(f"{rocm.HIP}.so", "is nowhere that Triton looks")
+        triton = self.install.package("triton")
+        for path in filter(
+            None, (self.hip, self.hsa, *(triton.glob("_C/libtriton*.so") if triton else ()))
+        ):
+            yield from self._too_old(path)
+        yield from self._clashes()
+        versions = {"Triton": self.install.rocm, "torch": self.install.torch_rocm, **self._versions}
+        stated = {who: version for who, version in versions.items() if version}
+        if len(set(map(rocm_series, stated.values()))) > 1:
+            yield rules.MIXED.found(
+                "ROCm", ", ".join(f"{who} is of {v}" for who, v in stated.items())
+            )
+
+    def _too_old(self, path: Path) -> Iterator[Finding]:
+        needs = (need for need in _info(path).needs if need.library == "libstdc++.so.6")
+        lacking = sorted(
+            {need.version for need in needs} - self._provided, key=version_order, reverse=True
+        )
+        if lacking:
+            where = self.libstdcxx or "this machine"
+            yield rules.OLD_LIBSTDCXX.found(
+                str(path), f"needs {text.some(lacking)}, which {where} lacks"
+            )
+
+    def _clashes(self) -> Iterator[Finding]:
+        for runtime in rocm.RUNTIMES:
+            copies = {Path(path) for path in self.mapped if rocm.stem(path) == runtime}
+            if runtime == rocm.HIP and (torchs := _first(runtime, self._torch)) and self.hip:
+                copies |= {torchs.resolve(), self.hip.resolve()}
+            if len(copies) > 1:
+                yield rules.CLASH.found(
+                    runtime, f"two would be mapped: {', '.join(map(str, sorted(copies)))}"
+                )
+
+    @cached_property
+    def _provided(self) -> set[str]:
+        return set(_info(self.libstdcxx).defined_versions) if self.libstdcxx else set()
+
+    @cached_property
+    def _versions(self) -> dict[str, str | None]:
+        comgr = _first(rocm.COMGR, [self.hip.parent]) if self.hip else None
+        return {str(path): _rocm_version(path) for path in (self.hip, self.hsa, comgr) if path}
+
+    def _with_version(self, path: Path | None) -> str | None:
+        return f"{path} (ROCm {self._versions[str(path)] or 'unknown'})" if path else None
+
+    @property
+    def _own(self) -> list[Path]:
+        triton = self.install.package("triton")
+        return [triton / "backends/amd/lib", triton / "third_party/rocm/lib"] if triton else []
+
+    @property
+    def _torch(self) -> list[Path]:
+        """torch's own folder, or that of ROCm's pip packages."""
+        folder, sdk = self.install.package("torch"), self.install.package("_rocm_sdk_core")
+        return [package / "lib" for package in (folder, sdk) if package]
+
+
+def _user() -> list[Path]:
+    return [Path(entry) for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":") if entry]
+
+
+def _system() -> list[Path]:
+    roots = filter(None, map(os.environ.get, ("HIP_PATH", "ROCM_PATH")))
+    return [*(Path(root, "lib") for root in roots), *map(Path, _SYSTEM)]
+
+
+def _first(stem: str, folders: Sequence[Path]) -> Path | None:
+    paths = (path for folder in folders for path in sorted(folder.glob(f"{stem}.so*")))
+    return next((path for path in paths if os.access(path, os.R_OK) and path.stat().st_size), None)
+
+
+def _info(path: Path) -> ElfInfo:
+    try:
+        return read.parse_file(path) or ElfInfo("")
+    except (Damaged, OSError):
+        return ElfInfo("")  # a damaged library shows as a failed import or a changed file
+
+
+def _rocm_version(path: Path) -> str | None:
+    stated = (
+        files.read_text(info).strip().partition("-")[0]
+        for info in path.parent.parent.glob(".info/version")
+    )
+    return rocm.version_of_file(path) or next(stated, None)
