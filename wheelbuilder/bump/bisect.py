@@ -62,6 +62,7 @@ class Search:
     def _bisect(self, good: str, bad: str) -> list[str]:
         git = self.upstream.git
         git.attempt("bisect", "reset")
+        git.run("update-ref", "--no-deref", "HEAD", bad)  # a bare clone's HEAD names no commit
         step = git.attempt("bisect", "start", "--no-checkout", bad, good)
         while step.ok and not re.search(
             r"^\w{40} is the first '?bad'? commit", step.text, re.MULTILINE

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 from packaging.utils import canonicalize_name
 
 from wheelbuilder.base import text
@@ -146,7 +146,7 @@ class Wheel:
                         yield chunk
                     if len(chunk) < CHUNK and not data:
                         break
-        except igzip_lib.IsalError as error:
+        except isal_zlib.error as error:  # type: ignore[misc]  # isal's stubs mistype it
             raise self.unreadable(f"{member.filename} does not inflate ({error})") from error
         if member.compress_size and not inflater.eof:
             raise self.unreadable(f"{member.filename} is cut short")

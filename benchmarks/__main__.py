@@ -1,0 +1,148 @@
+"""`nox -s bench [-- NAME...]`: run the benchmarks, and exit with 1 if a target is missed."""
+
+import argparse
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measure import AUDITWHEEL, WHEELBUILDER, Measured, Row, measure, ratio
+from wheelbuilder.base import files, machine, text
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.pip import PIP
+
+HERE = Path(__file__).parent
+RUNS = 5
+
+
+def audit(_: Path) -> Iterator[Row]:
+    """Beside `auditwheel show` and the floor."""
+    for version, target, runs in (("3.5.1", ">= 3", 3), ("3.9.0", ">= 25", 1)):
+        wheel = _triton(version)
+        floor = measure([sys.executable, HERE / "floor.py", wheel], RUNS)
+        ours = measure([*WHEELBUILDER, "audit", wheel], RUNS, exits=(0, 1))
+        theirs = measure([*AUDITWHEEL, "show", wheel], runs)
+        yield ratio(f"auditwheel show / audit, triton {version}", theirs, ours, target)
+        yield ratio(f"audit / floor, triton {version}", ours, floor, "<= 1.6")
+        yield Row(
+            f"audit MB, triton {version}",
+            f"auditwheel: {theirs.megabytes:.0f}",
+            ours.megabytes,
+            "<= 200",
+        )
+
+
+def repair(scratch: Path) -> Iterator[Row]:
+    """Beside `auditwheel repair`."""
+    wheel = _triton("3.5.1")
+    ours = _repair(wheel, scratch, RUNS)
+    theirs = measure(
+        [*AUDITWHEEL, "repair", "--plat=manylinux_2_28_x86_64", "-w", scratch / "theirs", wheel], 1
+    )
+    yield ratio("auditwheel repair / repair, triton 3.5.1", theirs, ours, ">= 8")
+    yield Row(
+        "repair MB, triton 3.5.1", f"auditwheel: {theirs.megabytes:.0f}", ours.megabytes, "<= 300"
+    )
+
+
+def scale(scratch: Path) -> Iterator[Row]:
+    """Ten times the input may take ten times as long, with a fifth to spare."""
+    wheel, many = _triton("3.5.1"), "many-1-py3-none-any.whl"
+    pairs = {
+        "10x triton 3.5.1": (wheel, _make("copies", 10, scratch / wheel.name, wheel)),
+        "50,000 members": (
+            _make("members", 5_000, scratch / "few" / many),
+            _make("members", 50_000, scratch / many),
+        ),
+    }
+    for name, (small, large) in pairs.items():
+        audits = [measure([*WHEELBUILDER, "audit", path], 3) for path in (large, small)]
+        repairs = [_repair(path, scratch, 3) for path in (large, small)]
+        for verb, (big, little), limit in (("audit", audits, 200), ("repair", repairs, 300)):
+            yield ratio(f"{verb}, {name} / a tenth of it", big, little, "<= 12")
+            yield Row(f"{verb} MB, {name}", "", big.megabytes, f"<= {limit}")
+
+
+def rebuild(scratch: Path) -> Iterator[Row]:
+    """A build with nothing changed, beside `auditwheel show` on its wheel."""
+    build = [*WHEELBUILDER, "build", "--engine=host", "--out", str(scratch)]
+    measure(build, 1)
+    ours = measure(build, RUNS)
+    theirs = measure([*AUDITWHEEL, "show", next(scratch.glob("*.whl"))], 3)
+    yield ratio("auditwheel show / unchanged rebuild", theirs, ours, ">= 1")
+
+
+def publish(scratch: Path) -> Iterator[Row]:
+    """Adding a small wheel, whose audit hides little of the index's own cost."""
+    wheel = _make("members", 10, scratch / "many-1-py3-none-any.whl")
+
+    def adding(count: int) -> Measured:
+        original, root = _make("index", count, scratch / f"index{count}"), scratch / "root"
+
+        def reset() -> None:
+            files.remove_tree(root)
+            shutil.copytree(original, root)
+
+        return measure(
+            [*WHEELBUILDER, "publish", wheel, "--to", root, "--waive=smoke", "--waive=gpu"],
+            RUNS,
+            before=reset,
+        )
+
+    yield ratio("publish into 10,000 files / into 100", adding(10_000), adding(100), "<= 3")
+
+
+def _triton(version: str) -> Path:
+    def fetch(folder: Path) -> None:
+        argv = [*PIP, "download", "-q", "--no-deps", "--python-version=3.11", "--only-binary=:all:"]
+        subprocess.run([*argv, "--dest", folder, f"triton=={version}"], check=True)
+
+    return next(
+        Cache.default()
+        .entry("published", f"triton=={version}-3.11-x86_64", fetch, hashed=False)
+        .glob("*.whl")
+    )
+
+
+def _repair(wheel: Path, scratch: Path, runs: int) -> Measured:
+    out = scratch / "repaired"
+    return measure(
+        [*WHEELBUILDER, "repair", wheel, "--out", out, "--name=renamed"],
+        runs,
+        before=lambda: files.remove_tree(out),
+    )
+
+
+def _make(kind: str, count: int, output: Path, *source: Path) -> Path:
+    output.parent.mkdir(exist_ok=True)
+    subprocess.run(
+        [sys.executable, HERE / "make.py", kind, str(count), output, *source], check=True
+    )
+    return output
+
+
+def main() -> int:
+    """Print a table of figures."""
+    known = {
+        benchmark.__name__: benchmark for benchmark in (audit, repair, scale, rebuild, publish)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", choices=[*known, []], help="default: all")
+    rows: list[Row] = []
+    for name in parser.parse_args().names or known:
+        print(f"==> {name}", file=sys.stderr)
+        with Cache.default().scratch() as scratch:
+            rows += known[name](scratch)
+    cells = [
+        (r.what, f"{r.value:.2f}", r.target, "ok" if r.holds else "MISSED", r.detail) for r in rows
+    ]
+    print(
+        text.table(
+            [(f"on {text.plural(machine.cpus(), 'CPU')}", "figure", "target", "", ""), *cells]
+        )
+    )
+    return int(not all(row.holds for row in rows))
+
+
+sys.exit(main())

@@ -1,0 +1,66 @@
+"""`make.py KIND COUNT OUTPUT [WHEEL]`: make a large input, in a process whose memory is its own."""
+
+import io
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from wheelbuilder.publish.catalog import Entry as Listed
+from wheelbuilder.publish.catalog import timestamp
+from wheelbuilder.publish.channel import Channel
+from wheelbuilder.publish.folder import Folder
+from wheelbuilder.wheel import edit, record, scan
+from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.wheel.zipwrite import Entry, ZipWriter
+
+
+def copies(count: int, output: Path, source: str) -> None:
+    """A wheel with all of another's files, `count` times over."""
+    with open_wheel(Path(source)) as wheel, output.open("wb") as out, ThreadPoolExecutor(1) as pool:
+        writer, hashes, rows = ZipWriter(out, pool, 1), scan.scan(wheel).members, []
+        for name, member in wheel.files.items():
+            own = name.startswith(wheel.dist_info)
+            names = [name] if own else [name, *(f"copy{n}/{name}" for n in range(1, count))]
+            for copy in () if name.endswith("/RECORD") else names:
+                stored = (member.compress_type, member.CRC, member.compress_size)
+                writer.copy(
+                    Entry(copy, edit.is_executable(member), member.file_size, *stored),
+                    wheel.raw(member),
+                )
+                rows.append(record.Row(copy, hashes[name].hash, str(member.file_size)))
+        listing = record.dumps([*rows, record.Row(f"{wheel.dist_info}/RECORD", "", "")])
+        writer.deflate(Entry(f"{wheel.dist_info}/RECORD", False, len(listing)), io.BytesIO(listing))
+        writer.finish()
+
+
+def members(count: int, output: Path) -> None:
+    """A wheel of `count` files of 2 kB."""
+    draft = output.with_name("draft.zip")
+    with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+        for number in range(count):
+            archive.writestr(
+                f"many/package{number // 100}/module{number}.py", f"x = {number:04}\n" * 200
+            )
+        archive.writestr("many-1.dist-info/METADATA", "Metadata-Version: 2.4\n")
+        archive.writestr("many-1.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+    with open_wheel(draft, output.name) as wheel:
+        edit.write(wheel, scan.scan(wheel), edit.WheelEdit(wheel.name), output)
+
+
+def index(count: int, output: Path) -> None:
+    """One project's catalog and pages for `count` files. The files are absent: none may be read."""
+    extras = dict.fromkeys((".metadata", ".audit.json", ".smoke.json", ".report.html"), "0" * 64)
+    entries = {}
+    for number in range(count):
+        version = f"0+git{number:08x}"
+        name = f"many-{version}-cp311-cp311-manylinux_2_28_x86_64.whl"
+        about = (version, "0" * 64, 54_000_000, timestamp(), ">=3.10", "Many", "a" * 40, "6.4.3")
+        entries[name] = Listed(
+            name, f"test/many/{name}", *about, compiled=("gfx942",), extras=extras
+        )
+    Channel(Folder(output), "test").change("many", lambda _: entries)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](int(sys.argv[2]), Path(sys.argv[3]), *sys.argv[4:])

@@ -1,0 +1,93 @@
+"""Every test runs with its own folder and cache, and with nothing that points off this machine."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import indexes, real
+from tests.support.cli import run_in_process
+from tests.support.servers import file_server
+
+settings.register_profile(
+    "quick",
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+os.environ.update(
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ENDPOINT_URL="http://127.0.0.1:1",
+    DOCKER_HOST="unix:///nonexistent/docker.sock",
+    GIT_ALLOW_PROTOCOL="file:http",
+    GIT_CONFIG_GLOBAL=os.devnull,
+    GIT_AUTHOR_NAME="tests",
+    GIT_AUTHOR_EMAIL="tests@example.invalid",
+    GIT_COMMITTER_NAME="tests",
+    GIT_COMMITTER_EMAIL="tests@example.invalid",
+)
+for name in [name for name in os.environ if name.startswith(("GITHUB_", "GH_", "TRITON_"))]:
+    del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def isolated(request, tmp_path, monkeypatch):
+    """Tests marked `real` share the user's cache, so that the toolchain is installed once."""
+    shared = request.node.get_closest_marker("real")
+    monkeypatch.setenv("WHEELBUILDER_CACHE", str(real.CACHE.root if shared else tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    yield
+    if shared:  # gigabytes, which pytest would keep for three runs
+        shutil.rmtree(tmp_path, ignore_errors=True)
+
+
+@pytest.fixture
+def wb(capsys):
+    """Run a wheelbuilder command line."""
+    return lambda *args: run_in_process(capsys, args)
+
+
+@pytest.fixture
+def no_waiting(monkeypatch):
+    """Record pauses between retries in place of sleeping."""
+    from types import SimpleNamespace
+
+    from wheelbuilder.base import download
+    from wheelbuilder.bump import bisect, github
+
+    slept = []
+    for module in (download, bisect, github):
+        monkeypatch.setattr(module, "time", SimpleNamespace(sleep=slept.append, time=lambda: 1000))
+    return slept
+
+
+@pytest.fixture
+def served(tmp_path):
+    """A folder, served on loopback."""
+    folder = Path(tmp_path, "served")
+    folder.mkdir()
+    with file_server(folder) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with indexes.moto() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(params=["folder", "s3"])
+def index(request, served, monkeypatch):
+    """An empty static index of each kind, and the address that installers reach it at."""
+    if request.param == "s3":
+        return indexes.bucket(request.getfixturevalue("s3"), monkeypatch)
+    return indexes.Index(str(served.folder), served.url)

@@ -1,0 +1,70 @@
+"""Static indexes in a folder and in moto's S3, and reports that let a wheel through the gate."""
+
+import json
+import secrets
+import sys
+from dataclasses import dataclass
+
+import boto3
+import requests
+
+from tests.support import servers, wheels
+from wheelbuilder.base import files
+from wheelbuilder.reports import report
+from wheelbuilder.reports.cells import Cell
+from wheelbuilder.reports.findings import Finding
+from wheelbuilder.reports.report import Report
+from wheelbuilder.smoke.worker.catalogue import KERNELS
+
+WAIVED = ("--waive=smoke", "--waive=gpu")
+# S3 applies a conditional write atomically; moto does so only when it takes one request at a time.
+MOTO = (
+    "import sys; from moto.server import DomainDispatcherApplication as App, create_backend_app;"
+    "from werkzeug.serving import run_simple;"
+    "run_simple('127.0.0.1', int(sys.argv[1]), App(create_backend_app), threaded=False)"
+)
+
+
+@dataclass
+class Index:
+    root: str
+    url: str
+
+    def get(self, path):
+        return requests.get(f"{self.url}/{path}", timeout=30)
+
+    def files(self, channel="test", project="pytorch-triton-rocm"):
+        return {
+            item["filename"]: item
+            for item in self.get(f"{channel}/{project}/index.json").json()["files"]
+        }
+
+
+def moto():
+    return servers.program(lambda port: [sys.executable, "-c", MOTO, port])
+
+
+def bucket(endpoint, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    name, client = f"wheels-{secrets.token_hex(4)}", boto3.client("s3", endpoint_url=endpoint)
+    client.create_bucket(Bucket=name)
+    public = {
+        "Effect": "Allow",
+        "Principal": "*",
+        "Action": "s3:GetObject",
+        "Resource": f"arn:aws:s3:::{name}/*",
+    }
+    client.put_bucket_policy(
+        Bucket=name, Policy=json.dumps({"Version": "2012-10-17", "Statement": [public]})
+    )
+    return Index(f"s3://{name}/whl", f"{endpoint}/{name}/whl")
+
+
+def nightly(number, **options):
+    return wheels.triton(version=f"3.5.1+git{number:08x}", tag="py3-none-any", **options)
+
+
+def vouch(wheel, kind, target="gfx942", *, backend="hip", status="passed", kernels=KERNELS):
+    cells = tuple(Cell(kernel, target, status, backend) for kernel in kernels)
+    findings = (Finding("kernel-failed", "error", cells[0].place, ""),) * (status == "failed")
+    report.save(wheel.parent, Report(kind, wheel.name, files.sha256(wheel), findings, cells))

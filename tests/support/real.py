@@ -1,0 +1,71 @@
+"""Published packages, and the default wheel, fetched or built once in the user's cache."""
+
+import functools
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import COMMAND, run
+from wheelbuilder.base import download
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.pip import PIP
+from wheelbuilder.toolchain import channel, lock
+from wheelbuilder.toolchain.install import Toolchain
+from wheelbuilder.toolchain.pythons import RUNNING
+from wheelbuilder.toolchain.recipes import Recipe
+
+CACHE = Cache.default()
+IMAGE = os.environ.get("WHEELBUILDER_BASE_IMAGE")
+
+
+def published(requirement, python="3.11", arch="x86_64"):
+    """A wheel from pip's index, under its own name."""
+    tags = ("manylinux_2_28", "manylinux_2_27", "manylinux_2_17", "manylinux2014", "manylinux1")
+
+    def make(folder):
+        selection = [f"--python-version={python}", *(f"--platform={tag}_{arch}" for tag in tags)]
+        options = ["--no-deps", "--no-cache-dir", "--only-binary=:all:", *selection]
+        run(*PIP, "download", *options, "--dest", folder, requirement).exits(0)
+
+    entry = CACHE.entry("published", f"{requirement}-{python}-{arch}", make, hashed=False)
+    return next(entry.glob("*.whl"))
+
+
+def conda_prefix(name, *specs):
+    """conda-forge packages installed as a prefix, with their licences where conda leaves them."""
+
+    def make(folder):
+        packages = channel.solve(Recipe(name, specs), CACHE.folder("repodata"))
+        archives = [download.fetch(CACHE, p.file, p.sha256, [channel.origin(p)]) for p in packages]
+        channel.install(archives, folder / "prefix", folder / "packages")
+
+    return CACHE.entry("published", name, make, hashed=False) / "prefix"
+
+
+def toolchain():
+    return Toolchain(CACHE, lock.load())
+
+
+@functools.cache
+def default_wheel():
+    """What `wheelbuilder build` gives, with its reports beside it."""
+    out = CACHE.folder("published", f"dist-{RUNNING}")
+    env = {**os.environ, "WHEELBUILDER_CACHE": str(CACHE.root)}
+    built = run(*COMMAND, "build", "--engine=host", "--out", out, "--json", env=env).exits(0)
+    return Path(json.loads(built.out)["wheels"][0]["path"])
+
+
+def need_engine(name):
+    """Skip, with the reason, unless this engine can be tested here."""
+    if name != "host" and not shutil.which(name):
+        pytest.skip(f"{name} is not installed")
+    if name == "podman" and not IMAGE:
+        pytest.skip("set WHEELBUILDER_BASE_IMAGE to a local image; .ci/run shows how to make one")
+    if (
+        name == "bwrap"
+        and (trial := run("bwrap", "--unshare-all", "--bind", "/", "/", "true")).code
+    ):
+        pytest.skip(f"bwrap does not work here: {trial.err}")

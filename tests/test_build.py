@@ -1,0 +1,307 @@
+"""The main job, on the shipped pin sets and real inputs."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
+
+from tests.support import binaries, cli, real, repos, wheels
+from wheelbuilder.base import files
+from wheelbuilder.elf import read
+from wheelbuilder.runtime import load
+from wheelbuilder.toolchain.pythons import RUNNING
+from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.wheel.scan import scan
+
+pytestmark = pytest.mark.real
+LIB = f"{wheels.AMD}/lib"
+INFO = "pytorch_triton_rocm-3.5.1.dist-info"
+OFFLINE = dict.fromkeys(
+    ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY", "PIP_PROXY"), "http://127.0.0.1:1"
+)
+
+
+@pytest.fixture(scope="module")
+def wheel():
+    return real.default_wheel()
+
+
+def built(ran):
+    return Path(ran.exits(0).json["wheels"][0]["path"]).absolute()
+
+
+def test_the_default_wheel_is_small_rightly_tagged_and_installs(wheel):
+    assert re.fullmatch(
+        r"pytorch_triton_rocm-3\.5\.1-cp3\d+-cp3\d+-manylinux_2_28_x86_64\.whl", wheel.name
+    )
+    assert wheel.stat().st_size <= 62_000_000
+    second_opinion = json.loads(
+        cli.run(sys.executable, "-m", "auditwheel", "show", "--json", wheel).out
+    )
+    assert second_opinion["overall_tag"] in ("manylinux_2_27_x86_64", "manylinux_2_28_x86_64")
+    by_uv = cli.venv("uv")
+    cli.uv("pip", "install", "--no-index", "--python", by_uv, wheel).exits(0)
+    for python in (by_uv, cli.venv("pip", wheel)):
+        cli.run(python, "-c", "import triton.profiler; print(triton.__version__)").exits(0, "3.5.1")
+
+
+def test_the_runtime_is_correctly_linked(wheel):
+    site = wheels.unpack(wheel, "site")
+    libraries = {path.name: read.parse_file(path) for path in site.glob(f"{LIB}/*.so*")}
+    assert {
+        re.sub("-[0-9a-f]{8}", "-HASH", f"{name} {info.soname}") for name, info in libraries.items()
+    } == {
+        "libhsa-runtime64.so libhsa-runtime64.so.1",
+        "libdrm.so libdrm.so.2",
+        "libdrm_amdgpu.so libdrm_amdgpu.so.1",
+        "libelf-HASH.so.1 libelf-HASH.so.1",
+        "libnuma-HASH.so.1 libnuma-HASH.so.1",
+        "libzstd-HASH.so.1 libzstd-HASH.so.1",
+    }
+    assert {(info.rpath, info.runpath) for info in libraries.values()} == {(None, ("$ORIGIN",))}
+    assert read.parse_file(site / "triton/_C/libproton.so").runpath == (
+        "$ORIGIN/../backends/amd/lib",
+    )
+    assert b"hsa_ext_image_create" in (site / LIB / "libhsa-runtime64.so").read_bytes()
+    assert b"/usr/share/libdrm/amdgpu.ids\0" in (site / LIB / "libdrm_amdgpu.so").read_bytes()
+    assert not any(
+        str(real.CACHE.root).encode() in (site / LIB / name).read_bytes() for name in libraries
+    )
+    loaded = json.loads(Path(f"{wheel}.load.json").read_text())
+    assert (loaded["ok"], loaded["system"]) == (True, "glibc 2.28 and libstdc++ 7.5")
+    assert loaded["hsa_init"] in ("0x0", "0x1008")
+
+
+def test_the_wheel_says_what_it_is_made_of(wheel):
+    members = wheels.read(wheel)
+    assert not [name for name in members if re.search("nvidia/bin|cupti.*so|TestLib", name)]
+    record = json.loads(members[f"{INFO}/wheelbuilder.json"])
+    assert (record["commit"][:10], record["route"], record["rocm"]) == (
+        "0add68262a",
+        "prebuilt",
+        "6.4.3",
+    )
+    assert {item["role"] for item in record["inputs"]} == {
+        "triton-wheel",
+        "runtime-source",
+        "toolchain",
+    }
+    sbom = members[f"{INFO}/sboms/wheelbuilder.cdx.json"].decode()
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(sbom) is None
+    bundled = ["rocr-runtime", "elfutils", "libdrm", "libnuma", "zstd"]
+    assert [part["name"] for part in json.loads(sbom)["components"]] == ["triton", *bundled]
+    listed = re.findall("^License-File: (.*)", members[f"{INFO}/METADATA"].decode(), re.MULTILINE)
+    assert {name.split("/")[1] for name in listed if name.count("/") == 2} == set(bundled)
+    assert all(members[f"{INFO}/licenses/{name}"] for name in listed)
+    assert members[f"{INFO}/licenses/bundled/SOURCES.txt"].count(b"source: http") == len(bundled)
+    statement = json.loads(Path(f"{wheel}.provenance.json").read_text())
+    assert statement["subject"] == [{"name": wheel.name, "digest": {"sha256": files.sha256(wheel)}}]
+
+
+@pytest.mark.parametrize("torch_first", [True, False])
+def test_one_runtime_is_mapped_beside_torch_in_either_order(wheel, torch_first):
+    site = wheels.unpack(wheel, "site")
+    hip = binaries.library(
+        "", binaries.runpath("$ORIGIN"), needs=("libhsa-runtime64.so",), soname="libamdhip64.so.6"
+    )
+    repos.write_files(
+        site / "torch/lib",
+        {
+            "libamdhip64.so": hip,
+            "libhsa-runtime64.so": (site / LIB / "libhsa-runtime64.so").read_bytes(),
+        },
+    )
+    for helper in site.glob(f"{LIB}/lib[denz]*"):
+        shutil.copy(helper, site / "torch/lib")
+    # dlopen takes its search path from its caller, so this stands beside libproton with its RUNPATH.
+    (path,) = read.parse_file(site / "triton/_C/libproton.so").runpath
+    source = '#include <dlfcn.h>\nint go(void) { return dlopen("libhsa-runtime64.so", 2) != 0; }'
+    repos.write_files(
+        site, {"triton/_C/opener.so": binaries.library(source, "-ldl", binaries.runpath(path))}
+    )
+    steps = ["CDLL('torch/lib/libamdhip64.so')", "assert CDLL('triton/_C/opener.so').go()"]
+    script = [
+        "from ctypes import CDLL",
+        *(steps if torch_first else steps[::-1]),
+        "print(open('/proc/self/maps').read())",
+    ]
+    maps = cli.run(sys.executable, "-c", "\n".join(script), cwd=site).exits(0).out
+    mapped = set(re.findall(r"site/(\w+)/\S*(libhsa-runtime64|libdrm)\.so", maps))
+    winner = "torch" if torch_first else "triton"
+    assert mapped == {(winner, "libhsa-runtime64"), (winner, "libdrm")}
+
+
+def test_a_rebuild_comes_from_the_cache_with_its_reports_and_no_network(wheel):
+    ran = cli.run(
+        *cli.COMMAND,
+        "build",
+        "--json",
+        env={**os.environ, **OFFLINE, "no_proxy": "", "NO_PROXY": ""},
+    )
+    assert files.sha256(built(ran)) == files.sha256(wheel)
+    assert (ran.json["wheels"][0]["cached"], ran.err) == (True, "")
+    suffixes = {path.name.removeprefix(wheel.name) for path in Path("dist").iterdir()}
+    assert suffixes == {
+        "",
+        ".audit.json",
+        ".load.json",
+        ".smoke.json",
+        ".cdx.json",
+        ".provenance.json",
+        ".report.html",
+        ".junit.xml",
+    }
+
+
+def test_a_second_python_does_not_compile_the_runtime_again(wb, wheel):
+    other = "3.13" if RUNNING != "3.13" else "3.12"
+    ran = wb("build", "--python", other, "--no-smoke", "--json")
+    assert "Compile libhsa" not in ran.err
+    name = f"{LIB}/libhsa-runtime64.so"
+    assert wheels.read(built(ran))[name] == wheels.read(wheel)[name]
+
+
+def test_a_cold_build_elsewhere_has_the_same_bytes(wheel, tmp_path):
+    made_in = json.loads(Path(f"{wheel}.provenance.json").read_text())["predicate"][
+        "buildDefinition"
+    ]
+    engine = "bwrap" if made_in["internalParameters"]["runtime"]["engine"] == "host" else "host"
+    real.need_engine(engine)
+    env = {**os.environ, "WHEELBUILDER_CACHE": str(tmp_path / "cold cache"), "TZ": "Asia/Tokyo"}
+    ran = cli.run(
+        *cli.COMMAND, "build", "--engine", engine, "--no-smoke", "--json", env=env, umask=0o077
+    )
+    assert "Compile libhsa" in ran.err
+    assert files.sha256(built(ran)) == files.sha256(wheel)
+
+
+def test_torch_2_14_builds_with_nothing_bundled(wb):
+    result = built(wb("build", "--pins=torch-2.14", "--json"))
+    assert result.name.startswith("triton_rocm-3.8.0-")
+    assert not [name for name in wheels.read(result) if re.search("libhsa|plugins/.*so", name)]
+
+
+def test_a_runtime_built_for_a_newer_libstdcxx_is_stopped(wb):
+    prefix = real.conda_prefix("rocm-6.3.3", "hip-runtime-amd 6.3.3.*", "rocr-runtime 6.3.3.*")
+    ran = wb("build", "--rocm", prefix).exits(
+        1, "rocm-version", "is of ROCm 6.3.3; the pin set is for 6.4.3"
+    )
+    assert re.search(
+        r"libhsa-runtime64.so: needs GLIBCXX_3.4.30 .*std::condition_variable::wait", ran.out
+    )
+    assert not Path("dist").exists()
+
+
+def test_the_load_gate_refuses_what_this_machine_would_load():
+    too_new = binaries.needing(
+        "libstdc++.so.6",
+        "GLIBCXX_3.4.26",
+        "_ZNSt19_Sp_make_shared_tag5_S_eqERKSt9type_info",
+        called="libhsa-runtime64.so.1",
+    )
+    tag = f"cp{RUNNING.replace('.', '')}-none-linux_x86_64"
+    with open_wheel(wheels.make({"libhsa-runtime64.so": too_new}, tag=tag)) as opened:
+        old, unknown = (
+            load.check(opened, scan(opened), real.toolchain(), f"manylinux_2_{n}") for n in (28, 39)
+        )
+    assert (old.verdict, unknown.verdict) == ("failed", "incomplete")
+    assert "GLIBCXX_3.4.26' not found" in old.findings[0].message
+
+
+def test_a_full_bundle_of_real_libraries(wb):
+    old = wheels.unpack(real.published("pytorch-triton-rocm==2.1.0"), "old")
+    prefix = old / "triton/third_party/rocm"
+    Path("p.toml").write_text(repos.DEFAULT_PINS.replace('version = "6.4.3"', 'version = "5.4"'))
+    command = ("build", "--pins=p.toml", "--bundle=full", "--rocm", prefix, "--no-smoke", "--json")
+    python = cli.venv("env", built(wb(*command)))
+    script = (
+        "import ctypes; from triton.backends.amd import driver;"
+        "path = driver._get_path_to_hip_runtime_dylib(); ctypes.CDLL(path); print(open('/proc/self/maps').read())"
+    )
+    ran = cli.run(python, "-c", script)
+    ran.exits(0, *(f"{LIB}/lib{name}.so" for name in ("amdhip64", "amd_comgr", "hsa-runtime64")))
+    (prefix / "lib/libamd_comgr.so").unlink()
+    wb(*command, "--out=other").exits(1, "rocm-incomplete", "libamd_comgr.so")
+
+
+def test_a_triton_that_runs_lld_gets_it_from_the_prefix(wb):
+    content = (
+        re.sub(r'"3\.1\d" = "\w+"\n', "", repos.DEFAULT_PINS)
+        .replace('"3.5.1"', '"3.4.0"')
+        .replace('version = "6.4.3"', 'version = "5.4"')
+    )
+    sha256 = files.sha256(real.published("triton==3.4.0"))
+    Path("p.toml").write_text(
+        content.replace("sha256]\n", f'sha256]\n"3.11" = "{sha256}"\n').replace(
+            "max_size_mb = 62", ""
+        )
+    )
+    command = ("build", "--pins=p.toml", "--python=3.11", "--no-smoke", "--json")
+    wb(*command).exits(2, "ld.lld")
+    prefix = (
+        wheels.unpack(real.published("pytorch-triton-rocm==2.1.0"), "old")
+        / "triton/third_party/rocm"
+    )
+    result = built(wb(*command, "--rocm", prefix))
+    cli.pip(
+        sys.executable,
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--python-version=3.11",
+        "--target=site",
+        result,
+    ).exits(0)
+    cli.run(f"site/{wheels.AMD}/llvm/bin/ld.lld", "--version").exits(0, "LLD")
+
+
+@pytest.mark.parametrize("how", ["package", "git"])
+def test_it_works_installed_outside_the_checkout(wheel, how):
+    source = Path("source").absolute()
+    shutil.copytree(
+        cli.ROOT,
+        source,
+        ignore=shutil.ignore_patterns(".*", "dist", "index", "tests", "__pycache__"),
+    )
+    if how == "git":
+        repo = repos.Repo.new(source)
+        repo.commit()
+        target = f"git+{repo.url}"
+    else:
+        cli.run(sys.executable, "-m", "build", "--outdir=built", source).exits(0)
+        target = next(Path("built").glob("*.whl"))
+    python = cli.venv("env")
+    cli.run(
+        sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", target
+    ).exits(0)
+    shutil.rmtree(source)
+    command = python.with_name("wheelbuilder")
+    assert files.sha256(
+        built(cli.run(command, "build", "--engine=host", "--json"))
+    ) == files.sha256(wheel)
+    shipped = cli.site_packages(python) / "wheelbuilder/_shipped"
+    assert (shipped / "docker/Dockerfile").is_file()
+    repos.write_files(".", {"triton.txt": "f" * 40, "triton_version.txt": "3.6.0"})
+    cli.run(command, "pins", "import").exits(2, "part of the installed wheelbuilder")
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        (["--python=3.9"], "is for Python 3.10"),
+        (["--bundle=full"], "Add --rocm PREFIX"),
+        (["--bundle=none", "--rocm=."], "has no use"),
+        (["--rocm=nowhere"], "is not a folder"),
+        (["--source=."], "has no setup.py"),
+        (["--out=/dev/null/x"], "cannot write"),
+        (["--egine=host"], "unrecognized arguments"),
+    ],
+)
+def test_bad_requests(wb, options, phrase):
+    wb("build", *options).exits(2, phrase)

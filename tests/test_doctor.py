@@ -1,0 +1,159 @@
+"""`doctor`, in real environments and on a made-up sysfs."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support import binaries, cli, real, repos, wheels
+from wheelbuilder.base import gpus
+from wheelbuilder.toolchain import recipes
+from wheelbuilder.toolchain.pythons import RUNNING
+
+PURE = "py3-none-any"
+NODES = "sys/class/kfd/kfd/topology/nodes"
+
+
+@pytest.fixture(autouse=True)
+def machine(tmp_path, monkeypatch):
+    """A machine with no GPU, no ROCm and an empty kernel cache."""
+    monkeypatch.setattr(gpus, "ROOT", tmp_path / "machine")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "kernels"))
+    for name in (*gpus.VISIBILITY, "LD_LIBRARY_PATH", "ROCM_PATH", "HIP_PATH"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def doctor(wb):
+    return lambda python, *more: wb("doctor", "--python", python, "--json", *more)
+
+
+def with_gpus():
+    versions = {0: 0, 1: 90402, 2: 90010, 10: 120000}
+    nodes = {
+        f"{NODES}/{n}/properties": f"gfx_target_version {v}\ndrm_render_minor {128 + n}\n"
+        for n, v in versions.items()
+    }
+    repos.write_files(
+        "machine", {**nodes, "dev/kfd": "", **{f"dev/dri/renderD{128 + n}": "" for n in versions}}
+    )
+
+
+def small_triton(active="amd", files=None, **options):
+    backends = (
+        "from types import SimpleNamespace as N\n"
+        f"backends = {{n: N(driver=N(is_active=lambda n=n: n == '{active}')) for n in ('amd', 'nvidia')}}"
+    )
+    return wheels.triton(
+        {"triton/backends/__init__.py": backends, **(files or {})}, tag=PURE, **options
+    )
+
+
+@pytest.mark.real
+def test_a_healthy_install_lacks_only_a_gpu_until_upstreams_triton_overwrites_it(doctor):
+    python = cli.venv("env", real.default_wheel())
+    healthy = doctor(python).exits(0).json
+    assert [finding["rule"] for finding in healthy["findings"]] == ["gpu-missing"]
+    assert (healthy["commit"][:10], healthy["rocm"], healthy["engine"] is None) == (
+        "0add68262a",
+        "6.4.3",
+        False,
+    )
+    assert healthy["hsa"].endswith("triton/backends/amd/lib/libhsa-runtime64.so (ROCm 6.4)")
+    cli.pip(
+        python, "install", "--no-index", "--no-compile", real.published("triton==3.5.1", RUNNING)
+    ).exits(0)
+    (finding,) = doctor(python).exits(1).found("triton-overwritten")
+    assert finding["message"].startswith("triton 3.5.1 overwrote")
+    assert "of pytorch-triton-rocm 3.5.1: triton/" in finding["message"]
+
+
+@pytest.mark.real
+def test_a_libstdcxx_older_than_the_runtime_needs(doctor, monkeypatch):
+    python = cli.venv("env", real.default_wheel())
+    prefix = real.conda_prefix("rocm-6.3.3", "hip-runtime-amd 6.3.3.*", "rocr-runtime 6.3.3.*")
+    old = real.toolchain().install(recipes.OLDEST_SYSTEM).prefix / "lib"
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{old}:{prefix}/lib")
+    found = {
+        Path(f["file"]).name: f["message"]
+        for f in doctor(python).exits(1).found("libstdcxx-too-old")
+    }
+    assert "GLIBCXX_3.4.30" in found["libhsa-runtime64.so"]
+    assert "libstdc++.so.6.0.24" in found["libhsa-runtime64.so"]
+
+
+@pytest.mark.real
+def test_a_truncated_cache_entry_is_removed_only_when_asked(doctor):
+    python = cli.venv("env", real.default_wheel())
+    kernel = "import triton, triton.language as tl\n@triton.jit\ndef k(p):\n    tl.store(p, 1)\n"
+    kernel += "for arch in ('gfx942', 'gfx90a'):\n"
+    kernel += "    triton.compile(triton.compiler.ASTSource(k, {'p': '*i32'}), triton.backends.compiler.GPUTarget('hip', arch, 64))\n"
+    Path("kernel.py").write_text(kernel)
+    cli.run(python, "kernel.py").exits(0)
+    assert not doctor(python).found("cache-damaged")
+    damaged, intact = Path("kernels").glob("*/k.hsaco")
+    os.truncate(damaged, damaged.stat().st_size - 10)
+    assert doctor(python).exits(1).found("cache-damaged")[0]["message"] == "k.hsaco is truncated"
+    assert damaged.exists()
+    assert doctor(python, "--clean-cache").exits(0).json["removed"] == [damaged.parent.name]
+    assert (damaged.exists(), intact.exists()) == (False, True)
+
+
+def test_it_works_when_imports_crash(wb):
+    crash = "import os; os.abort()"
+    triton = small_triton(
+        files={"triton/__init__.py": crash}, version="3.2.0+rocm6.4.1.git6da9e660"
+    )
+    torch = wheels.torch(
+        "pytorch-triton-rocm==3.5.1", "2.9.1+rocm6.3", {"torch/__init__.py": crash}, tag=PURE
+    )
+    ran = wb("doctor", "--python", cli.venv("env", triton, torch))
+    ran.exits(
+        1,
+        "6da9e660",
+        "torch: ended by signal 6",
+        "triton: ended by signal 6",
+        "requires pytorch-triton-rocm==3.5.1",
+        "Triton is of 6.4.1, torch is of 6.3",
+    )
+    wb("doctor", "--python", cli.venv("empty")).exits(1, "triton-missing")
+    wb("doctor", "--python=/bin/false").exits(2, "does not run")
+
+
+def test_gpus_their_access_and_the_back_end(doctor):
+    with_gpus()
+    Path("machine/dev/dri/renderD130").unlink()
+    ran = doctor(cli.venv("env", small_triton("nvidia")))
+    assert ran.json["gpus"] == ["gfx942", "gfx90a", "gfx1200"]
+    assert ran.rules - {"hip-missing"} == {"wrong-backend", "gpu-access"}
+    assert ran.found("amdgpu-ids")[0]["severity"] == "warning"
+
+
+@pytest.mark.parametrize(
+    ("variables", "contradict"),
+    [
+        ({"HIP": "0,1", "CUDA": "0, 1"}, False),
+        ({"HIP": "0", "CUDA": "1"}, True),
+        ({"ROCR": "2", "HIP": "0"}, False),
+        ({"ROCR": "2", "HIP": "2"}, True),
+        ({"HIP": "3"}, True),
+        ({"CUDA": ""}, True),
+    ],
+)
+def test_visibility_variables(doctor, monkeypatch, variables, contradict):
+    with_gpus()
+    for name, value in variables.items():
+        monkeypatch.setenv(f"{name}_VISIBLE_DEVICES", value)
+    assert bool(doctor(cli.venv("env")).found("gpu-visibility")) == contradict
+
+
+def test_two_hips_and_a_bundled_runtime_on_wsl(doctor, monkeypatch):
+    hip = binaries.library(soname="libamdhip64.so.6")
+    torch = wheels.torch("pytorch-triton-rocm", files={"torch/lib/libamdhip64.so": hip}, tag=PURE)
+    python = cli.venv(
+        "env", small_triton(files={f"{wheels.AMD}/lib/libhsa-runtime64.so": binaries.hsa()}), torch
+    )
+    assert "/torch/lib/" in doctor(python).exits(0).json["hip"]
+    repos.write_files(".", {"other/libamdhip64.so": hip, "machine/dev/dxg": ""})
+    monkeypatch.setenv("TRITON_LIBHIP_PATH", str(Path("other/libamdhip64.so").absolute()))
+    assert doctor(python).rules == {"runtime-clash", "wsl-runtime"}

@@ -1,0 +1,126 @@
+"""The engines, really run."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import cli, real, repos
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import CouldNotRun
+from wheelbuilder.sandbox import Job, Sandbox, container
+
+UNREACHABLE = "127.0.0.1:1/base@sha256:" + "0" * 64
+
+
+def sandbox(name):
+    real.need_engine(name)
+    return Sandbox(name, UNREACHABLE, Cache.default())
+
+
+@pytest.fixture
+def folders(tmp_path):
+    repos.write_files(tmp_path, {'in, "put": a/file': "given", "work dir/.keep": "", "secret": ""})
+    return tmp_path / 'in, "put": a', tmp_path / "work dir"
+
+
+@pytest.mark.parametrize("engine", ["host", "bwrap", "podman"])
+def test_the_environment_is_explicit_and_outputs_are_the_callers(engine, folders, monkeypatch):
+    monkeypatch.setenv("LEAKED", "yes")
+    given, work = folders
+    job = Job(["/bin/sh", "-c", 'cp "$FROM/file" copy; env'], work, {"FROM": str(given)}, (given,))
+    result = sandbox(engine).capture(job)
+    assert result.ok, result.text
+    assert {line.partition("=")[0] for line in result.text.splitlines()} - {"_", "SHLVL"} == set(
+        job.full_env
+    )
+    assert ((work / "copy").read_text(), (work / "copy").stat().st_uid) == ("given", os.getuid())
+
+
+@pytest.mark.parametrize("engine", ["bwrap", "podman"])
+def test_inputs_are_read_only_and_there_is_nothing_else(engine, folders, served):
+    given, work = folders
+
+    def works(script):
+        return sandbox(engine).capture(Job(["bash", "-c", script, given], work, {}, (given,))).ok
+
+    assert works('cat "$0/file"')
+    assert not works('echo changed > "$0/file"')
+    assert not works('mount -o remount,rw,bind "$0" && echo changed > "$0/file"')
+    assert not works('cat "$0/../secret"')
+    connect = f"exec 3<>/dev/tcp/127.0.0.1/{served.server_port}"
+    assert cli.run("bash", "-c", connect).code == 0
+    assert not works(connect)
+
+
+@pytest.mark.parametrize("engine", ["bwrap", "podman"])
+def test_devices_are_passed_in(engine, folders):
+    if not Path("/dev/fuse").exists():
+        pytest.skip("there is no spare device node to pass")
+    seen = [
+        sandbox(engine).capture(Job(["test", "-c", "/dev/fuse"], folders[1], devices=d)).ok
+        for d in ((), (Path("/dev/fuse"),))
+    ]
+    assert seen == [False, True]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupt_leaves_no_container(how, tmp_path):
+    real.need_engine("podman")
+    script = (
+        "from pathlib import Path; from wheelbuilder.sandbox import *;"
+        "from wheelbuilder.base.cache import Cache;"
+        "Sandbox('podman', '', Cache.default()).run("
+        "Job(['sh', '-c', 'echo up; sleep 600', str(Path.cwd())], Path.cwd()), lambda s: print(s, flush=True))"
+    )
+
+    def running():
+        return str(tmp_path) in cli.run("podman", "ps", "-a", "--no-trunc").out
+
+    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, preexec_fn=restore
+    ) as parent:
+        assert parent.stdout.readline() == b"up\n"
+        assert running()
+        parent.send_signal(how)
+    cli.wait_until(lambda: not running())
+
+
+def test_auto_says_why_it_passes_over_each_engine(monkeypatch, capsys):
+    real.need_engine("bwrap")
+    repos.write_files(
+        "bin",
+        {name: f"#!/bin/sh\necho {name} is down >&2; exit 1" for name in ("docker", "podman")},
+    )
+    for program in Path("bin").iterdir():
+        program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('bin').absolute()}:{os.environ['PATH']}")
+    assert Sandbox("auto", UNREACHABLE, Cache.default()).engine.name == "bwrap"
+    assert capsys.readouterr().err.splitlines() == [
+        "engine: passing over docker: docker is down",
+        "engine: passing over podman: podman is down",
+        "engine: bwrap",
+    ]
+    monkeypatch.setenv("PATH", "/nonexistent")
+    assert Sandbox("auto", UNREACHABLE, Cache.default()).engine.name == "host"
+
+
+def test_an_engine_asked_for_by_name_never_falls_back(wb):
+    wb("build", "--engine", "docker").exits(3, "the docker engine does not work")
+
+
+def test_a_base_image_that_cannot_be_pulled_is_a_reason(monkeypatch):
+    chosen = sandbox("podman")
+    monkeypatch.delenv("WHEELBUILDER_BASE_IMAGE")
+    with pytest.raises(CouldNotRun, match="cannot build the image"):
+        _ = chosen.engine
+
+
+def test_docker_is_told_the_user_and_given_no_network(tmp_path):
+    launch = container.Container("docker", "image", rootless=False).launch(Job(["true"], tmp_path))
+    assert {"--network=none", f"--user={os.getuid()}:{os.getgid()}"} <= set(launch.argv)
+    assert f"--name={launch.cleanup[-1]}" in launch.argv

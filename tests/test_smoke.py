@@ -1,0 +1,252 @@
+"""The smoke tiers and their reports, on a scripted stand-in for Triton."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import cli, repos, standin, wheels
+from wheelbuilder import pins
+from wheelbuilder.base import gpus
+from wheelbuilder.reports import export, report
+from wheelbuilder.reports.cells import STATUSES, Cell
+from wheelbuilder.reports.findings import SEVERITIES, Finding
+from wheelbuilder.reports.report import Report
+from wheelbuilder.smoke import environment, expectations, gpu_tier
+from wheelbuilder.smoke.compile_tier import Plan
+from wheelbuilder.smoke.worker import references
+from wheelbuilder.smoke.worker.catalogue import KERNELS
+
+
+@pytest.fixture
+def wheel():
+    files = {f"triton/{name}": text for name, text in standin.package("3.9.0").items()}
+    files["triton/_C/libtriton.py"] = f"instruction = '{standin.MFMA}'"
+    return wheels.triton(files, version="3.9.0", tag="py3-none-any")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "target", "script", "status", "note"),
+    [
+        ("dot_bf16", "gfx942", "", "native", ""),
+        ("dot_bf16", "gfx1100", "v_wmma_f32_16x16x16_bf16", "native", ""),
+        ("dot_fp16", "gfx942", "v_mfma_f32_32x32x8_bf16", "failed", "expected native"),
+        ("mfma_16x16", "gfx942", "v_mfma_f32_32x32x8_bf16", "failed", "32x32x8_bf16"),
+        ("dot_fp8e4b8", "gfx942", "v_mfma_f32_32x32x8_f16", "failed", "but it is emulated"),
+        ("dot_fp8e4nv", "gfx942", "v_mfma_f32_32x32x8_f16", "emulated", ""),
+        ("dot_fp8e4nv", "gfx942", "v_mfma_f32_32x32x16_fp8_fp8", "failed", "other fp8 format"),
+        ("dot_fp8e5", "gfx950", "v_mfma_f32_32x32x64_f8f6f4", "failed", "expected native"),
+        ("dot_bf16", "gfx942", "v_mov_b32", "failed", "no multiplication"),
+        ("waves_per_eu", "gfx942", "", "failed", "did not reach"),
+        ("dot_bf16", "gfx942", "gfx90a", "failed", "is for gfx90a"),
+        ("dot_bf16", "gfx942", "ptx", "failed", "not an hsaco"),
+        ("dot_bf16", "gfx942", "cubin", "failed", "not AMDGPU"),
+        ("dot_bf16", "gfx942", "refuse", "failed", "it is unsupported"),
+    ],
+)
+def test_a_cell_is_judged_by_operand_tile_and_target(
+    wb, wheel, monkeypatch, kernel, target, script, status, note
+):
+    monkeypatch.setenv(f"STANDIN_{target}", script)
+    ran = wb("smoke", wheel, "--kernel", kernel, "--target", target, "--json").exits(
+        int(status == "failed")
+    )
+    (cell,) = ran.json["cells"]
+    assert cell["status"] == status
+    assert note in cell["note"]
+
+
+def test_a_crash_or_a_hang_fails_its_own_cell_only(wb, wheel, monkeypatch):
+    monkeypatch.setenv("STANDIN_gfx90a", "crash")
+    monkeypatch.setenv("STANDIN_gfx942", "hang")
+    targets = [f"--target={name}" for name in ("gfx90a", "gfx942", "gfx950", "gfx908")]
+    cells = (
+        wb("smoke", wheel, "--kernel=dot_bf16", *targets, "--timeout=3", "--json")
+        .exits(1)
+        .json["cells"]
+    )
+    assert [cell["status"] for cell in cells] == ["failed", "failed", "native", "native"]
+    assert "signal 6" in cells[0]["note"]
+    assert "did not finish in 3 s" in cells[1]["note"]
+    assert {"vgprs": 24, "lds": 64, "occupancy": 4, "spills": 0}.items() <= cells[2][
+        "metrics"
+    ].items()
+
+
+def test_a_known_gap_is_recorded_and_a_rerun_replaces_only_its_cells(wb, wheel, monkeypatch):
+    monkeypatch.setenv("STANDIN_gfx942", "crash")
+    wb("smoke", wheel, "--kernel=dot_bf16", "--target=gfx942", "--target=gfx90a").exits(1)
+    Path("gaps.toml").write_text(
+        'format = 1\n[[expect]]\nkernels = ["dot_*"]\nstatus = "broken"\ngap = "a bug"'
+    )
+    wb("smoke", wheel, "--kernel=dot_bf16", "--target=gfx942", "--expect=gaps.toml").exits(
+        0, "known gap: a bug"
+    )
+    stored = report.load(Path(f"{wheel}.smoke.json"))
+    assert (stored.ok, [cell.status for cell in stored.cells]) == (True, ["unsupported", "native"])
+
+
+def test_an_installed_triton_is_bound_to_no_wheel(wb, wheel):
+    ran = wb(
+        "smoke",
+        "--installed",
+        cli.venv("env", wheel),
+        "--kernel=dot_bf16",
+        "--target=gfx942",
+        "--json",
+    )
+    assert ran.exits(0).json["sha256"] is None
+    wb("smoke").exits(2, "either a wheel or --installed")
+
+
+def test_without_an_amd_gpu_nothing_passes(wb, wheel, monkeypatch, tmp_path):
+    monkeypatch.setattr(gpus, "ROOT", tmp_path)
+    wb("smoke", wheel, "--gpu").exits(3, "no AMD GPU")
+    wb("smoke", "--installed", sys.executable, "--gpu").exits(3)
+    assert not list(Path().glob("*.gpu*"))
+
+
+def test_torch_comes_from_the_pinned_index_without_its_triton(
+    wheel, wb, served, tmp_path, monkeypatch
+):
+    theirs = wheels.triton(version="3.5.1", tag="py3-none-any")
+    torch = wheels.torch("pytorch-triton-rocm==3.5.1", tag="py3-none-any")
+    wb("publish", theirs, torch, "--to", served.folder, "--waive=smoke", "--waive=gpu").exits(0)
+    monkeypatch.setenv("UV_DEFAULT_INDEX", f"{served.url}/test")
+    monkeypatch.setenv("UV_NO_CACHE", "1")
+    python = cli.venv("env", wheel)
+    environment.add_torch(
+        python, replace(pins.load().rocm, torch_index=f"{served.url}/test"), tmp_path
+    )
+    cli.run(python, "-c", "import torch, triton; print(triton.__version__)").exits(0, "3.9.0")
+
+
+class Scripted:
+    """Answers as a worker on a GPU would."""
+
+    def __init__(self, backend, hip="6.4", copies=1, mismatch=None):
+        self.device = {
+            "index": 0,
+            "backend": backend,
+            "target": "gfx942" if backend == "hip" else "sm_90",
+            "name": "GPU",
+        }
+        self.about = {
+            "triton": "3.5.1",
+            "torch": "2.9",
+            "hip": hip,
+            "file": "",
+            "devices": [self.device],
+        }
+        runtimes = {"libamdhip64": ["a", "b"][:copies], "libhsa-runtime64": ["a"]}
+        self.result = {"mismatch": mismatch, "microseconds": 1, "runtimes": runtimes}
+
+    def ask(self, *_):
+        return self.about
+
+    def each(self, _, tasks, seconds):
+        return [self.result for _ in tasks]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "targets", "rules", "counted"),
+    [
+        (Scripted("hip"), [], [], ["gfx942"]),
+        (Scripted("hip"), ["gfx950"], ["gpu-missing"], ["gfx942"]),
+        (Scripted("hip", copies=2), [], ["gpu-runtimes"], ["gfx942"]),
+        (Scripted("hip", mismatch="wrong"), [], ["kernel-failed"], []),
+        (Scripted("cuda", hip=None), [], ["gpu-missing"], []),
+        (Scripted("cuda"), [], ["gpu-backend", "gpu-missing"], []),
+    ],
+)
+def test_what_a_gpu_run_counts_for(gpu, targets, rules, counted):
+    plan = Plan(list(map(pins.Target, targets)), expectations.load(), ["dot_bf16"])
+    result = gpu_tier.run(gpu, plan, Report("gpu", "w", "0"), allow_cuda=False)
+    assert [finding.rule for finding in result.findings] == rules
+    assert result.passed_targets(["dot_bf16"]) == counted
+    assert result.passed_targets(KERNELS) == []
+
+
+def test_references_cover_every_code_and_tie_and_reject_wrong_answers():
+    for name, largest in {
+        "fp8e4nv": 448,
+        "fp8e4b8": 240,
+        "fp8e5": 57344,
+        "fp8e5b16": 57344,
+    }.items():
+        case = references.case(KERNELS[f"convert_{name}"], "hip")
+        assert len(set(case.inputs[0].view(np.uint8))) == 256
+        assert case.expected[np.isfinite(case.expected)].max() == largest
+        assert case.mismatch(case.expected.copy()) is None
+    ocp, fnuz = (references.case(KERNELS[f"convert_{n}"], "hip") for n in ("fp8e4nv", "fp8e4b8"))
+    assert ocp.mismatch(fnuz.expected)
+    rounding = references.case(KERNELS["bf16_rounding"], "hip")
+    bits = dict(
+        zip(rounding.inputs[0].view(np.uint32), rounding.expected.view(np.uint16), strict=True)
+    )
+    assert (bits[0x3F808000], bits[0x3F818000], bits[0x3F808001]) == (0x3F80, 0x3F82, 0x3F81)
+    assert rounding.mismatch(
+        (rounding.inputs[0].view(np.uint32) >> 16).astype(np.uint16).view(ml_dtypes.bfloat16)
+    )
+    dot = references.case(KERNELS["dot_bf16"], "hip")
+    product = dot.inputs[0].astype(np.float32) @ dot.inputs[1].astype(np.float32)
+    assert dot.mismatch(product) is None
+    assert dot.mismatch(product.astype(ml_dtypes.bfloat16).astype(np.float32))
+
+
+TEXT = st.text(max_size=20)
+REPORTS = st.builds(
+    Report,
+    st.sampled_from(report.KINDS),
+    TEXT,
+    TEXT,
+    st.lists(st.builds(Finding, TEXT, st.sampled_from(SEVERITIES), TEXT, TEXT), max_size=3).map(
+        tuple
+    ),
+    st.lists(st.builds(Cell, TEXT, TEXT, st.sampled_from(STATUSES), note=TEXT), max_size=3).map(
+        tuple
+    ),
+)
+
+
+@given(REPORTS)
+def test_any_report_reads_back_and_renders_as_text(original):
+    assert report.from_json(json.loads(json.dumps(original.to_json())), "x") == original
+    marked = replace(original, wheel=f"<script>{original.wheel}")
+    assert b"<script" not in export.html([marked])
+    assert ElementTree.fromstring(export.junit([marked]))[0].get("name") == original.kind
+
+
+def test_reports_merge_across_machines_for_one_wheel_only(wb):
+    def saved(folder, target, status, sha256="a" * 64, findings=()):
+        return report.save(
+            Path(folder),
+            Report("gpu", "w.whl", sha256, findings, (Cell("dot_bf16", target, status),)),
+        )
+
+    first = saved(
+        "one", "gfx90a", "passed", findings=(Finding("gpu-missing", "not-run", "gfx942", ""),)
+    )
+    second = saved("two", "gfx942", "passed")
+    wb("report", first).exits(3)
+    (merged,) = wb("report", first, second, "--out=all", "--json").exits(0).json["reports"]
+    assert [cell["target"] for cell in merged["cells"]] == ["gfx90a", "gfx942"]
+    assert "gfx942" in Path("all/w.whl.report.html").read_text()
+    failing = saved(
+        "three", "gfx942", "failed", findings=(Finding("kernel-failed", "error", "x", ""),)
+    )
+    assert (
+        wb("report", failing, second, "--json").exits(1).json["reports"][0]["cells"][0]["status"]
+        == "failed"
+    )
+    wb("report", first, saved("four", "gfx950", "passed", "b" * 64)).exits(1, "different bytes")
+    repos.write_files(".", {"new.json": '{"format": 2}', "odd.json": '{"format": 1, "kind": 3}'})
+    wb("report", "new.json").exits(2, "Upgrade")
+    wb("report", "odd.json").exits(2, "not a wheelbuilder report")

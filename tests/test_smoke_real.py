@@ -1,0 +1,63 @@
+"""The compile tier and `diff`, on upstream's own wheels."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support import real, wheels
+
+pytestmark = pytest.mark.real
+
+
+def triton(version):
+    return real.published(f"triton=={version}")
+
+
+# 3.5.1 and 3.8.0 are what the shipped pin sets build, so the build's own gate covers them.
+@pytest.mark.parametrize(
+    ("version", "gaps"), [("3.2.0", 38), ("3.4.0", 22), ("3.6.0", 4), ("3.9.0", 0)]
+)
+def test_upstreams_wheels_pass_with_their_known_gaps(wb, version, gaps):
+    cells = wb("smoke", triton(version), "--out=.", "--json").exits(0).json["cells"]
+    assert len(cells) == 21 * 5
+    assert sum(cell["note"].startswith("known gap") for cell in cells) == gaps
+    bf16 = {cell["target"]: cell for cell in cells if cell["kernel"] == "dot_bf16"}
+    assert list(bf16["gfx942"]["matrix"]) == ["v_mfma_f32_32x32x8_bf16"]
+    assert all(bf16["gfx1100"]["metrics"][name] > 0 for name in ("vgprs", "sgprs", "occupancy"))
+
+
+def test_a_wheel_without_its_amd_entry_point_fails(wb):
+    original = real.default_wheel()
+    members = wheels.read(original)
+    points = next(name for name in members if name.endswith("entry_points.txt"))
+    wheels.write(
+        original.name,
+        {**members, points: members[points].replace(b"amd = triton.backends.amd\n", b"")},
+    )
+    wb("smoke", original.name).exits(1, "no AMD back end")
+
+
+def test_expecting_native_fp8_where_triton_upcasts_fails(wb):
+    Path("more.toml").write_text(
+        'format = 1\n[[expect]]\nkernels = ["dot_fp8e4nv"]\nstatus = "native"\n'
+    )
+    cell = ("--kernel=dot_fp8e4nv", "--target=gfx942", "--out=.")
+    wb("smoke", real.default_wheel(), *cell, "--expect=more.toml").exits(
+        1, "emulated: v_mfma_f32_32x32x8_f16"
+    )
+
+
+def test_diff_finds_wmma_lost_from_3_4_to_3_6(wb):
+    ran = wb("diff", triton("3.4.0"), triton("3.6.0"), "--kernel=mfma_32x32", "--json").exits(1)
+    lost = [
+        c["where"] for c in ran.json["changes"] if c["regression"] and c["kind"] == "instructions"
+    ]
+    assert lost == ["mfma_32x32 on gfx1100", "mfma_32x32 on gfx1200"]
+    assert {"size", "file"} <= {change["kind"] for change in ran.json["changes"]}
+
+
+def test_diff_finds_attention_spilling_from_3_6_to_3_9(wb):
+    pair = (triton("3.6.0"), triton("3.9.0"), "--kernel=attention", "--target=gfx1100")
+    wb("diff", *pair, "--markdown").exits(
+        1, "1 regression", "| `spills` | `attention on gfx1100` |"
+    )

@@ -1,0 +1,36 @@
+"""The GitHub workflows and their retry script."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support import cli, real
+
+
+@pytest.mark.real
+def test_actionlint_and_shellcheck_pass():
+    tools = real.conda_prefix("linters", "actionlint", "shellcheck") / "bin"
+    workflows = sorted(cli.ROOT.glob(".github/workflows/*.yml"))
+    assert len(workflows) == 4
+    cli.run(
+        tools / "actionlint", f"-shellcheck={tools}/shellcheck", *workflows, cwd=cli.ROOT
+    ).exits(0)
+    cli.run(tools / "shellcheck", ".ci/run", ".github/retry", cwd=cli.ROOT).exits(0)
+
+
+@pytest.mark.parametrize(
+    ("codes", "code", "attempts", "summary"),
+    [("3 0", 0, 2, ""), ("1 0", 1, 1, "**Real"), ("3 3 3 0", 3, 3, "**Infrastructure")],
+)
+def test_only_infrastructure_failures_are_retried_and_each_kind_is_named(
+    codes, code, attempts, summary
+):
+    Path("summary").touch()
+    script = (
+        f'echo >> tries; n=$(wc -l < tries); echo "$n"; exit $(echo {codes} | cut -d" " -f"$n")'
+    )
+    env = {**os.environ, "RETRY_PAUSES": "0 0", "GITHUB_STEP_SUMMARY": "summary"}
+    ran = cli.run(cli.ROOT / ".github/retry", "sh", "-c", script, env=env)
+    assert (ran.code, ran.out) == (code, f"{attempts}\n")
+    assert Path("summary").read_text().partition(" ")[0] == summary
