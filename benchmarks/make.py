@@ -11,7 +11,7 @@ from wheelbuilder.publish.catalog import timestamp
 from wheelbuilder.publish.channel import Channel
 from wheelbuilder.publish.folder import Folder
 from wheelbuilder.wheel import edit, record, scan
-from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.wheel.archive import is_executable, open_wheel
 from wheelbuilder.wheel.zipwrite import Entry, ZipWriter
 
 
@@ -25,7 +25,7 @@ def copies(count: int, output: Path, source: str) -> None:
             for copy in () if name.endswith("/RECORD") else names:
                 stored = (member.compress_type, member.CRC, member.compress_size)
                 writer.copy(
-                    Entry(copy, edit.is_executable(member), member.file_size, *stored),
+                    Entry(copy, is_executable(member), member.file_size, *stored),
                     wheel.raw(member),
                 )
                 rows.append(record.Row(copy, hashes[name].hash, str(member.file_size)))

@@ -3,6 +3,7 @@
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +11,8 @@ from hypothesis import HealthCheck, settings
 from tests.support import indexes, real
 from tests.support.cli import run_in_process
 from tests.support.servers import file_server
+from wheelbuilder.base import download
+from wheelbuilder.bump import bisect, github
 
 settings.register_profile(
     "quick",
@@ -22,6 +25,7 @@ settings.register_profile(
 settings.load_profile("quick")
 
 os.environ.update(
+    WHEELBUILDER_DEBUG="1",
     AWS_ACCESS_KEY_ID="testing",
     AWS_SECRET_ACCESS_KEY="testing",
     AWS_DEFAULT_REGION="us-east-1",
@@ -59,11 +63,6 @@ def wb(capsys):
 @pytest.fixture
 def no_waiting(monkeypatch):
     """Record pauses between retries in place of sleeping."""
-    from types import SimpleNamespace
-
-    from wheelbuilder.base import download
-    from wheelbuilder.bump import bisect, github
-
     slept = []
     for module in (download, bisect, github):
         monkeypatch.setattr(module, "time", SimpleNamespace(sleep=slept.append, time=lambda: 1000))

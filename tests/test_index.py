@@ -58,6 +58,9 @@ def test_prune_keeps_the_newest_releases_and_what_torch_requires(wb, index, publ
     for wheel in made:
         publish(wheel)
     publish(wheels.torch(f"{PROJECT}==3.5.1+git00000009"), "--channel=elsewhere")
+    publish(nightly(4))
+    wb("index", "yank", index.root, "--channel=test", "3.5.1+git00000004").exits(0)
+    made.append(nightly(4))  # the newest: it stays, but does not count
     outside = wheels.torch(f"{PROJECT}==3.5.1+git00000008", "2.9.2")
     prune = (
         "index",
@@ -70,7 +73,7 @@ def test_prune_keeps_the_newest_releases_and_what_torch_requires(wb, index, publ
         "--json",
     )
     assert wb(*prune).exits(0).json == {"ok": True, "applied": False, "files": [made[3].name]}
-    assert len(index.files()) == 6
+    assert len(index.files()) == 7
     wb(*prune, "--yes").exits(0)
     assert index.files().keys() == {wheel.name for wheel in made} - {made[3].name}
     assert not [key for key in store.writable(index.root).keys("") if "git00000007" in key]

@@ -132,6 +132,14 @@ def test_a_patch_that_does_not_read_back_is_caught(wb, monkeypatch):
     )
 
 
+def test_a_link_is_never_turned_into_a_text_file(wb, repair):
+    path = wheels.make(
+        {"demo/lib.so": "lib.so.1", EXT: extension()}, modes={"demo/lib.so": 0o120777}
+    )
+    wb("repair", path, "--out=out").exits(1, "is a symbolic link")
+    assert "demo/lib.so" not in wheels.read(repair(path, "--remove=*/lib.so"))
+
+
 def test_bad_requests(wb):
     path = wheels.make()
     wb("repair", path, "--out=.").exits(2, "would replace")

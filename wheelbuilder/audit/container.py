@@ -1,7 +1,6 @@
 """The zip file itself: member names, headers and size."""
 
 import re
-import stat
 import struct
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from wheelbuilder.audit import rules
 from wheelbuilder.audit.subject import Subject
 from wheelbuilder.base import text
 from wheelbuilder.reports.findings import Finding
-from wheelbuilder.wheel.archive import LocalHeader, Member, Wheel
+from wheelbuilder.wheel.archive import LocalHeader, Member, Wheel, is_symlink
 from wheelbuilder.wheel.zipwrite import FULL
 
 _HAS_DESCRIPTOR, _UTF8 = 0x8, 0x800
@@ -42,7 +41,7 @@ def _names(subject: Subject) -> Iterator[Finding]:
         name = member.orig_filename
         if problem := next((why for unsafe, why in _UNSAFE_NAMES if unsafe.search(name)), None):
             yield rules.MEMBER_PATH.found(name, problem)
-        if stat.S_ISLNK(member.external_attr >> 16):
+        if is_symlink(member):
             yield rules.MEMBER_SYMLINK.found(name, "is a symbolic link")
         if not name.endswith("/"):
             places[place := subject.layout.installed(name)] += 1

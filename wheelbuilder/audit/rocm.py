@@ -14,7 +14,7 @@ from wheelbuilder.elf import rocm
 from wheelbuilder.pins.versions import rocm_in, rocm_series
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.wheel import build_record, layout, torch
-from wheelbuilder.wheel.edit import is_executable
+from wheelbuilder.wheel.archive import is_executable
 
 
 def check(subject: Subject) -> Iterator[Finding]:

@@ -12,7 +12,6 @@ from wheelbuilder.base.pip import Release
 from wheelbuilder.bump.upstream import Upstream
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import Prebuilt
-from wheelbuilder.toolchain.pythons import RUNNING
 from wheelbuilder.wheel.archive import open_wheel
 
 # Where setup.py takes the wheel's packages from.
@@ -59,7 +58,8 @@ def completed(pins: Pins, prebuilt: Prebuilt) -> Prebuilt:
 
 def sample(pins: Pins, prebuilt: Prebuilt) -> tuple[Release, str]:
     """One locked wheel to look into: the one that a build here would use."""
-    python = RUNNING if RUNNING in prebuilt.sha256 else next(iter(prebuilt.sha256))
+    usual = pins.wheel.default_python
+    python = usual if usual in prebuilt.sha256 else next(iter(prebuilt.sha256))
     return Release(prebuilt.project, pins.triton.version, python), prebuilt.sha256[python]
 
 

@@ -53,6 +53,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         outcome = _failure(error)
     except (OSError, MemoryError) as error:
         outcome = _failure(_translated(error))
+    except Exception as error:
+        # Python's own exit code would be 1, which a bot or a bisect takes for a failed check.
+        if os.environ.get("WHEELBUILDER_DEBUG"):
+            raise
+        cause = f"a fault in wheelbuilder itself ({type(error).__name__}: {error})"
+        outcome = _failure(CouldNotRun(cause, "Report it with the output of WHEELBUILDER_DEBUG=1."))
     except KeyboardInterrupt:
         console.say("interrupted")
         return 128 + signal.SIGINT

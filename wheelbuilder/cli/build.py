@@ -20,7 +20,6 @@ from wheelbuilder.pipeline import build
 from wheelbuilder.pipeline.inputs import Request
 from wheelbuilder.reports import findings
 from wheelbuilder.sandbox import ENGINES, Sandbox
-from wheelbuilder.toolchain import pythons
 from wheelbuilder.toolchain.install import Toolchain
 
 
@@ -74,7 +73,7 @@ def run(args: Args) -> Outcome:
     builder = builder_for(args, pin_sets.load(args.pins), request)
     files.check_can_make(args.out)
     results = []
-    for python in dict.fromkeys(args.python or [pythons.RUNNING]):
+    for python in dict.fromkeys(args.python or [builder.pins.wheel.default_python]):
         results.append(build.deliver(builder.build(python), args.out))
         if results[-1].path is None:
             break

@@ -19,7 +19,16 @@ NEARBY_LINES = 40
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,32}[A-Za-z]")
 _PREFIX = re.compile(r"^\s*(\d{4}-\d\d-\d\dT[\d:.]+Z )?\s*")
-_ERROR_WORDS = (b"error", b"fatal", b"failed:", b"exception:", b"segmentation fault", b"aborted")
+_ERROR_WORDS = (
+    b"error:",
+    b"error]",
+    b"error ",
+    b"fatal",
+    b"failed:",
+    b"exception:",
+    b"segmentation",
+    b"aborted",
+)
 _ERROR = re.compile(
     r"(?<![\w=/.-])(?i:error|fatal)(:|\]| at )|\w(Error|Exception):|^Exception:|^FAILED: "
     r"|Segmentation fault|^Aborted|^ERROR\b"

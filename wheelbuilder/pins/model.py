@@ -1,5 +1,6 @@
 """The values in a pin file."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,12 @@ class WheelPins:
     targets: tuple[Target, ...]
     strip: bool
     max_size_mb: int | None
+
+    @property
+    def default_python(self) -> str:
+        """The running Python if it is listed, and otherwise the last one that is."""
+        running = f"{sys.version_info.major}.{sys.version_info.minor}"
+        return running if running in self.pythons else self.pythons[-1]
 
 
 @dataclass(frozen=True)
@@ -107,7 +114,7 @@ class Pins:
     @property
     def name(self) -> str:
         """The pin set's name: its file's, without `.toml`."""
-        return self.path.name.removesuffix(".toml")
+        return self.path.stem if self.path.suffix.lower() == ".toml" else self.path.name
 
     @property
     def version(self) -> str:

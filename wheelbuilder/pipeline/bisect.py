@@ -13,7 +13,6 @@ from wheelbuilder.bump.upstream import Upstream
 from wheelbuilder.pipeline.build import Builder
 from wheelbuilder.pipeline.smoke import Smoker
 from wheelbuilder.reports.report import Report
-from wheelbuilder.toolchain.pythons import RUNNING
 
 SKIP = 125  # as for `git bisect run`
 
@@ -36,8 +35,7 @@ class Tester:
             pins = move.at_commit(
                 self.builder.pins, commit, self.upstream, self.builder.toolchain.cache
             )
-            python = RUNNING if RUNNING in pins.wheel.pythons else pins.wheel.pythons[0]
-            result = replace(self.builder, pins=pins).build(python)
+            result = replace(self.builder, pins=pins).build(pins.wheel.default_python)
         except (CheckFailed, BadInput) as error:
             return "skip", error.cause
         if result.path is None:

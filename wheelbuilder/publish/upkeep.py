@@ -74,8 +74,7 @@ def prunable(
     spared: list[Entry] = []
     for project in filter(torch.TRITON_PROJECT.fullmatch, channel.projects()):
         nightlies = [entry for entry in channel.catalog(project).listed if _is_nightly(entry)]
-        usable = dict.fromkeys(entry.version for entry in nightlies if entry.yanked is None)
-        newest = list(usable)[:keep]
+        newest = _newest_versions(nightlies, keep)
         for entry in (entry for entry in nightlies if entry.version not in newest):
             needed = any(torch.satisfies(line, project, entry.version) for line in required)
             (spared if needed else doomed.setdefault(project, [])).append(entry)
@@ -99,6 +98,17 @@ def _with(
     chosen: Sequence[Entry], entries: Mapping[str, Entry], **changes: Any
 ) -> dict[str, Entry]:
     return {**entries, **{e.filename: replace(entries[e.filename], **changes) for e in chosen}}
+
+
+def _newest_versions(entries: Sequence[Entry], keep: int) -> set[str]:
+    """Versions from the newest down, until `keep` of them are not yanked."""
+    seen: set[str] = set()
+    usable: set[str] = set()
+    for entry in entries:
+        if len(usable) < keep:
+            seen.add(entry.version)
+            usable.update([entry.version] * (entry.yanked is None))
+    return seen
 
 
 def _is_nightly(entry: Entry) -> bool:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from wheelbuilder.base.errors import BadInput
+from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.elf import closure, rocm
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.info import ElfInfo
 from wheelbuilder.elf.policy import Policy
 from wheelbuilder.wheel import layout, relink
-from wheelbuilder.wheel.archive import Wheel
-from wheelbuilder.wheel.edit import WheelEdit, is_executable
+from wheelbuilder.wheel.archive import Wheel, is_executable, is_symlink
+from wheelbuilder.wheel.edit import WheelEdit
 from wheelbuilder.wheel.naming import WheelName
 from wheelbuilder.wheel.scan import Scan
 
@@ -36,6 +36,7 @@ class Request:
 def edit_for(wheel: Wheel, scan: Scan, request: Request, scratch: Path) -> WheelEdit:
     """The edit, with its patched files in `scratch`. What it cannot fix, the audit will find."""
     removed = frozenset(n for n in wheel.files if any(fnmatchcase(n, g) for g in request.remove))
+    _refuse_ambiguous(wheel, removed)
     name = _renamed(wheel, scan, request)
     infos = {n: i for n, i in scan.binaries.items() if i.arch == name.arch and n not in removed}
     if name.arch is None:
@@ -49,6 +50,18 @@ def edit_for(wheel: Wheel, scan: Scan, request: Request, scratch: Path) -> Wheel
     }
     put = relink.rework(wheel, binaries, bundle, policy, scratch, request.strip_tool)
     return WheelEdit(name, removed, put)
+
+
+def _refuse_ambiguous(wheel: Wheel, removed: frozenset[str]) -> None:
+    """Rewriting these would hide the fault from the audit without mending it."""
+    for member in wheel.members:
+        name = member.orig_filename
+        if name in removed or name not in wheel.files:
+            continue
+        if is_symlink(member) or member.CRC != wheel.files[name].CRC:
+            fault = "is a symbolic link" if is_symlink(member) else "has two different contents"
+            remedy = "Pack the wheel again with the file that is meant, or drop it with --remove."
+            raise CheckFailed(f"{name} {fault}", remedy)
 
 
 def _renamed(wheel: Wheel, scan: Scan, request: Request) -> WheelName:

@@ -137,7 +137,9 @@ def _check_out(git: Git, triton: TritonPins) -> None:
     git.run("remote", "add", "origin", text.without_credentials(triton.repository))
     # Not every server hands out a commit by its hash.
     if not git.attempt("fetch", "--depth=1", "origin", triton.commit).ok:
-        git.run("fetch", "--tags", "origin")
+        git.attempt("fetch", "--tags", "origin").require(
+            f"fetch {triton.repository}", "Check the address and the network, or give --source DIR."
+        )
     if not git.attempt("checkout", "--quiet", "--detach", f"{triton.commit}^{{commit}}").ok:
         raise CheckFailed(
             f"{text.redact(triton.repository)} has no commit {triton.commit}",

@@ -1,6 +1,7 @@
 """Read a wheel's members as streams, from any number of threads, within stated limits."""
 
 import os
+import stat
 import struct
 import zipfile
 from collections.abc import Iterator
@@ -26,6 +27,16 @@ MAX_UNPACKED_BYTES = 32_000_000_000
 MAX_READ_BYTES = 64_000_000
 CHUNK = 1 << 20
 LOCAL_HEADER = struct.Struct("<4sHHH4xIIIHH")
+
+
+def is_executable(member: Member) -> bool:
+    """Whether installers will set the execute bit."""
+    return bool(member.external_attr >> 16 & 0o111)
+
+
+def is_symlink(member: Member) -> bool:
+    """Whether it was a symbolic link when it was packed."""
+    return stat.S_ISLNK(member.external_attr >> 16)
 
 
 class LocalHeader(NamedTuple):

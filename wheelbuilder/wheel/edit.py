@@ -10,7 +10,7 @@ from pathlib import Path
 from wheelbuilder.base import machine
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.wheel import record
-from wheelbuilder.wheel.archive import Member, Wheel
+from wheelbuilder.wheel.archive import Member, Wheel, is_executable
 from wheelbuilder.wheel.naming import WheelName
 from wheelbuilder.wheel.scan import Scan
 from wheelbuilder.wheel.zipwrite import Entry, ZipWriter
@@ -33,11 +33,6 @@ class WheelEdit:
     put: Mapping[str, NewFile] = field(default_factory=dict)
     info: Mapping[str, bytes] = field(default_factory=dict)
     licenses: Mapping[str, bytes] = field(default_factory=dict)
-
-
-def is_executable(member: Member) -> bool:
-    """Whether installers will set the execute bit."""
-    return bool(member.external_attr >> 16 & 0o111)
 
 
 def write(wheel: Wheel, scan: Scan, edit: WheelEdit, destination: Path) -> dict[str, str]:

@@ -13,8 +13,8 @@ from wheelbuilder.elf import patch, resolve, rocm
 from wheelbuilder.elf.closure import Library
 from wheelbuilder.elf.info import ElfInfo
 from wheelbuilder.elf.policy import Policy
-from wheelbuilder.wheel.archive import Wheel
-from wheelbuilder.wheel.edit import NewFile, is_executable
+from wheelbuilder.wheel.archive import Wheel, is_executable
+from wheelbuilder.wheel.edit import NewFile
 from wheelbuilder.wheel.layout import Layout
 
 

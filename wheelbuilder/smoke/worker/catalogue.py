@@ -11,7 +11,8 @@ class Kernel:
 
     `function` names a kernel in kernels.py, whose pointer arguments have `types`, output last.
     `case` names its inputs and reference in references.py. `native` is a pattern for the
-    instruction that does its work in hardware.
+    instruction that does its work in hardware. `scalars`, unlike `constants`, are integers
+    that the compiler does not see.
     """
 
     name: str
@@ -22,6 +23,7 @@ class Kernel:
     native: str
     options: dict[str, int] = field(default_factory=dict)
     grid: tuple[int, ...] = (1,)
+    scalars: dict[str, int] = field(default_factory=dict)
 
     @property
     def multiplies(self) -> bool:
@@ -82,10 +84,11 @@ _ENTRIES = (
         "attention",
         "attention",
         ("bf16", "bf16", "bf16", "fp32"),
-        {"LENGTH": 512, "HEAD": 64, "BLOCK_M": 128, "BLOCK_N": 64},
+        {"HEAD": 64, "BLOCK_M": 128, "BLOCK_N": 64},
         "attention",
         _matrix("bf16"),
         grid=(4,),
+        scalars={"length": 512},
     ),
     Kernel(
         "dot_scaled",

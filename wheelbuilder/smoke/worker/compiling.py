@@ -9,7 +9,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from . import kernels
-from .catalogue import KERNELS
+from .catalogue import KERNELS, Kernel
 
 
 def describe(_: dict[str, Any]) -> dict[str, Any]:
@@ -22,12 +22,8 @@ def describe(_: dict[str, Any]) -> dict[str, Any]:
 def run(task: dict[str, Any]) -> dict[str, Any]:
     """Compile, and leave the code object, assembly and LLVM IR in files named `task["out"].*`."""
     kernel = KERNELS[task["kernel"]]
-    function = getattr(kernels, kernel.function)
-    signature = {name: f"*{t}" for name, t in zip(function.arg_names, kernel.types, strict=False)}
-    if "constexprs" in inspect.signature(ASTSource).parameters:
-        signature |= dict.fromkeys(kernel.constants, "constexpr")
     compiled = triton.compile(
-        ASTSource(function, signature, kernel.constants),
+        _source(kernel),
         target=GPUTarget("hip", task["target"], task["wave"]),
         options=dict(kernel.options),
     )
@@ -35,3 +31,17 @@ def run(task: dict[str, Any]) -> dict[str, Any]:
         code = compiled.asm[stage]
         Path(f"{task['out']}.{stage}").write_bytes(code.encode() if isinstance(code, str) else code)
     return {"stages": sorted(compiled.asm), "lds": compiled.metadata.shared}
+
+
+def _source(kernel: Kernel) -> Any:
+    """The kernel as a launch would specialise it: torch's tensors are aligned to 16 bytes."""
+    function = getattr(kernels, kernel.function)
+    pointers = dict(zip(function.arg_names, (f"*{name}" for name in kernel.types), strict=False))
+    signature = {**pointers, **dict.fromkeys(kernel.scalars, "i32")}
+    if "constexprs" not in inspect.signature(ASTSource).parameters:  # Triton 3.2
+        hints = dict.fromkeys(range(len(pointers)), 16)
+        aligned = triton.backends.compiler.AttrsDescriptor.from_hints(hints)
+    else:
+        signature |= dict.fromkeys(kernel.constants, "constexpr")
+        aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(pointers))}
+    return ASTSource(function, signature, kernel.constants, aligned)

@@ -45,7 +45,7 @@ def attention(
     k: tl.tensor,
     v: tl.tensor,
     out: tl.tensor,
-    LENGTH: tl.constexpr,
+    length: tl.tensor,
     HEAD: tl.constexpr,
     BLOCK_M: tl.constexpr,
     BLOCK_N: tl.constexpr,
@@ -56,7 +56,7 @@ def attention(
     peak = tl.full((BLOCK_M,), float("-inf"), tl.float32)
     total = tl.zeros((BLOCK_M,), tl.float32)
     mixed = tl.zeros((BLOCK_M, HEAD), tl.float32)
-    for start in range(0, LENGTH, BLOCK_N):
+    for start in range(0, length, BLOCK_N):
         block = start * HEAD + _tile(BLOCK_N, HEAD, HEAD)
         scores = tl.dot(queries, tl.trans(tl.load(k + block))) * 0.125
         new_peak = tl.maximum(peak, tl.max(scores, 1))

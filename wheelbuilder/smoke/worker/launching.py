@@ -56,7 +56,8 @@ def _launch(kernel: Kernel, buffers: list[Any], backend: str) -> None:
     types = [tl.dtype(names.get(name, name)) for name in kernel.types]
     pointers = map(triton.reinterpret, buffers, types)
     options = {k: v for k, v in kernel.options.items() if backend == "hip" or k not in _AMD_OPTIONS}
-    getattr(kernels, kernel.function)[kernel.grid](*pointers, **kernel.constants, **options)
+    launch = getattr(kernels, kernel.function)[kernel.grid]
+    launch(*pointers, **kernel.scalars, **kernel.constants, **options)
 
 
 def _timed(kernel: Kernel, buffers: list[Any], backend: str) -> float:

@@ -116,7 +116,7 @@ def _scan(kernel: Kernel, rng: np.random.Generator, _: str) -> Case:
 
 
 def _attention(kernel: Kernel, rng: np.random.Generator, _: str) -> Case:
-    length, head = kernel.constants["LENGTH"], kernel.constants["HEAD"]
+    length, head = kernel.scalars["length"], kernel.constants["HEAD"]
     inputs = tuple(_normal_numbers(rng, (length, head), "bf16") for _ in range(3))
     q, k, v = (array.astype(np.float64) for array in inputs)
     scores = q @ k.T / 8
