@@ -13,7 +13,7 @@ from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.pip import PIP
 
 HERE = Path(__file__).parent
-RUNS = 5
+RUNS = 7
 
 
 def audit(_: Path) -> Iterator[Row]:
@@ -51,6 +51,10 @@ def scale(scratch: Path) -> Iterator[Row]:
     wheel, many = _triton("3.5.1"), "many-1-py3-none-any.whl"
     pairs = {
         "10x triton 3.5.1": (wheel, _make("copies", 10, scratch / wheel.name, wheel)),
+        "one 5 GB member": (
+            _make("giant", 500, scratch / "small" / many),
+            _make("giant", 5_000, scratch / "zip64" / many),
+        ),
         "50,000 members": (
             _make("members", 5_000, scratch / "few" / many),
             _make("members", 50_000, scratch / many),

@@ -34,6 +34,17 @@ def copies(count: int, output: Path, source: str) -> None:
         writer.finish()
 
 
+def giant(megabytes: int, output: Path) -> None:
+    """A wheel with one member of zeros, which past 4 GiB needs ZIP64 fields."""
+    zeros, draft = output.with_name("zeros"), output.with_name("draft.whl")
+    with zeros.open("wb") as sparse:
+        sparse.truncate(megabytes * 1_000_000)
+    members(1, output)
+    with open_wheel(output.replace(draft), output.name) as wheel:
+        change = edit.WheelEdit(wheel.name, put={"many/zeros": edit.NewFile(zeros)})
+        edit.write(wheel, scan.scan(wheel), change, output)
+
+
 def members(count: int, output: Path) -> None:
     """A wheel of `count` files of 2 kB."""
     draft = output.with_name("draft.zip")

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,8 +18,9 @@ from wheelbuilder.elf.info import Damaged, ElfInfo
 from wheelbuilder.wheel import record
 from wheelbuilder.wheel.archive import Member, Wheel
 
-# Linkers put the dynamic tables at a file's start, and patchelf moves them to its end.
-HEAD_BYTES, TAIL_BYTES = 20 << 20, 8 << 20
+# Linkers put the dynamic tables at a file's start, which is cheap to inflate again if they are
+# larger than this; patchelf moves them to its end, which is not.
+HEAD_BYTES, TAIL_BYTES = 4 << 20, 6 << 20
 MAX_THREADS = 3
 SMALL_BYTES = 1 << 16
 
@@ -51,21 +53,27 @@ def scan(wheel: Wheel, names: Iterable[str] | None = None) -> Scan:
     members = [wheel.files[name] for name in (wheel.files if names is None else names)]
     large = sorted((m for m in members if m.file_size > SMALL_BYTES), key=lambda m: -m.file_size)
     # Small members are all Python's work, so on several threads they would only fight for the GIL.
-    batches = [*([m] for m in large), [m for m in members if m.file_size <= SMALL_BYTES]]
+    small = [m for m in members if m.file_size <= SMALL_BYTES]
     stop = threading.Event()
 
     def work(batch: list[Member]) -> dict[str, Scanned]:
         return {m.orig_filename: _scan_member(wheel, m, stop) for m in batch}
 
+    # An inflating thread needs the GIL for a moment after each piece, and would otherwise wait
+    # 5 ms for it each time that another is reading symbols.
+    usual_interval = sys.getswitchinterval()
+    sys.setswitchinterval(0.0003)
     pool = ThreadPoolExecutor(min(machine.cpus(), MAX_THREADS))
     try:
-        tasks = [pool.submit(work, batch) for batch in batches]
+        tasks = [pool.submit(work, large[:1])]
         whole = pool.submit(digest, wheel.span(0, wheel.size), "sha256")
+        tasks += [pool.submit(work, batch) for batch in (small, *([m] for m in large[1:]))]
         found = {name: result for task in tasks for name, result in task.result().items()}
         return Scan(whole.result().hex(), dict(sorted(found.items())))
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
+        sys.setswitchinterval(usual_interval)
 
 
 def digest(chunks: Iterable[bytes], algorithm: str) -> bytes:
