@@ -40,6 +40,7 @@ def parses(text):
             "3.11" if word == "$PYTHON" else "gfx942" if word == "$TARGET" else word
             for word in words
         ]
+        words = [w.replace("${reports[@]/#/--report=}", "--report=file") for w in words]
         command_line._parser(words).parse_args(words)
     return len(lines)
 

@@ -10,9 +10,11 @@ from functools import cache
 from io import BufferedReader
 from pathlib import Path
 
+from ahocorasick_rs import BytesAhoCorasick
+
 from wheelbuilder.base.errors import BadInput
 
-BLOCK = 1 << 20
+BLOCK = 1 << 18
 LINE_BYTES = 1000
 """How much of a long line is looked at, on each side of a keyword."""
 NEARBY_LINES = 40
@@ -87,7 +89,7 @@ def _explain(blocks: Iterator[bytes]) -> Explanation:
     found, number, blank = Explanation(), 1, True
     for block in blocks:
         blank = blank and not block.strip()
-        for hit in _hits(block, number, known_only=found.first is not None):
+        for hit in _hits(block, number):
             if hit.cause and hit.cause.noise:
                 found.noise.update({} if hit.cause.id == "chatter" else {hit.cause.id: hit.cause})
             elif hit.cause is None:
@@ -119,10 +121,9 @@ def _blocks(stream: BufferedReader) -> Iterator[bytes]:
     yield rest
 
 
-def _hits(block: bytes, number: int, *, known_only: bool) -> Iterator[Hit]:
+def _hits(block: bytes, number: int) -> Iterator[Hit]:
     lower, counted = block.lower(), 0
-    words = {word for cause in causes() if cause.id != "chatter" for word in cause.keywords}
-    for start, end in sorted(_windows(lower, words | set(() if known_only else _ERROR_WORDS))):
+    for start, end in _windows(lower):
         line = _PREFIX.sub("", block[start:end].decode(errors="replace")).strip()
         cause = _cause_of(lower[start:end], line)
         if cause or _ERROR.search(line):
@@ -130,20 +131,21 @@ def _hits(block: bytes, number: int, *, known_only: bool) -> Iterator[Hit]:
             yield Hit(number, line, cause)
 
 
-def _windows(lower: bytes, words: set[bytes]) -> set[tuple[int, int]]:
-    """The span of each line that holds one of the words."""
-    spans = set()
-    for word in words:
-        at = lower.find(word)
-        while at >= 0:
+def _windows(lower: bytes) -> Iterator[tuple[int, int]]:
+    """The span of each line that holds a keyword; of a long line, the part around it."""
+    covered = 0
+    for _, at, _ in _keywords().find_matches_as_indexes(lower):
+        if at >= covered:
             earliest, latest = max(0, at - LINE_BYTES), min(len(lower), at + LINE_BYTES)
             start, end = lower.rfind(b"\n", earliest, at) + 1, lower.find(b"\n", at, latest)
-            spans.add((start or earliest, latest if end < 0 else end))
-            at = lower.find(
-                word,
-                latest - LINE_BYTES // 2 if end < 0 and latest < len(lower) else max(end, at + 1),
-            )
-    return spans
+            yield start or earliest, latest if end < 0 else end
+            covered = latest - LINE_BYTES // 2 if end < 0 else end
+
+
+@cache
+def _keywords() -> BytesAhoCorasick:
+    own = (word for cause in causes() if cause.id != "chatter" for word in cause.keywords)
+    return BytesAhoCorasick([*own, *_ERROR_WORDS])
 
 
 def _cause_of(lower: bytes, line: str) -> Cause | None:

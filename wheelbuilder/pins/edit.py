@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,9 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.pins import read
 from wheelbuilder.pins.model import Pins, Prebuilt, RuntimeSource
 
-# A table's header with the comments and blank lines above it; or those that end the file.
-_LEAD_IN = re.compile(
-    r"^((?:[ \t]*(?:#.*)?\n)*+)([ \t]*\[\[?[\w.\"' \t-]+\]\]?(?=[ \t]*(?:#.*)?$)|\Z)", re.MULTILINE
-)
+_HEADER = re.compile(r"[ \t]*\[\[?[\w.\"' \t-]+\]\]?(?=[ \t]*(#.*)?$)")
+LeadIns = dict[tuple[str, int], str]
+"""The comments and blank lines above each header, by its text and its count so far."""
 
 
 @dataclass(frozen=True)
@@ -131,23 +130,27 @@ def _set_sources(rocm: Any, sources: Sequence[RuntimeSource]) -> None:
         _fill(table, {**place, **named, "sha256": source.sha256})
 
 
-def _detach(content: str) -> tuple[str, dict[tuple[str, int], str]]:
-    lead_ins: dict[tuple[str, int], str] = {}
+def _detach(content: str) -> tuple[str, LeadIns]:
+    parts = list(_parts(content))
+    return "".join(rest for _, _, rest in parts), {key: lead_in for key, lead_in, _ in parts}
+
+
+def _attach(content: str, lead_ins: LeadIns) -> str:
+    return "".join(lead_ins.get(key, "\n") + rest for key, _, rest in _parts(content))
+
+
+def _parts(content: str) -> Iterator[tuple[tuple[str, int], str, str]]:
+    """Each table as (key, lead-in, the rest). The top table and the file's end count too."""
     seen: Counter[str] = Counter()
-
-    def take(match: re.Match[str]) -> str:
-        seen[match[2]] += 1
-        lead_ins[match[2], seen[match[2]]] = match[1]
-        return match[2]
-
-    return _LEAD_IN.sub(take, content), lead_ins
-
-
-def _attach(content: str, lead_ins: Mapping[tuple[str, int], str]) -> str:
-    seen: Counter[str] = Counter()
-
-    def give(match: re.Match[str]) -> str:
-        seen[match[2]] += 1
-        return lead_ins.get((match[2], seen[match[2]]), "\n" if match[2] else "") + match[2]
-
-    return _LEAD_IN.sub(give, content)
+    key, lead_in, rest, pending = ("top", 0), "", "", ""
+    for line in re.findall(r".*\n", content):
+        if header := _HEADER.match(line):
+            yield key, lead_in, rest
+            seen[header[0]] += 1
+            key, lead_in, rest, pending = (header[0], seen[header[0]]), pending, line, ""
+        elif line.lstrip()[:1] in ("", "#"):
+            pending += line
+        else:
+            rest, pending = rest + pending + line, ""
+    yield key, lead_in, rest
+    yield ("end", 0), pending, ""

@@ -23,8 +23,8 @@ def project_html(catalog: Catalog, folder: str) -> bytes:
     )
     rows = "\n".join(_row(entry, folder) for entry in listed)
     summary = f"<p>{_text(listed[0].summary)}</p>\n" if listed else ""
-    table = f'<div class="scroll"><table>\n<thead><tr>{head}</tr></thead>\n{rows}\n</table></div>'
-    return _page(catalog.project, catalog.revision, summary + table)
+    table = f'<table class="files">\n<thead><tr>{head}</tr></thead>\n{rows}\n</table>'
+    return _page(catalog.project, catalog.revision, f'{summary}<div class="scroll">{table}</div>')
 
 
 def project_json(catalog: Catalog, folder: str) -> bytes:
