@@ -157,3 +157,8 @@ def test_two_hips_and_a_bundled_runtime_on_wsl(doctor, monkeypatch):
     repos.write_files(".", {"other/libamdhip64.so": hip, "machine/dev/dxg": ""})
     monkeypatch.setenv("TRITON_LIBHIP_PATH", str(Path("other/libamdhip64.so").absolute()))
     assert doctor(python).rules == {"runtime-clash", "wsl-runtime"}
+
+
+def test_an_unusable_cache_only_means_that_this_machine_cannot_build(doctor, monkeypatch):
+    monkeypatch.setenv("WHEELBUILDER_CACHE", "/dev/null/cache")
+    assert doctor(cli.venv("env", small_triton())).exits(0).json["can_build"].startswith("no: ")

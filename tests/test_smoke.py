@@ -250,3 +250,10 @@ def test_reports_merge_across_machines_for_one_wheel_only(wb):
     repos.write_files(".", {"new.json": '{"format": 2}', "odd.json": '{"format": 1, "kind": 3}'})
     wb("report", "new.json").exits(2, "Upgrade")
     wb("report", "odd.json").exits(2, "not a wheelbuilder report")
+
+
+def test_a_gpu_run_that_reached_no_kernel_gives_way_to_one_that_did():
+    unusable = Finding("triton-unusable", "error", "w.whl", "torch crashed")
+    export.store(Path(), Report("gpu", "w.whl", "0", (unusable,)))
+    export.store(Path(), Report("gpu", "w.whl", "0", (), (Cell("dot_bf16", "gfx942", "passed"),)))
+    assert [found.ok for found in export.of_bytes(Path("w.whl"), "0")] == [True]

@@ -139,8 +139,12 @@ def test_a_kill_at_any_stage_two_builds_at_once_and_any_cache_give_the_same_byte
     first, second = (cli.start(*arguments(tree, "--out", out)) for out in ("one", "two"))
     results = [built(cli.finish(child)) for child in (first, second)]
     env = {**os.environ, "WHEELBUILDER_CACHE": str(tmp_path / "another cache"), "TZ": "Asia/Tokyo"}
-    cold = cli.start(*arguments(tree, "--jobs=1", engine="bwrap"), env=env, umask=0o077)
-    assert len({files.sha256(wheel) for wheel in (*results, built(cli.finish(cold)))}) == 1
+    for engine in ("bwrap", "host"):
+        for kind in ("wheel", "triton", "work", "ccache"):
+            files.remove_tree(tmp_path / "another cache" / kind)
+        options = arguments(tree, "--jobs=1", "--out", engine, engine=engine)
+        results.append(built(cli.finish(cli.start(*options, env=env, umask=0o077))))
+    assert len({files.sha256(wheel) for wheel in results}) == 1
 
 
 def test_the_first_error_stops_the_build_and_is_explained(wb, served):

@@ -9,6 +9,7 @@ from typing import Any
 
 from wheelbuilder import __version__
 from wheelbuilder.base import files, gpus, machine, text
+from wheelbuilder.base.errors import BadInput
 from wheelbuilder.diagnose import devices, kernel_cache, rules
 from wheelbuilder.diagnose.install import Install, ask
 from wheelbuilder.diagnose.libraries import Libraries
@@ -70,9 +71,13 @@ def _backend(install: Install, triton: dict[str, Any], *, has_gpu: bool) -> Iter
 
 
 def _building(sandbox: Sandbox) -> dict[str, object]:
+    unable: dict[str, object] = {"engine": None, "engines": []}
     if platform.machine() != "x86_64":
-        return {"can_build": "no: the toolchain is for x86-64", "engine": None, "engines": []}
-    survey = sandbox.survey()
+        return {"can_build": "no: the toolchain is for x86-64", **unable}
+    try:
+        survey = sandbox.survey()
+    except (BadInput, OSError) as error:
+        return {"can_build": f"no: {error}", **unable}
     engine = next((name for name, problem in survey.items() if problem is None), None)
     disk = shutil.disk_usage(sandbox.cache.folder()).free
     free = f"{text.size(machine.memory())} of memory and {text.size(disk)} of disk free"

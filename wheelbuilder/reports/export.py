@@ -61,7 +61,11 @@ def store(folder: Path, *new: Report) -> None:
     A run of some kernels or targets replaces those cells, and keeps the others.
     """
     for report in new:
-        stored.save(folder, _over_earlier(folder, report))
+        report = _over_earlier(folder, report)
+        # A run that never reached a kernel is superseded by one that did.
+        fruitless = stored.path_for(folder, replace(report, cells=()))
+        if stored.save(folder, report) != fruitless:
+            fruitless.unlink(missing_ok=True)
     merged = stored.merge(of_bytes(folder / new[0].wheel, new[0].sha256))
     write_pages(folder, merged)
 

@@ -121,7 +121,7 @@ class _Work:
         built_before = any(self.project.glob(f"build/cmake.*{self.build.python}"))
         preflight.resources(self.folder, disk // 4 if built_before else disk, MIN_MEMORY_BYTES)
         job = self.job(Jobs(1, 1))
-        oldest = {"cmake": "3.20", "ninja": "1.11", "g++": "13", "ccache": "4"}
+        oldest = {"cmake": "3.20", "ninja": "1.11", "g++": "13", "ccache": "4.12"}
         tools = {self.gcc.tool(name): version for name, version in oldest.items()}
         preflight.tools(
             self.build.sandbox, job, {**tools, self.python.tool("python"): self.build.python}
@@ -193,7 +193,8 @@ def _ccache_env(folder: Path, work: Path) -> dict[str, str]:
         "CMAKE_C_COMPILER_LAUNCHER": "ccache",
         "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
         "CCACHE_DIR": str(folder),
-        "CCACHE_BASEDIR": str(work),
+        # On the host, a build sees through a link to the cache; in a sandbox it does not.
+        "CCACHE_BASEDIR": ":".join(dict.fromkeys(map(str, (work, work.resolve())))),
         "CCACHE_NOHASHDIR": "1",
         "CCACHE_MAXSIZE": "20G",
         "CCACHE_COMPILERCHECK": "content",
