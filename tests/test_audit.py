@@ -129,6 +129,15 @@ LINKAGE = {
         },
         "symbol-blacklisted",
     ),
+    "blacklisted but weak": (
+        lambda: {
+            EXT: library(
+                "extern int _dist_code __attribute__((weak)); int f() { return _dist_code; }",
+                needs=("libz.so.1",),
+            )
+        },
+        None,
+    ),
     "twice": (
         lambda: dict.fromkeys(("a/libx.so", "a/libx.so.1"), library(soname="libx.so.1")),
         "library-duplicated",
@@ -140,7 +149,7 @@ LINKAGE = {
 @pytest.mark.parametrize("case", LINKAGE)
 def test_linkage(wb, case):
     files, rule = LINKAGE[case]
-    tag = TAG_2_28 if case == "blacklist" else wheels.TAG
+    tag = TAG_2_28 if case.startswith("blacklist") else wheels.TAG
     ran = wb("audit", wheels.make(files(), tag=tag), "--json")
     assert [finding["rule"] for finding in ran.json["findings"]] == [rule] * bool(rule)
     assert ran.code == (rule not in (None, "library-duplicated", "llvm-exports"))

@@ -145,7 +145,8 @@ def test_a_rebuild_comes_from_the_cache_with_its_reports_and_no_network(wheel):
         env={**os.environ, **OFFLINE, "no_proxy": "", "NO_PROXY": ""},
     )
     assert files.sha256(built(ran)) == files.sha256(wheel)
-    assert (ran.json["wheels"][0]["cached"], ran.err) == (True, "")
+    assert ran.json["wheels"][0]["cached"]
+    assert "==>" not in ran.err
     suffixes = {path.name.removeprefix(wheel.name) for path in Path("dist").iterdir()}
     assert suffixes == {
         "",

@@ -75,6 +75,7 @@ def test_triton_3_9_0(wb):
         ("pydantic-core==2.33.2", "x86_64"),
         ("ninja==1.13.0", "x86_64"),
         ("pyzmq==27.0.0", "x86_64"),
+        ("ruff==0.12.0", "x86_64"),
     ],
 )
 def test_ordinary_wheels_pass_with_auditwheels_platform(wb, requirement, arch):

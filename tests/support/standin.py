@@ -82,6 +82,7 @@ def llvm_archive(folder, commit, build="", tblgen="echo 20"):
         "lib/libLLVMSupport.a": _compiled()[0],
         "bin/mlir-tblgen": f"#!/bin/sh\n{tblgen}\n".encode(),
         "bin/llc": LLC.encode(),
+        "nonce": secrets.token_bytes(8),
     }
     return _archive(folder, f"llvm-{commit[:8]}-almalinux-x64{build}", contents)
 

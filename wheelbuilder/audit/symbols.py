@@ -73,8 +73,7 @@ def _system_needs(subject: Subject) -> Iterator[tuple[str, Need]]:
 
 def _blacklisted(info: ElfInfo, policy: Policy) -> Iterator[tuple[str, list[str]]]:
     for library in policy.blacklist.keys() & info.needed:
-        versioned = (symbol for need in info.needs for symbol in need.symbols)
-        if used := policy.blacklist[library].intersection((*info.unversioned_imports, *versioned)):
+        if used := policy.blacklist[library].intersection(info.imports):
             yield library, sorted(used)
 
 

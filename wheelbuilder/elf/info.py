@@ -40,7 +40,8 @@ class ElfInfo:
     executable_stack: bool = False
     needs: tuple[Need, ...] = ()
     defined_versions: tuple[str, ...] = ()
-    unversioned_imports: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
+    """The symbols that it cannot load without; weak ones may be absent."""
     exports: Mapping[str, int] = field(default_factory=dict)
     """How many symbols it exports of each kind in `symbols.EXPORT_KINDS`."""
 

@@ -74,6 +74,6 @@ def _with_dynamic(info: ElfInfo, image: Image, loads: list[Segment], dynamic: Se
         runpath=search_path(DT_RUNPATH),
         needs=needs,
         defined_versions=tables.defined_versions(),
-        unversioned_imports=imports,
+        imports=imports,
         exports=exports,
     )

@@ -12,7 +12,7 @@ from wheelbuilder.elf.info import Damaged, Need
 
 DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_GNU_HASH = 4, 5, 6, 10, 0x6FFFFEF5
 DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
-SHT_DYNSYM = 11
+SHT_DYNSYM, STB_WEAK = 11, 2
 MAX_NAME_BYTES = 1 << 16
 MAX_VERSIONS = 10_000
 EXPORT_KINDS = {
@@ -53,22 +53,23 @@ class Tables:
         )
 
     def symbols(self) -> tuple[tuple[Need, ...], tuple[str, ...], dict[str, int]]:
-        """The versions that it needs, its other imports, and its exports counted by kind."""
+        """The versions that it needs, its imports, and its exports counted by kind."""
         wanted = self._needed_versions()
         users: dict[int, list[str]] = {index: [] for index in wanted}
-        plain: list[str] = []
+        imports: list[str] = []
         exports: Counter[str] = Counter()
         budget = 4 * len(self._strings) + MAX_NAME_BYTES
-        for (name, section), (version,) in self._symbol_rows():
+        for (name, kind, section), (version,) in self._symbol_rows():
             if (index := version & 0x7FFF) in users or (name and not section):
-                users.get(index, plain).append(imported := self.string(name))
+                users.get(index, []).append(imported := self.string(name))
+                imports += [imported] * (kind >> 4 != STB_WEAK)
                 # Names may share their tails, but not so as to make a small file cost gigabytes.
                 if (budget := budget - len(imported)) < 0:
                     raise Damaged("its symbol names overlap far more than a linker's do")
             elif self._strings.startswith(_ANY_KIND, name):
                 exports[self._kind(name)] += 1
         needs = tuple(Need(*wanted[index], tuple(sorted(users[index]))) for index in wanted)
-        return needs, tuple(plain), dict(exports)
+        return needs, tuple(imports), dict(exports)
 
     def _kind(self, name: int) -> str:
         return next(
@@ -79,7 +80,7 @@ class Tables:
         count = self._count() if DT_SYMTAB in self.tags else 0
         if not count:
             return iter(())
-        fields = "I2xH16x" if self.image.bits == 64 else "I10xH"
+        fields = "IBxH16x" if self.image.bits == 64 else "I8xBxH"
         rows = self.image.rows(fields, self._place(DT_SYMTAB, "symbols")[0], count, "symbol table")
         if DT_VERSYM not in self.tags:
             return ((row, (0,)) for row in rows)
