@@ -25,6 +25,7 @@ class Bubblewrap:
     def launch(self, job: Job) -> Launch:
         """A bwrap command line."""
         argv: list[str | Path] = ["bwrap", "--unshare-all", "--die-with-parent"]
+        argv += ["--cap-drop", "ALL"]  # or root could mount the inputs again, writable
         argv += ["--hostname", "builder", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
         for system in (*_SYSTEM, *(["/sys"] if job.devices else [])):
             argv += ["--ro-bind-try", system, system]
