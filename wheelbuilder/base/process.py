@@ -52,11 +52,7 @@ class Result:
     @property
     def ending(self) -> str:
         """How it ended, in words."""
-        if self.timed_out:
-            return "ran out of time"
-        if self.code < 0:
-            return f"ended by signal {-self.code} ({signal.strsignal(-self.code)})"
-        return f"exited with {self.code}"
+        return "ran out of time" if self.timed_out else ending(self.code)
 
     def require(
         self, what: str, remedy: str, error: type[WheelbuilderError] = CouldNotRun
@@ -65,6 +61,13 @@ class Result:
         if not self.ok:
             raise error(f"could not {what}: it {self.ending}", remedy, self.tail)
         return self
+
+
+def ending(code: int) -> str:
+    """An exit code, in words."""
+    if code < 0:
+        return f"ended by signal {-code} ({signal.strsignal(-code)})"
+    return f"exited with {code}"
 
 
 def run(

@@ -56,7 +56,7 @@ class Tester:
             fresh = {"TRITON_CACHE_DIR": str(scratch / "kernels"), "WHEELBUILDER_COMMIT": commit}
             env = process.environment(**fresh, **extra)
             code = process.stream(argv, console.say, env=env, cwd=scratch / "triton")
-        why = f"the command {process.Result(code, b'', b'').ending}"
+        why = f"the command {process.ending(code)}"
         if code == errors.COULD_NOT_RUN:
             raise CouldNotRun(why, "Fix what it lacks.")
         verdicts: dict[int, Verdict] = {0: "good", SKIP: "skip"}

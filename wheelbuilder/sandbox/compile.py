@@ -63,7 +63,7 @@ def run(sandbox: Sandbox, what: str, job_for: Callable[[Jobs], Job], jobs: Jobs)
             return
         killed = code in (-signal.SIGKILL, 128 + signal.SIGKILL) and not watch.failed_at
         if not (watch.out_of_memory or killed):
-            ending = f"It {process.Result(code, b'', b'').ending}."
+            ending = f"It {process.ending(code)}."
             raise CompileFailed(what, log, watch.excerpt or ending)
         if jobs.compile == 1:
             raise CouldNotRun(

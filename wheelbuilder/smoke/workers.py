@@ -104,4 +104,4 @@ class _Watch:
         if self.late():
             return f"it did not finish in {self.seconds:g} s"
         last = f": {self._printed[-1]}" if self._printed else ""
-        return f"the process {process.Result(code, b'', b'').ending}{last}"
+        return f"the process {process.ending(code)}{last}"
