@@ -17,6 +17,12 @@ _TRAMPOLINES = {
     "x86_64": re.compile(rb"\x49\xff\xe3\x90"),
     "aarch64": re.compile(rb"\x00\x00\x58.\x00\x00\x58\x20\x02\x1f\xd6", re.DOTALL),
 }
+# Files are patched on several threads, and before Python 3.12 sysconfig shows a second thread its
+# variables half filled in. So it is asked here, before there is one.
+_SCRIPT_FOLDERS = ":".join(
+    sysconfig.get_path("scripts", scheme)
+    for scheme in (sysconfig.get_default_scheme(), "posix_user")
+)
 
 
 def runs_code_on_stack(path: Path, arch: str) -> bool:
@@ -101,9 +107,7 @@ def _has_symbols(path: Path) -> bool:
 
 def _patchelf() -> str:
     """The pinned patchelf: another one on PATH would write other bytes."""
-    schemes = (sysconfig.get_default_scheme(), "posix_user")
-    folders = ":".join(sysconfig.get_path("scripts", scheme) for scheme in schemes)
-    found = shutil.which("patchelf", path=folders) or shutil.which("patchelf")
+    found = shutil.which("patchelf", path=_SCRIPT_FOLDERS) or shutil.which("patchelf")
     if not found:
         raise CouldNotRun("patchelf is missing", "Install wheelbuilder again; it brings patchelf.")
     return found
