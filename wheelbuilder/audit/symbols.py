@@ -72,7 +72,7 @@ def _system_needs(subject: Subject) -> Iterator[tuple[str, Need]]:
 
 
 def _blacklisted(info: ElfInfo, policy: Policy) -> Iterator[tuple[str, list[str]]]:
-    for library in policy.blacklist.keys() & info.needed:
+    for library in sorted(policy.blacklist.keys() & info.needed):
         if used := policy.blacklist[library].intersection(info.imports):
             yield library, sorted(used)
 

@@ -88,7 +88,9 @@ class Proposal:
 
     def _refuse_if_edited(self, head: str | None) -> None:
         log = (
-            self.git.run("log", "--format=%h %ae %ce", f"{self.base_commit}..{head}").text
+            self.git.run(
+                "log", "--no-show-signature", "--format=%h %ae %ce", f"{self.base_commit}..{head}"
+            ).text
             if head
             else ""
         )

@@ -69,7 +69,7 @@ class Libraries:
             yield rules.NO_HIP.found(f"{rocm.HIP}.so", "is nowhere that Triton looks")
         triton = self.install.package("triton")
         for path in filter(
-            None, (self.hip, self.hsa, *(triton.glob("_C/libtriton*.so") if triton else ()))
+            None, (self.hip, self.hsa, *(sorted(triton.glob("_C/libtriton*.so")) if triton else ()))
         ):
             yield from self._too_old(path)
         yield from self._clashes()

@@ -99,7 +99,8 @@ def find(name: str, folders: Sequence[Path], arch: str) -> tuple[Path, ElfInfo] 
     base = Path(name).name
     bare = re.sub(r"(?<=\.so)\..*", "", base)
     for folder in folders:
-        longer = [p for p in folder.glob("*.so.*") if p.name.startswith(f"{base}.")]
+        # By name first, so that libfoo.so.1.2 precedes libfoo.so.1.2.debug on every file system.
+        longer = sorted(p for p in folder.glob("*.so.*") if p.name.startswith(f"{base}."))
         longer.sort(key=lambda path: version_order(path.name), reverse=True)
         for path in (folder / base, *longer, folder / bare):
             info = _library_at(path)

@@ -1,5 +1,6 @@
 """Interpreters to test a wheel with, and fresh environments on them."""
 
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -19,11 +20,19 @@ def find(version: str, toolchain: Toolchain) -> Path:
     if version == RUNNING:
         return Path(sys.executable)
     on_path = shutil.which(f"python{version}")
-    # pyenv puts a shim on PATH for every version, active or not.
-    probe = process.run([on_path, "-c", "import sys; print(sys.executable)"]) if on_path else None
-    if probe and probe.ok:
-        return Path(probe.text)
+    executable = _executable_behind(on_path) if on_path else None
+    if executable:
+        return executable
     return toolchain.install(recipes.python(version)).tool("python")
+
+
+def _executable_behind(program: str) -> Path | None:
+    """The interpreter that a program starts. pyenv has a shim for every version, active or not."""
+    # A shim, a sitecustomize or an exit handler may print too, so the answer is marked.
+    question = r"import sys; print('\nexecutable=' + sys.executable)"
+    probe = process.run([program, "-c", question])
+    answer = re.search(r"^executable=(.+)$", probe.text, re.MULTILINE)
+    return Path(answer[1]) if probe.ok and answer else None
 
 
 def named(python: str) -> Path:

@@ -50,7 +50,8 @@ class Scan:
 
 def scan(wheel: Wheel, names: Iterable[str] | None = None) -> Scan:
     """Scan these members, or all. The largest go first, as they decide when it ends."""
-    members = [wheel.files[name] for name in (wheel.files if names is None else names)]
+    # Of several damaged members the first is reported, so a set's order must not show.
+    members = [wheel.files[name] for name in (wheel.files if names is None else sorted(names))]
     large = sorted((m for m in members if m.file_size > SMALL_BYTES), key=lambda m: -m.file_size)
     # Small members are all Python's work, so on several threads they would only fight for the GIL.
     small = [m for m in members if m.file_size <= SMALL_BYTES]
