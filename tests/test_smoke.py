@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from tests.support import cli, repos, standin, wheels
 from wheelbuilder import pins
-from wheelbuilder.base import gpus
+from wheelbuilder.base import gpus, machine
 from wheelbuilder.reports import export, report
 from wheelbuilder.reports.cells import STATUSES, Cell
 from wheelbuilder.reports.findings import SEVERITIES, Finding
@@ -23,6 +23,7 @@ from wheelbuilder.smoke import environment, expectations, gpu_tier
 from wheelbuilder.smoke.compile_tier import Plan
 from wheelbuilder.smoke.worker import references
 from wheelbuilder.smoke.worker.catalogue import KERNELS
+from wheelbuilder.smoke.workers import Answer
 
 
 @pytest.fixture
@@ -80,6 +81,33 @@ def test_a_crash_or_a_hang_fails_its_own_cell_only(wb, wheel, monkeypatch):
     ].items()
 
 
+@pytest.mark.parametrize("cpus", [1, 3, 16])
+def test_no_cell_sees_another_target(wb, wheel, monkeypatch, cpus):
+    monkeypatch.setattr(machine, "cpus", lambda: cpus)
+    targets = [f"--target={name}" for name in ("gfx950", "gfx942", "gfx90a", "gfx908")]
+    ran = wb("smoke", wheel, "--kernel=dot_bf16", "--kernel=mfma_32x32", *targets, "--json")
+    assert [cell["status"] for cell in ran.exits(0).json["cells"]] == ["native"] * 8
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [("killed", "memory"), ("no-memory", "memory ran out"), ("full-disk", "the disk is full")],
+)
+def test_a_fault_of_the_machine_leaves_the_reports_alone(wb, wheel, monkeypatch, script, cause):
+    command = ("smoke", wheel, "--kernel=dot_bf16", "--target=gfx942", "--target=gfx90a")
+    wb(*command).exits(0)
+    before = {path: path.read_bytes() for path in Path().glob("*.whl.*")}
+    monkeypatch.setenv("STANDIN_gfx942", script)
+    wb(*command).exits(3, cause)
+    assert {path: path.read_bytes() for path in Path().glob("*.whl.*")} == before
+
+
+def test_a_worker_that_was_killed_among_others_is_tried_alone(wb, wheel, monkeypatch, tmp_path):
+    monkeypatch.setattr(machine, "cpus", lambda: 2)
+    monkeypatch.setenv("STANDIN_gfx942", f"killed-once:{tmp_path}/mark")
+    wb("smoke", wheel, "--kernel=dot_bf16", "--target=gfx942").exits(0, "going on with one")
+
+
 def test_a_known_gap_is_recorded_and_a_rerun_replaces_only_its_cells(wb, wheel, monkeypatch):
     monkeypatch.setenv("STANDIN_gfx942", "crash")
     wb("smoke", wheel, "--kernel=dot_bf16", "--target=gfx942", "--target=gfx90a").exits(1)
@@ -131,28 +159,90 @@ def test_torch_comes_from_the_pinned_index_without_its_triton(
 class Scripted:
     """Answers as a worker on a GPU would."""
 
-    def __init__(self, backend, hip="6.4", copies=1, mismatch=None):
-        self.device = {
-            "index": 0,
-            "backend": backend,
-            "target": "gfx942" if backend == "hip" else "sm_90",
-            "name": "GPU",
-        }
+    launcher = ()
+
+    def __init__(self, backend, hip="6.4", copies=1, mismatch=None, target="gfx942", output=None):
+        target = target if backend == "hip" else "sm_90"
+        device = {"index": 0, "backend": backend, "target": target, "name": "GPU"}
         self.about = {
             "triton": "3.5.1",
             "torch": "2.9",
             "hip": hip,
             "file": "",
-            "devices": [self.device],
+            "devices": [device],
         }
-        runtimes = {"libamdhip64": ["a", "b"][:copies], "libhsa-runtime64": ["a"]}
-        self.result = {"mismatch": mismatch, "microseconds": 1, "runtimes": runtimes}
+        self.runtimes = {"libamdhip64": ["a", "b"][:copies], "libhsa-runtime64": ["a"]}
+        self.mismatch = mismatch
+        self.output = output
 
     def ask(self, *_):
-        return self.about
+        return Answer(self.about)
 
-    def each(self, _, tasks, seconds):
-        return [self.result for _ in tasks]
+    def run_in_turn(self, _, tasks, *__):
+        return list(map(self.launch, tasks))
+
+    def launch(self, task):
+        strict = allowed = self.mismatch
+        if self.output:
+            case = references.case(KERNELS[task["kernel"]], "hip")
+            actual = self.output(case.expected.copy())
+            strict = case.mismatch(actual)
+            allowed = case.mismatch(actual, task["tolerance"], task["wrong"])
+        values = {"mismatch": strict, "beyond_allowance": allowed}
+        return Answer({**values, "microseconds": 1, "runtimes": self.runtimes})
+
+
+def with_element(index, value):
+    def changed(output):
+        output.flat[index] = value
+        return output
+
+    return changed
+
+
+@pytest.mark.parametrize(
+    ("kernel", "target", "output", "status", "note"),
+    [
+        (
+            "convert_fp8e4b8",
+            "gfx90a",
+            with_element(128, -0.0),
+            "passed",
+            "known gap: Triton's soft",
+        ),
+        ("convert_fp8e5b16", "gfx1200", with_element(128, -0.0), "passed", "element 128 is -0.0"),
+        ("convert_fp8e4b8", "gfx942", with_element(128, -0.0), "failed", "element 128"),
+        ("convert_fp8e4b8", "gfx90a", with_element(128, 1.0), "failed", "element 128"),
+        ("convert_fp8e4b8", "gfx90a", with_element(129, -0.0), "failed", "element 129"),
+        ("skinny_gemm", "gfx1100", lambda out: out + 0.01, "passed", "known gap: WMMA"),
+        ("skinny_gemm", "gfx1100", lambda out: out + 1, "failed", "values are wrong"),
+        ("skinny_gemm", "gfx1200", lambda out: out + 0.01, "failed", "values are wrong"),
+    ],
+)
+def test_an_allowance_covers_its_own_fault_only_and_shows(kernel, target, output, status, note):
+    plan = Plan([], expectations.load(), [kernel])
+    gpu = Scripted("hip", target=target, output=output)
+    result = gpu_tier.run(gpu, plan, Report("gpu", "w", "0"), allow_cuda=False)
+    (cell,) = result.cells
+    assert (cell.status, result.ok) == (status, status == "passed")
+    assert note in cell.note
+    assert (b"passed*" in export.html([result])) == result.ok
+
+
+@pytest.mark.parametrize(
+    ("row", "problem"),
+    [
+        ("tolerance = 0.5", "gap: is missing"),
+        ('tolerance = -1\ngap = "x"', "no size of an error"),
+        ('tolerance = inf\ngap = "x"', "no size of an error"),
+        ('wrong = [{ element = -1, value = 0 }]\ngap = "x"', "too small"),
+        ('wrong = [{ element = 0 }]\ngap = "x"', "value: is missing"),
+        ('gap = "x"', "status: is missing"),
+    ],
+)
+def test_a_bad_allowance_is_refused(wb, wheel, row, problem):
+    Path("e.toml").write_text(f'format = 1\n[[expect]]\nkernels = ["*"]\n{row}')
+    wb("smoke", wheel, "--expect=e.toml").exits(2, problem)
 
 
 @pytest.mark.parametrize(

@@ -30,9 +30,9 @@ def package(version):
     """The `triton` package's Python files, by path below it."""
     target = "collections.namedtuple('GPUTarget', 'backend arch warp_size')"
     return {
-        "__init__.py": f"__version__ = '{version}'\nfrom .compiler import compile, jit\n",
+        "__init__.py": f"__version__ = '{version}'\nfrom .compiler import jit, runtime\n",
         "compiler.py": template("compiler.py"),
-        "language.py": "constexpr = tensor = object\n",
+        "language.py": "constexpr = tensor = object\ndtype = str\n",
         "_C/__init__.py": "",
         "backends/compiler.py": f"import collections\nGPUTarget = {target}\n",
         "backends/__init__.py": (

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder.base import reaper
+from wheelbuilder.base import machine_faults, reaper
 from wheelbuilder.base.errors import CouldNotRun, WheelbuilderError
 
 Argv = Sequence[str | Path]
@@ -57,10 +57,17 @@ class Result:
     def require(
         self, what: str, remedy: str, error: type[WheelbuilderError] = CouldNotRun
     ) -> "Result":
-        """Itself if it succeeded; otherwise raise `error`, replaying its output."""
-        if not self.ok:
-            raise error(f"could not {what}: it {self.ending}", remedy, self.tail)
-        return self
+        """Itself if it succeeded; otherwise raise `error`, replaying its output.
+
+        A full disk or a lack of memory is CouldNotRun, whatever `error` is.
+        """
+        if self.ok:
+            return self
+        if self.code == -signal.SIGKILL and not self.timed_out:
+            raise machine_faults.killed(f"could not {what}: it")
+        if fault := machine_faults.named_in(self.tail):
+            raise CouldNotRun(f"could not {what}: {fault.cause}", fault.remedy, self.tail)
+        raise error(f"could not {what}: it {self.ending}", remedy, self.tail)
 
 
 def ending(code: int) -> str:

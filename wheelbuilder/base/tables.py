@@ -100,12 +100,19 @@ class Table:
         value = self._typed(key, bool, "true or false", required=False)
         return default if value is None else value
 
-    def number(self, key: str, *, required: bool = False) -> int | None:
-        """A positive whole number."""
+    def number(self, key: str, *, required: bool = False, least: int = 1) -> int | None:
+        """A whole number, by default a positive one."""
         value = self._typed(key, int, "a whole number", required=required)
-        if value is not None and value < 1:
-            self.complain(key, f"{value} is too small. Give 1 or more.")
+        if value is not None and value < least:
+            self.complain(key, f"{value} is too small. Give {least} or more.")
         return value
+
+    def real(self, key: str, *, required: bool = False) -> float | None:
+        """Any number, with or without a fraction."""
+        value = self.values.get(key)
+        kind = int if type(value) is int and abs(value) < 2**63 else float
+        number = self._typed(key, kind, "a number", required=required)
+        return None if number is None else float(number)
 
     def table(self, key: str, *, required: bool = True) -> "Table":
         """A table inside this one; empty if absent."""

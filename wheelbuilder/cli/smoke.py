@@ -97,7 +97,7 @@ def run(args: Args) -> Outcome:
 def describe(report: Report) -> str:
     """A smoke report for people, annotated in Actions as well."""
     findings.annotate(report.findings, report.wheel)
-    gaps = sorted({c.note for c in report.cells if c.note.startswith("known gap")})
+    gaps = sorted({c.note for c in report.cells if c.is_known_gap})
     return lines(
         report.wheel,
         cells.render(report.cells),

@@ -8,6 +8,8 @@ from wheelbuilder.base import text
 
 STATUSES = ("unsupported", "emulated", "native", "passed", "failed")
 """In the order in which they override each other when reports merge."""
+KNOWN_GAP = "known gap: "
+"""How the note of a cell starts that an expectation let pass."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,11 @@ class Cell:
     def place(self) -> str:
         """What findings call this cell."""
         return f"{self.kernel} on {self.column}"
+
+    @property
+    def is_known_gap(self) -> bool:
+        """Whether it passed only because an expectation allows for it."""
+        return self.note.startswith(KNOWN_GAP)
 
     def to_json(self) -> dict[str, Any]:
         """The cell as JSON values."""

@@ -1,22 +1,19 @@
 """The compile tier: every kernel to an hsaco for every target, judged by its instructions."""
 
-import itertools
 import re
-import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wheelbuilder.base import console, machine
+from wheelbuilder.base import machine
 from wheelbuilder.pins import Target
-from wheelbuilder.reports.cells import Cell
+from wheelbuilder.reports.cells import KNOWN_GAP, Cell
 from wheelbuilder.reports.report import Report
 from wheelbuilder.smoke import codeobject, rules
 from wheelbuilder.smoke.codeobject import CodeObject
 from wheelbuilder.smoke.expectations import RANKS, Expectation, Expectations
 from wheelbuilder.smoke.worker.catalogue import FNUZ, KERNELS, OCP, Kernel
-from wheelbuilder.smoke.workers import Interpreter, Json
+from wheelbuilder.smoke.workers import Answer, Interpreter, Json
 
 WORKER_BYTES = 1_500_000_000
 _REFUSAL = re.compile(r"not supported|unsupported|has no attribute .dot_scaled|NYI", re.IGNORECASE)
@@ -35,31 +32,30 @@ class Plan:
 
 def run(interpreter: Interpreter, plan: Plan, blank: Report) -> Report:
     """Fill in a report that names the wheel."""
-    about = interpreter.ask("compiling", max(plan.seconds, 60))
-    if "error" in about or "amd" not in about["backends"]:
-        why = about.get("error") or f"it has no AMD back end, only {about['backends']}"
-        return replace(blank, findings=(rules.UNUSABLE.found(blank.wheel, why),))
     tasks: list[Json] = [
         {
-            "kernel": k,
-            "target": t.name,
-            "wave": t.wave,
-            "out": f"{interpreter.scratch}/{k}-{t.name}",
+            "kernel": kernel,
+            "target": target.name,
+            "wave": target.wave,
+            "out": f"{interpreter.scratch}/{kernel}-{target.name}",
         }
-        for k in plan.kernels
-        for t in plan.targets
+        for kernel in plan.kernels
+        for target in plan.targets
     ]
+    at_once = machine.workers(WORKER_BYTES)
+    about, answers = interpreter.fork_each("compiling", tasks, plan.seconds, at_once)
+    if about.error or "amd" not in about.values["backends"]:
+        why = about.error or f"it has no AMD back end, only {about.values['backends']}"
+        return replace(blank, findings=(rules.UNUSABLE.found(blank.wheel, why),))
+    triton = about.values["triton"]
     cells = tuple(
-        judged(
-            _observe(task, result),
-            plan.expectations.of(task["kernel"], task["target"], about["triton"]),
-        )
-        for task, result in zip(tasks, _compile_all(interpreter, tasks, plan.seconds), strict=True)
+        judged(_observe(task, answer), plan.expectations.of(task["kernel"], task["target"], triton))
+        for task, answer in zip(tasks, answers, strict=True)
     )
     findings = tuple(
         rules.KERNEL.found(cell.place, cell.note) for cell in cells if cell.status == "failed"
     )
-    return replace(blank, findings=findings, cells=cells, facts={"triton": about["triton"]})
+    return replace(blank, findings=findings, cells=cells, facts={"triton": triton})
 
 
 def judged(cell: Cell, expectation: Expectation) -> Cell:
@@ -70,46 +66,31 @@ def judged(cell: Cell, expectation: Expectation) -> Cell:
         found = ", ".join(cell.matrix or cell.conversions) or "no matrix or conversion instruction"
         note = f"expected {expectation.status}, but it is {cell.observed}: {cell.note or found}"
         return replace(cell, status="failed", note=note)
-    gap = f"known gap: {expectation.gap}" if expectation.gap and not shortfall else ""
+    gap = KNOWN_GAP + expectation.gap if expectation.gap and not shortfall else ""
     status = "unsupported" if cell.observed == "broken" else cell.observed
     return replace(cell, status=status, note=gap or cell.note)
 
 
-def failure(result: Json) -> tuple[str, str]:
+def failure(answer: Answer) -> tuple[str, str]:
     """Whether a worker's error is an honest `unsupported` or a `broken` compiler, and why."""
-    diagnostics = [line.partition("error: ")[2] for line in result["output"] if "error: " in line]
-    diagnostics += [
-        line.partition("Assertion ")[2] for line in result["output"] if "Assertion " in line
+    diagnostics = [
+        line.partition(marker)[2]
+        for marker in ("error: ", "Assertion ")
+        for line in answer.output
+        if marker in line
     ]
+    # MLIR's closing line says only that a pass failed, so any other is preferred.
     diagnostics.sort(key=lambda line: line.startswith("Failures have been detected"))
-    why = "; ".join([*diagnostics[:1], result["error"]])
+    why = "; ".join([*diagnostics[:1], answer.error])
     return "unsupported" if _REFUSAL.search(why) else "broken", why
 
 
-def _compile_all(interpreter: Interpreter, tasks: list[Json], seconds: float) -> list[Json]:
-    count = min(machine.workers(WORKER_BYTES), len(tasks))
-    cancel, done = threading.Event(), itertools.count(1)
-    with console.progress("kernels") as update, ThreadPoolExecutor(count) as pool:
-
-        def share(worker: int) -> list[Json]:
-            def tick() -> None:
-                update(next(done), len(tasks))
-
-            mine = tasks[worker::count]
-            return list(interpreter.each("compiling run", mine, seconds, cancel.is_set, tick))
-
-        try:
-            shares = list(pool.map(share, range(count)))
-        finally:
-            cancel.set()
-    return [shares[index % count][index // count] for index in range(len(tasks))]
-
-
-def _observe(task: Json, result: Json) -> Cell:
+def _observe(task: Json, answer: Answer) -> Cell:
     cell = Cell(task["kernel"], task["target"], "failed", observed="broken")
-    if "error" in result:
-        observed, why = failure(result)
+    if answer.error:
+        observed, why = failure(answer)
         return replace(cell, observed=observed, note=why)
+    result = answer.values
     if "ptx" in result["stages"] or not {"hsaco", "amdgcn", "llir"} <= set(result["stages"]):
         return replace(cell, note=f"the compiler made {', '.join(result['stages'])}, not an hsaco")
     hsaco, assembly, llir = (
@@ -127,7 +108,7 @@ def _observe(task: Json, result: Json) -> Cell:
         note=fault,
         matrix=code.count(("v_mfma", "v_wmma", "v_smfmac")),
         conversions=code.count(("v_cvt",)),
-        metrics={**code.metrics, "lds": result["lds"], "seconds": result["seconds"]},
+        metrics={**code.metrics, "lds": result["lds"], "seconds": answer.seconds},
     )
 
 

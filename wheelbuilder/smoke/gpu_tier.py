@@ -1,55 +1,65 @@
 """The GPU tier: launch every kernel on every visible GPU, and compare with the references."""
 
+import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 
-from wheelbuilder.base import console, gpus
-from wheelbuilder.reports.cells import Cell
+from wheelbuilder.base import console, gpus, text
+from wheelbuilder.base.errors import CouldNotRun
+from wheelbuilder.reports.cells import KNOWN_GAP, Cell
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.reports.report import Report
 from wheelbuilder.smoke import rules
 from wheelbuilder.smoke.compile_tier import Plan, failure
+from wheelbuilder.smoke.expectations import Allowance, Expectation
 from wheelbuilder.smoke.worker.catalogue import FNUZ, KERNELS
-from wheelbuilder.smoke.workers import Interpreter, Json
+from wheelbuilder.smoke.workers import Answer, Interpreter, Json, NeverStarted
+
+# What the worker imports that is no part of the wheel.
+_NEEDS = ("torch", "numpy", "ml_dtypes")
 
 
 def run(interpreter: Interpreter, plan: Plan, blank: Report, *, allow_cuda: bool) -> Report:
     """Fill in a report. Each of `plan.targets` that no GPU here has is reported as not run."""
-    about = interpreter.ask("launching", max(plan.seconds, 120))
-    if "error" in about:
-        return _unusable(blank, plan, about["error"])
+    try:
+        described = interpreter.ask("launching", plan.seconds, _NEEDS)
+    except NeverStarted as error:
+        if "No module named 'torch'" in error.output:
+            return without_gpu(blank, plan, "this interpreter has no torch")
+        raise
+    if described.error:
+        return replace(blank, findings=(rules.UNUSABLE.found(blank.wheel, described.error),))
+    about = described.values
+    if "lacks" in about:
+        raise CouldNotRun(
+            f"Triton needs to compile its launcher, and this machine lacks {about['lacks']}",
+            "Install gcc and this Python's headers (python3-dev), or set CC.",
+        )
+
     devices = about["devices"]
     cells: list[Cell] = []
-    findings = [f for device in devices for f in _backend(device, about)]
+    findings = [finding for device in devices for finding in _backend(device, about)]
     for device in devices:
         with console.step(f"Run the kernels on GPU {device['index']}, {device['name']}"):
-            tasks = [
-                {"kernel": k, "device": device["index"], "backend": device["backend"]}
-                for k in plan.kernels
-            ]
-            results = list(interpreter.each("launching run", tasks, plan.seconds))
-        pairs = zip(plan.kernels, results, strict=True)
-        cells += [_cell(kernel, device, result, plan, about["triton"]) for kernel, result in pairs]
-        findings += _runtimes(device, results)
-    failed = (cell for cell in cells if cell.status == "failed")
-    findings += [rules.KERNEL.found(c.place, c.note) for c in failed]
+            tasks = [_task(kernel, device, plan, about["triton"]) for kernel in plan.kernels]
+            answers = interpreter.run_in_turn("launching", tasks, plan.seconds, _NEEDS)
+        for kernel, answer in zip(plan.kernels, answers, strict=True):
+            cells.append(_cell(kernel, device, answer, plan, about["triton"]))
+        findings += _runtimes(device, answers)
+    findings += [rules.KERNEL.found(c.place, c.note) for c in cells if c.status == "failed"]
     amd = {device["target"] for device in devices if device["backend"] == "hip"}
     findings += _untested(plan, amd, enough=bool(amd or (allow_cuda and devices)))
-    label = "CUDA" if devices and not amd else "AMD"
-    facts = {key: about[key] for key in ("triton", "torch", "hip", "file")}
-    facts |= {"label": label, "devices": devices}
+
+    facts = {key: about[key] for key in ("triton", "torch", "hip", "file", "devices")}
+    facts["label"] = "CUDA" if devices and not amd else "AMD"
+    if interpreter.launcher:
+        facts["launcher"] = text.redact(shlex.join(interpreter.launcher))
     return replace(blank, findings=tuple(findings), cells=tuple(cells), facts=facts)
 
 
 def without_gpu(blank: Report, plan: Plan, why: str = "no AMD GPU is visible") -> Report:
     """The report of a machine that has nothing to run on."""
     return replace(blank, findings=tuple(_untested(plan, set(), enough=False, why=why)))
-
-
-def _unusable(blank: Report, plan: Plan, error: str) -> Report:
-    if "No module named 'torch'" in error:
-        return without_gpu(blank, plan, "this interpreter has no torch")
-    return replace(blank, findings=(rules.UNUSABLE.found(blank.wheel, error),))
 
 
 def _untested(
@@ -68,29 +78,45 @@ def _backend(device: Json, about: Json) -> Iterator[Finding]:
         yield rules.BACKEND.found(device["name"], message)
 
 
-def _runtimes(device: Json, results: Sequence[Json]) -> Iterator[Finding]:
-    mapped: Json = next(
-        (result["runtimes"] for result in results[::-1] if "runtimes" in result), {}
-    )
-    for library, paths in mapped.items() if device["backend"] == "hip" else ():
+def _runtimes(device: Json, answers: Sequence[Answer]) -> Iterator[Finding]:
+    launched = [answer for answer in answers if not answer.error]
+    if device["backend"] != "hip" or not launched:
+        return
+    for library, paths in launched[-1].values["runtimes"].items():
         if len(paths) != 1:
             message = f"{len(paths)} copies of {library} are mapped: {', '.join(paths)}"
             yield rules.RUNTIMES.found(device["name"], message)
 
 
-def _cell(kernel: str, device: Json, result: Json, plan: Plan, triton: str) -> Cell:
+def _allowing_row(kernel: str, device: Json, plan: Plan, triton: str) -> Expectation | None:
+    return plan.expectations.of_values(kernel, device["target"], triton)
+
+
+def _task(kernel: str, device: Json, plan: Plan, triton: str) -> Json:
+    row = _allowing_row(kernel, device, plan, triton)
+    allowance = row.allowance if row and row.allowance else Allowance()
+    where = {"device": device["index"], "backend": device["backend"]}
+    return {"kernel": kernel, **where, **asdict(allowance)}
+
+
+def _cell(kernel: str, device: Json, answer: Answer, plan: Plan, triton: str) -> Cell:
     where = f"{device['name']} #{device['index']}"
     cell = Cell(kernel, device["target"], "failed", device["backend"], device=where)
-    if "error" not in result:
-        status, times = "failed" if result["mismatch"] else "passed", result["microseconds"]
-        return replace(
-            cell, status=status, note=result["mismatch"] or "", metrics={"microseconds": times}
-        )
-    observed, why = failure(result)
+    if not answer.error:
+        return _by_its_values(cell, answer.values, _allowing_row(kernel, device, plan, triton))
+    observed, why = failure(answer)
     if device["backend"] == "hip":
         expected = plan.expectations.of(kernel, device["target"], triton).status
     else:
         expected = "unsupported" if KERNELS[kernel].types[0] in FNUZ else "native"
-    return replace(
-        cell, status="unsupported" if expected in ("broken", observed) else "failed", note=why
-    )
+    foreseen = expected in ("broken", observed)
+    return replace(cell, status="unsupported" if foreseen else "failed", note=why)
+
+
+def _by_its_values(cell: Cell, launch: Json, row: Expectation | None) -> Cell:
+    cell = replace(cell, metrics={"microseconds": launch["microseconds"]})
+    if not launch["mismatch"]:
+        return replace(cell, status="passed")
+    if row is None or launch["beyond_allowance"]:
+        return replace(cell, note=launch["beyond_allowance"])
+    return replace(cell, status="passed", note=f"{KNOWN_GAP}{row.gap} ({launch['mismatch']})")

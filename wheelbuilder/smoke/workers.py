@@ -1,25 +1,81 @@
-"""Run tasks in the interpreter under test, so that a crash or a hang fails one task only."""
+"""Run tasks in the interpreter under test, so that a crash or a hang fails one task only.
+
+A failure that is the machine's doing raises CouldNotRun, and never becomes an answer.
+"""
 
 import json
+import signal
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder.base import process
+from wheelbuilder.base import console, machine_faults, process
+from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.sandbox import Job, Sandbox
-from wheelbuilder.smoke.worker import main
+from wheelbuilder.smoke.worker import answers as protocol
 
-FOLDER = Path(main.__file__).parent
+FOLDER = Path(protocol.__file__).parent
 Json = dict[str, Any]
+
+START_SECONDS = 120
+"""The least time that a worker gets for its imports, however little one task may take."""
+_KILLED = (
+    -signal.SIGKILL,
+    128 + signal.SIGKILL,
+)  # as Python says it, and as a shell or engine does
+_LOG_BYTES = 1 << 20
+
+
+class NeverStarted(CouldNotRun):
+    """The worker ended or hung before it had imported anything of the Triton under test."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a task returned; or else `error`, and the `output` that may explain it."""
+
+    values: Json = field(default_factory=dict)
+    error: str = ""
+    output: tuple[str, ...] = ()
+    seconds: float = 0
+    killed: bool = False
+
+    @property
+    def machine_fault(self) -> CouldNotRun | None:
+        """The fault of the machine that made the task fail, if one did."""
+        if self.killed:
+            return machine_faults.killed("a worker")
+        return (
+            machine_faults.named_in("\n".join([self.error, *self.output])) if self.error else None
+        )
+
+
+# Only a kill of the worker itself leaves a task with neither an answer nor a log.
+_UNANSWERED = Answer(error="it was never begun", killed=True)
+
+
+@dataclass(frozen=True)
+class _Order:
+    """What one worker process is asked to do. With no `forks` it does the tasks itself."""
+
+    module: str
+    tasks: dict[str, Json]
+    seconds: float
+    needs: Sequence[str] = ()
+    describe: bool = False
+    forks: int = 0
 
 
 @dataclass(frozen=True)
 class Interpreter:
-    """The Python under test, and all that a sandbox must show of this machine to run it."""
+    """The Python under test, and all that a sandbox must show of this machine to run it.
+
+    `launcher` is a command that the interpreter's own command line is appended to.
+    """
 
     python: Path
     env: Mapping[str, str]
@@ -27,81 +83,158 @@ class Interpreter:
     scratch: Path
     inputs: tuple[Path, ...] = ()
     devices: tuple[Path, ...] = ()
+    launcher: tuple[str, ...] = ()
 
-    def ask(self, module: str, seconds: float) -> Json:
-        """What the module's `describe` says."""
-        return next(self.each(f"{module} describe", [{}], seconds))
+    def ask(self, module: str, seconds: float, needs: Sequence[str] = ()) -> Answer:
+        """What a worker module's `describe` says, once the packages in `needs` are imported."""
+        found = self._work(_Order(module, {}, seconds, needs, describe=True))
+        return self._blameless(found[protocol.ABOUT])
 
-    def each(
-        self,
-        call: str,
-        tasks: Sequence[Json],
-        seconds: float,
-        cancelled: Callable[[], bool] = bool,
-        on_result: Callable[[], None] = lambda: None,
-    ) -> Iterator[Json]:
-        """Each task's result, in order, with its `output`, its `seconds` and any `error`."""
+    def fork_each(
+        self, module: str, tasks: Sequence[Json], seconds: float, at_once: int
+    ) -> tuple[Answer, list[Answer]]:
+        """The module's description and, unless that failed, each task's answer from a fork."""
+        order = _Order(module, _named(tasks), seconds, describe=True, forks=at_once)
+        found = self._work(order)
+        about = self._blameless(found[protocol.ABOUT])
+        if about.error:
+            return about, []
+        starved = {
+            name: task
+            for name, task in order.tasks.items()
+            if name not in found or found[name].machine_fault
+        }
+        if starved and at_once > 1:
+            machine_faults.require_room(self.scratch)
+            console.warn("this machine could not bear so many workers; going on with one")
+            found |= self._work(replace(order, tasks=starved, forks=1))
+        return about, [self._blameless(found.get(name, _UNANSWERED)) for name in order.tasks]
+
+    def run_in_turn(
+        self, module: str, tasks: Sequence[Json], seconds: float, needs: Sequence[str] = ()
+    ) -> list[Answer]:
+        """Each task's answer, from one process for as long as none fails."""
+        answers: list[Answer] = []
+        while len(answers) < len(tasks):
+            order = _Order(module, _named(tasks[len(answers) :]), seconds, needs)
+            found = self._work(order)
+            done = [found[name] for name in order.tasks if name in found]
+            if not done:
+                # A worker that could not import its module fails the task that was next.
+                start = found[protocol.ABOUT]
+                done = [start if start.error else _UNANSWERED]
+            answers += map(self._blameless, done)
+        return answers
+
+    def _blameless(self, answer: Answer) -> Answer:
+        """The answer, unless it is a failure for which this machine is to blame."""
+        if answer.error:
+            machine_faults.require_room(self.scratch)
+        if fault := answer.machine_fault:
+            raise fault
+        return answer
+
+    def _work(self, order: _Order) -> dict[str, Answer]:
+        """Run one worker. Return the answers by name: the description's, and some tasks'."""
         home = Path(tempfile.mkdtemp(dir=self.scratch))
-        while tasks and not cancelled():
-            watch = _Watch(seconds, on_result, cancelled)
-            (home / "tasks.json").write_text(json.dumps(tasks))
-            code = self.sandbox.run(self._job(call, home), watch.on_line, watch.over)
-            if len(watch.results) < len(tasks) and (code or not watch.results):
-                watch.record({"error": watch.ending(code)})
-            yield from watch.results
-            tasks = tasks[len(watch.results) :]
+        (home / protocol.ORDER).write_text(json.dumps(asdict(order)))
+        printed: deque[str] = deque(maxlen=30)
+        with console.progress("kernels") as update:
+            watch = _Watch(home, order, update)
+            code = self.sandbox.run(self._job(home), printed.append, watch.is_stalled)
+        if not (home / protocol.READY).exists():
+            machine_faults.require_room(self.scratch)
+            raise self._never_started(code, watch, "\n".join(printed))
 
-    def _job(self, call: str, home: Path) -> Job:
+        found = {}
+        for name in (protocol.ABOUT, *order.tasks):
+            path = home / f"{name}.json"
+            if path.exists():
+                found[name] = _answer(home, name, json.loads(path.read_bytes()), order.seconds)
+        # In turn, a task with a log and no answer is the one that took the process with it.
+        for name in (protocol.ABOUT,) if order.forks else (protocol.ABOUT, *order.tasks):
+            begun = name == protocol.ABOUT or (home / f"{name}.log").exists()
+            if begun and name not in found:
+                ending = {"late": True} if watch.stalled else {"code": code}
+                found[name] = _answer(home, name, ending, watch.patience)
+        return found
+
+    def _never_started(self, code: int, watch: "_Watch", output: str) -> CouldNotRun:
+        if fault := machine_faults.named_in(output):
+            return fault
+        if code in _KILLED and not watch.stalled:
+            return machine_faults.killed("a worker")
+        how = f"was silent for {watch.patience:g} s" if watch.stalled else process.ending(code)
+        if self.launcher:
+            remedy = (
+                "Try the launcher with `python -c 'import torch'`; for a queue, raise --timeout."
+            )
+            return NeverStarted(f"the launcher started no worker: it {how}", remedy, output)
+        remedy = "Mend what its output names: this Python, or its torch or numpy."
+        return NeverStarted(f"{self.python} {how} before it reached Triton", remedy, output)
+
+    def _job(self, home: Path) -> Job:
+        argv: list[str | Path] = [self.python, "-B", FOLDER / "main.py", home]
+        if self.launcher:
+            # Paths among the launcher's arguments count from where the user typed them.
+            in_users_folder = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(Path.cwd())]
+            argv = [*in_users_folder, *self.launcher, *argv]
         private = {"TRITON_HOME": str(home), "TRITON_CACHE_DIR": str(home / "cache")}
-        argv: process.Argv = [
-            self.python,
-            "-B",
-            FOLDER / "main.py",
-            *call.split(),
-            home / "tasks.json",
-        ]
-        return Job(
-            argv,
-            home,
-            {**self.env, **private},
-            (FOLDER, *self.inputs),
-            (self.scratch,),
-            self.devices,
-        )
+        env = {**self.env, **private}
+        return Job(argv, home, env, (FOLDER, *self.inputs), (self.scratch,), self.devices)
 
 
 @dataclass
 class _Watch:
-    """Follows one worker's output, and the time since its last result."""
+    """Counts a worker's answers, and notices when they stop coming."""
 
-    seconds: float
-    on_result: Callable[[], None]
-    cancelled: Callable[[], bool]
-    results: list[Json] = field(default_factory=list)
-    _printed: deque[str] = field(default_factory=lambda: deque(maxlen=200))
+    home: Path
+    order: _Order
+    update: console.Update
+    stalled: bool = False
+    _answers: int = 0
     _since: float = field(default_factory=time.monotonic)
 
-    def on_line(self, line: str) -> None:
-        if line.startswith(main.MARK):
-            self.record(json.loads(line.removeprefix(main.MARK)))
-        elif line.strip():
-            self._printed.append(line[:500])
+    @property
+    def patience(self) -> float:
+        """How long the next answer may take."""
+        if self._answers == 0:
+            return max(self.order.seconds, START_SECONDS)
+        # A worker that forks times its children itself, and is watched only as a last resort.
+        return self.order.seconds + (START_SECONDS if self.order.forks else 0)
 
-    def record(self, result: Json) -> None:
-        seconds = round(time.monotonic() - self._since, 1)
-        self.results.append({**result, "output": list(self._printed), "seconds": seconds})
-        self._printed.clear()
-        self._since = time.monotonic()
-        self.on_result()
+    def is_stalled(self) -> bool:
+        answers = sum(path.name != protocol.ORDER for path in self.home.glob("*.json"))
+        if answers > self._answers:
+            self._answers, self._since = answers, time.monotonic()
+            self.update(answers - 1, len(self.order.tasks))
+        self.stalled = time.monotonic() - self._since > self.patience
+        return self.stalled
 
-    def over(self) -> bool:
-        return self.late() or self.cancelled()
 
-    def late(self) -> bool:
-        return time.monotonic() - self._since > self.seconds
+def _named(tasks: Sequence[Json]) -> dict[str, Json]:
+    return {f"task-{index}": task for index, task in enumerate(tasks)}
 
-    def ending(self, code: int) -> str:
-        if self.late():
-            return f"it did not finish in {self.seconds:g} s"
-        last = f": {self._printed[-1]}" if self._printed else ""
-        return f"the process {process.ending(code)}{last}"
+
+def _answer(home: Path, name: str, written: Json, seconds: float) -> Answer:
+    if "values" in written:
+        return Answer(written["values"], seconds=written["seconds"])
+    output = _log_lines(home / f"{name}.log")
+    if "error" in written:
+        return Answer(error=written["error"], output=output)
+    if "late" in written:
+        return Answer(error=f"it did not finish in {seconds:g} s", output=output)
+    last_words = f": {output[-1]}" if output else ""
+    error = f"the process {process.ending(written['code'])}{last_words}"
+    return Answer(error=error, output=output, killed=written["code"] in _KILLED)
+
+
+def _log_lines(log: Path) -> tuple[str, ...]:
+    """A log's lines. Of a long one, both ends: MLIR dumps its IR between a cause and a crash."""
+    if not log.exists():
+        return ()
+    with log.open("rb") as stream:
+        start = stream.read(_LOG_BYTES)
+        stream.seek(max(len(start), log.stat().st_size - _LOG_BYTES))
+        lines = (start + stream.read(_LOG_BYTES)).decode(errors="replace").splitlines()
+    return tuple(line[:500] for line in lines if line.strip())

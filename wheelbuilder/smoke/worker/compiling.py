@@ -1,47 +1,66 @@
 """Compile a kernel for an AMD target, with no GPU and no torch."""
 
-import inspect
+import importlib
+import sys
+import types
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
-from . import kernels
-from .catalogue import KERNELS, Kernel
+from . import calling
+from .catalogue import KERNELS
+
+# torch aligns every allocation, and the catalogue's are all far below 2 GB.
+_ALIGNED_ADDRESS = 1 << 20
+_SMALL_SIZE = 1 << 20
 
 
-def describe(_: dict[str, Any]) -> dict[str, Any]:
+class _TargetOnly:
+    """All that Triton asks of a driver in order to compile without launching."""
+
+    def __init__(self, target: GPUTarget) -> None:
+        self._target = target
+
+    def get_current_target(self) -> GPUTarget:
+        return self._target
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def get_current_stream(self, device: int) -> int:
+        return 0
+
+
+def describe() -> dict[str, Any]:
     """The Triton that is under test."""
     from triton.backends import backends
 
+    _hash_triton_once()
     return {"triton": triton.__version__, "file": triton.__file__, "backends": sorted(backends)}
 
 
 def run(task: dict[str, Any]) -> dict[str, Any]:
     """Compile, and leave the code object, assembly and LLVM IR in files named `task["out"].*`."""
     kernel = KERNELS[task["kernel"]]
-    compiled = triton.compile(
-        _source(kernel),
-        target=GPUTarget("hip", task["target"], task["wave"]),
-        options=dict(kernel.options),
-    )
+    triton.runtime.driver.set_active(_TargetOnly(GPUTarget("hip", task["target"], task["wave"])))
+    # Triton 3.6 imports torch before it asks a pointer for its range, and then has no use for it.
+    stand_in = types.ModuleType("torch")
+    stand_in.Tensor = type("Tensor", (), {})  # type: ignore[attr-defined]
+    sys.modules.setdefault("torch", stand_in)
+
+    pointers = [calling.Pointer(name, _ALIGNED_ADDRESS, _SMALL_SIZE) for name in kernel.types]
+    compiled = calling.call(kernel, pointers, "hip", launch=False)
     for stage in compiled.asm.keys() & {"hsaco", "amdgcn", "llir"}:
         code = compiled.asm[stage]
         Path(f"{task['out']}.{stage}").write_bytes(code.encode() if isinstance(code, str) else code)
     return {"stages": sorted(compiled.asm), "lds": compiled.metadata.shared}
 
 
-def _source(kernel: Kernel) -> Any:
-    """The kernel as a launch would specialise it: torch's tensors are aligned to 16 bytes."""
-    function = getattr(kernels, kernel.function)
-    pointers = dict(zip(function.arg_names, (f"*{name}" for name in kernel.types), strict=False))
-    signature = {**pointers, **dict.fromkeys(kernel.scalars, "i32")}
-    if "constexprs" not in inspect.signature(ASTSource).parameters:  # Triton 3.2
-        hints = dict.fromkeys(range(len(pointers)), 16)
-        aligned = triton.backends.compiler.AttrsDescriptor.from_hints(hints)
-    else:
-        signature |= dict.fromkeys(kernel.constants, "constexpr")
-        aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(pointers))}
-    return ASTSource(function, signature, kernel.constants, aligned)
+def _hash_triton_once() -> None:
+    """Triton hashes its own files before its first compilation. Done here, every fork has it."""
+    for home in ("triton.runtime.cache", "triton.compiler.compiler"):  # it moved in 3.5
+        with suppress(ImportError, AttributeError):
+            importlib.import_module(home).triton_key()

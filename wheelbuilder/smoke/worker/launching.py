@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 import torch
 import triton
-import triton.language as tl
 
-from . import kernels, references
+from . import c_compiler, calling, references
 from .catalogue import KERNELS, Kernel
 
-_AMD_OPTIONS = ("matrix_instr_nonkdim", "waves_per_eu")
 _RUNTIMES = ("libamdhip64", "libhsa-runtime64")
 _TIMED_LAUNCHES = 5
 
 
-def describe(_: dict[str, Any]) -> dict[str, Any]:
-    """The Triton and torch under test, and each GPU that they see."""
+def describe() -> dict[str, Any]:
+    """The Triton and torch under test, and each GPU that they see; or what this machine lacks."""
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    lacks = c_compiler.lacks() if count else ""
+    if lacks:
+        return {"lacks": lacks}
     devices = []
-    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
+    for index in range(count):
         torch.cuda.set_device(index)
         target = triton.runtime.driver.active.get_current_target()
         name = str(target.arch) if target.backend == "hip" else f"sm_{target.arch}"
@@ -45,6 +47,7 @@ def run(task: dict[str, Any]) -> dict[str, Any]:
         times = [_timed(kernel, buffers, task["backend"]) for _ in range(_TIMED_LAUNCHES)]
     return {
         "mismatch": case.mismatch(actual),
+        "beyond_allowance": case.mismatch(actual, task["tolerance"], task["wrong"]),
         "microseconds": round(statistics.median(times) * 1000, 1),
         "runtimes": _mapped_runtimes(),
     }
@@ -52,12 +55,11 @@ def run(task: dict[str, Any]) -> dict[str, Any]:
 
 def _launch(kernel: Kernel, buffers: list[Any], backend: str) -> None:
     # Bytes go in and out untyped, so that torch need not know every fp8 format.
-    names = {"i8": "int8", "u8": "uint8", "i32": "int32"}
-    types = [tl.dtype(names.get(name, name)) for name in kernel.types]
-    pointers = map(triton.reinterpret, buffers, types)
-    options = {k: v for k, v in kernel.options.items() if backend == "hip" or k not in _AMD_OPTIONS}
-    launch = getattr(kernels, kernel.function)[kernel.grid]
-    launch(*pointers, **kernel.scalars, **kernel.constants, **options)
+    pointers = [
+        calling.Pointer(element, buffer.data_ptr(), buffer.numel())
+        for element, buffer in zip(kernel.types, buffers, strict=True)
+    ]
+    calling.call(kernel, pointers, backend, launch=True)
 
 
 def _timed(kernel: Kernel, buffers: list[Any], backend: str) -> float:

@@ -1,4 +1,7 @@
-"""`main.py MODULE FUNCTION TASKS.json`: do each task, printing one marked line for each."""
+"""`main.py FOLDER`: do what FOLDER/order.json asks, and leave each answer in a file there.
+
+Answers go through files because engines, schedulers and the compiler all print as they please.
+"""
 
 import importlib
 import importlib.util
@@ -8,40 +11,44 @@ import sys
 from pathlib import Path
 from typing import Any
 
-MARK = "wheelbuilder-result "
-
 
 def _import(name: str) -> Any:
     """Import from this folder as a package, without putting wheelbuilder's own on the path."""
-    spec = importlib.util.spec_from_file_location("worker", Path(__file__).with_name("__init__.py"))
-    assert spec is not None
-    sys.modules["worker"] = importlib.util.module_from_spec(spec)
+    if "worker" not in sys.modules:
+        package = Path(__file__).with_name("__init__.py")
+        spec = importlib.util.spec_from_file_location("worker", package)
+        assert spec is not None
+        sys.modules["worker"] = importlib.util.module_from_spec(spec)
     return importlib.import_module(f"worker.{name}")
 
 
-def _causes(error: BaseException) -> str:
-    """Triton wraps the error that says what is wrong in one that quotes the kernel."""
-    message = getattr(error, "error_message", None) or str(error)
-    while error.__cause__ is not None:
-        error = error.__cause__
-        message = getattr(error, "error_message", None) or str(error)
-    return f"{type(error).__name__}: {message.strip()[-600:]}"
-
-
-def main(module: str, function: str, tasks: str) -> None:
-    """Do the tasks in order."""
+def main(folder: Path) -> None:
+    """Import the order's module, let it describe itself, and then do the tasks."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    for task in json.loads(Path(tasks).read_bytes()):
-        try:
-            result = getattr(_import(module), function)(task)
-        except Exception as error:
-            result = {"error": _causes(error)}
-        print(f"\n{MARK}{json.dumps(result)}", flush=True)
+    answers = _import("answers")
+    order = json.loads((folder / answers.ORDER).read_bytes())
+
+    # Whatever fails before the `READY` mark is not the fault of the Triton under test.
+    for package in order["needs"]:
+        importlib.import_module(package)
+    (folder / answers.READY).touch()
+
+    def start() -> Any:
+        module = _import(order["module"])
+        return module.describe() if order["describe"] else {}
+
+    if not answers.give(folder, answers.ABOUT, start) or not order["tasks"]:
+        return
+    run = _import(order["module"]).run
+    if order["forks"]:
+        _import("forking").run_each(folder, run, order["tasks"], order["forks"], order["seconds"])
+        return
+    for name, task in order["tasks"].items():
         # A GPU fault poisons the context, so the next task gets a new process.
-        if "error" in result and module == "launching":
+        if not answers.give(folder, name, run, task):
             return
 
 
 if __name__ == "__main__":
     sys.path = [entry for entry in sys.path if Path(entry) != Path(__file__).resolve().parent]
-    main(*sys.argv[1:])
+    main(Path(sys.argv[1]))

@@ -3,7 +3,7 @@
 Triton's interpreter is no oracle: it gets bf16 arithmetic, rounding and fp8 NaNs wrong.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,18 +40,28 @@ class Case:
     expected: Array
     bound: Array | None = None
 
-    def mismatch(self, actual: Array) -> str | None:
-        """What is wrong with an output, if anything."""
+    def mismatch(
+        self, actual: Array, tolerance: float = 0, known_wrong: Sequence[tuple[int, float]] = ()
+    ) -> str | None:
+        """What is wrong with an output, if anything.
+
+        Any element may be off by `tolerance`. `known_wrong` pairs an element's index with the one
+        wrong value that it may have.
+        """
         with np.errstate(invalid="ignore"):
             got, wanted = actual.astype(np.float64), self.expected.astype(np.float64)
+            error = np.abs(got - wanted)
         if self.bound is None:
             bits = f"u{actual.itemsize}"
-            # Which NaN comes out is left to the hardware.
-            right = (actual.view(bits) == self.expected.view(bits)) | np.isnan(got) & np.isnan(
-                wanted
-            )
+            both_nan = np.isnan(got) & np.isnan(wanted)  # which NaN is left to the hardware
+            right = (actual.view(bits) == self.expected.view(bits)) | both_nan
         else:
-            right = np.abs(got - wanted) <= self.bound
+            right = error <= self.bound
+        if tolerance:
+            right |= error <= tolerance
+        for index, value in known_wrong:
+            if index < got.size and np.array_equal(got.flat[index], value, equal_nan=True):
+                right.flat[index] = True
         if right.all():
             return None
         first = int(np.argmin(right.ravel()))

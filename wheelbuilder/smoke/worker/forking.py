@@ -1,0 +1,70 @@
+"""Do each task in a fork of its own, starting the next whenever one ends.
+
+Triton keeps state between compilations: its AMD back end fills a table of fp8 conversions for
+the first target that it sees, and gives every later target those instructions. A fork starts from
+a Triton that has compiled nothing, and costs far less than importing it again.
+"""
+
+import contextlib
+import gc
+import os
+import signal
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from . import answers
+
+Json = dict[str, Any]
+_POLL_SECONDS = 0.005
+
+
+class _Child(NamedTuple):
+    name: str
+    deadline: float
+
+
+def run_each(
+    folder: Path, run: Callable[[Json], Json], tasks: dict[str, Json], at_once: int, seconds: float
+) -> None:
+    """Leave an answer for every task, also for one that crashes or outlasts `seconds`."""
+    gc.freeze()  # or each child's collector would touch, and so copy, every page of the parent
+    waiting = deque(tasks.items())
+    running: dict[int, _Child] = {}
+    while waiting or running:
+        while waiting and len(running) < at_once:
+            name, task = waiting.popleft()
+            running[_fork(folder, name, run, task)] = _Child(name, time.monotonic() + seconds)
+        time.sleep(_POLL_SECONDS)
+        for pid, child in list(running.items()):
+            if _is_over(folder, pid, child):
+                del running[pid]
+
+
+def _fork(folder: Path, name: str, run: Callable[[Json], Json], task: Json) -> int:
+    pid = os.fork()
+    if pid:
+        return pid
+    try:
+        os.setpgid(0, 0)  # so that a linker which it starts can be killed with it
+        answers.give(folder, name, run, task)
+    finally:
+        os._exit(0)
+
+
+def _is_over(folder: Path, pid: int, child: _Child) -> bool:
+    """Whether the child has ended or was ended. If it left no answer, answer in its place."""
+    ended, status = os.waitpid(pid, os.WNOHANG)
+    if not ended and time.monotonic() < child.deadline:
+        return False
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)
+    if not ended:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+    if not (folder / f"{child.name}.json").exists():
+        ending = {"code": os.waitstatus_to_exitcode(status)} if ended else {"late": True}
+        answers.write(folder, child.name, ending)
+    return True
