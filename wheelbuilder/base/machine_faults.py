@@ -24,7 +24,9 @@ _KINDS = (
     (
         "memory ran out",
         re.compile(
-            r"\bMemoryError\b|std::bad_alloc|(?i:cannot allocate memory|out of memory)"
+            r"\bMemoryError\b|std::bad_alloc|(?i:out of memory)"
+            # A static TLS block that is too small is the fault of the library that needs it.
+            r"|(?i:cannot allocate memory)(?! in static TLS)"
             r"|virtual memory exhausted|failed to map segment from shared object"
             r"|Unable to allocate [\d.]+ .iB|Memory allocation still failed"
             r"|Killed signal terminated program"

@@ -6,10 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder.base import files, process
+from wheelbuilder.base import files, machine_faults, process
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.elf import rocm
 from wheelbuilder.reports.report import Report
 from wheelbuilder.runtime import rules
+from wheelbuilder.sandbox import faults
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.install import Environment, Toolchain
 from wheelbuilder.wheel.archive import Wheel
@@ -17,10 +20,14 @@ from wheelbuilder.wheel.scan import Scan
 
 # Success; and "out of resources", the answer with no GPU driver.
 _HSA_ANSWERS = (0, 0x1008)
+_PROBE_SECONDS = 120
 
 
 def check(wheel: Wheel, scan: Scan, toolchain: Toolchain, policy: str) -> Report:
-    """Load each extension module and ROCm runtime in a process of its own."""
+    """Load each extension module and ROCm runtime in a process of its own.
+
+    Raises CouldNotRun if the machine keeps a probe from answering.
+    """
     blank = Report("load", str(wheel.name), scan.sha256)
     if policy != recipes.SYSROOT_POLICY:
         why = f"not run: the toolchain has the oldest system of {recipes.SYSROOT_POLICY} only"
@@ -32,7 +39,7 @@ def check(wheel: Wheel, scan: Scan, toolchain: Toolchain, policy: str) -> Report
         for name in scan.binaries:
             files.make_folder((scratch / name).parent)
             wheel.extract(wheel.files[name], scratch / name)
-        answers = {name: _probe(scratch / name, system, python) for name in roots}
+        answers = {name: _probe(scratch / name, system, python, toolchain.cache) for name in roots}
     failures = [rules.LOAD_FAILED.found(n, a["error"]) for n, a in answers.items() if "error" in a]
     facts: dict[str, Any] = {
         "loaded": [posixpath.basename(n) for n, a in answers.items() if "error" not in a]
@@ -43,7 +50,8 @@ def check(wheel: Wheel, scan: Scan, toolchain: Toolchain, policy: str) -> Report
     return replace(blank, findings=tuple(failures), facts=facts)
 
 
-def _probe(library: Path, system: Environment, python: Environment) -> dict[str, Any]:
+def _probe(library: Path, system: Environment, python: Environment, cache: Cache) -> dict[str, Any]:
+    """The answer of probe.py, or an `error` that says what is wrong with the library."""
     glibc, others = system.sysroot / "lib64", system.prefix / "lib"
     loader: process.Argv = [
         glibc / "ld-linux-x86-64.so.2",
@@ -53,12 +61,28 @@ def _probe(library: Path, system: Environment, python: Environment) -> dict[str,
     ]
     script: process.Argv = [python.tool("python"), "-I", "-S", Path(__file__).with_name("probe.py")]
     preload = f"{others}/libgcc_s.so.1:{others}/libstdc++.so.6"
-    result = process.run([*loader, *script, preload, library], env={"LC_ALL": "C"}, timeout=120)
-    if not result.ok:
-        return {"error": f"it does not load: {result.reason}"}
-    answer: dict[str, Any] = json.loads(result.text.splitlines()[-1])
-    cache = python.prefix.resolve().parent.parent
-    if strays := [path for path in answer["mapped"] if not Path(path).is_relative_to(cache)]:
+    with cache.scratch() as scratch:
+        answer_file = scratch / "answer.json"
+        argv = [*loader, *script, preload, library, answer_file]
+        result = process.run(argv, env={"LC_ALL": "C"}, timeout=_PROBE_SECONDS)
+        faults.blame_machine(f"loading {library.name}", result)
+        if not answer_file.exists():
+            raise CouldNotRun(
+                f"the toolchain's Python does not start under the oldest glibc: {result.reason}",
+                "Check this machine's limits, and that programs in the cache may be run.",
+                result.tail,
+            )
+        written = answer_file.read_bytes()
+    if not (result.ok and written):
+        return {"error": f"it does not load: the process {result.ending}"}
+    answer: dict[str, Any] = json.loads(written)
+    if "error" in answer:
+        fault = machine_faults.named_in(answer["error"])
+        if fault:
+            raise fault
+        return {"error": f"it does not load: {answer['error']}"}
+    strays = [p for p in answer["mapped"] if not Path(p).is_relative_to(cache.root.resolve())]
+    if strays:
         return {"error": f"it loads only with this machine's {', '.join(strays)}"}
     if answer["hsa_init"] not in (None, *_HSA_ANSWERS):
         return {"error": f"hsa_init answered {answer['hsa_init']:#x}"}

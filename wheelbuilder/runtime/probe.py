@@ -1,6 +1,8 @@
-"""`probe.py PRELOAD LIBRARY`: load a library, call hsa_init if it has it, and print JSON.
+"""`probe.py PRELOAD LIBRARY ANSWER`: load a library, call hsa_init if it has it, and write JSON.
 
 Run as a script, under the loader of the oldest system that the wheel promises to work on.
+The answer goes to a file because libraries print what they like. That file is created just
+before the library is loaded, so an empty one means that loading ended the process.
 """
 
 import ctypes
@@ -8,14 +10,33 @@ import json
 import os
 import sys
 
+
+def mapped_libraries() -> set[str]:
+    """The paths of the shared libraries in this process."""
+    with open("/proc/self/maps", encoding="utf-8", errors="surrogateescape") as maps:
+        return {line[line.index("/") : -1] for line in maps if ".so" in line}
+
+
+def load(path: str) -> dict[str, object]:
+    """What happened on loading a library. `mapped` is what it brought into the process."""
+    before = mapped_libraries()
+    try:
+        library = ctypes.CDLL(path, os.RTLD_NOW)
+        status = library.hsa_init() if "libhsa-runtime64" in os.path.basename(path) else None
+    except (OSError, AttributeError) as error:
+        return {"error": str(error)}
+    return {
+        "hsa_init": status,
+        "glibc": os.confstr("CS_GNU_LIBC_VERSION"),
+        "mapped": sorted(mapped_libraries() - before),
+    }
+
+
 if __name__ == "__main__":
+    preloads, library_path, answer_path = sys.argv[1:]
     # Mapped first, the old libstdc++ answers to its SONAME whatever a search path holds.
-    for preload in sys.argv[1].split(":"):
+    for preload in preloads.split(":"):
         ctypes.CDLL(preload)
-    library = ctypes.CDLL(sys.argv[2], os.RTLD_NOW)
-    status = library.hsa_init() if "libhsa-runtime64" in os.path.basename(sys.argv[2]) else None
-    with open("/proc/self/maps") as maps:
-        mapped = sorted({line[line.index("/") : -1] for line in maps if ".so" in line})
-    answer = {"hsa_init": status, "glibc": os.confstr("CS_GNU_LIBC_VERSION"), "mapped": mapped}
-    print(json.dumps(answer), flush=True)
+    with open(answer_path, "w") as answer:
+        json.dump(load(library_path), answer)
     os._exit(0)

@@ -2,19 +2,22 @@
 
 import os
 import shutil
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from wheelbuilder.base import console, process
+from wheelbuilder.base import console, machine_faults, process
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun
-from wheelbuilder.sandbox import container
+from wheelbuilder.sandbox import container, faults
 from wheelbuilder.sandbox.job import Engine, Job
 from wheelbuilder.sandbox.local import Bubblewrap, Host
+from wheelbuilder.sandbox.recording import Recording
 
 _CONTAINERS = ("docker", "podman")
 ENGINES = (*_CONTAINERS, "bwrap", "host")
+_ENGINE_LINES_KEPT = 20
 
 
 @dataclass(frozen=True)
@@ -57,14 +60,57 @@ class Sandbox:
     def run(
         self, job: Job, on_line: Callable[[str], None], stop_when: Callable[[], bool] = bool
     ) -> int:
-        """Run a job, passing on each line that it prints; return its exit code."""
+        """Run a job, passing on each line that it or the engine prints; return the exit code.
+
+        These lines are for people. To draw conclusions from a job's, use `follow` or `capture`.
+        """
         return _run(self.engine, job, on_line, stop_when)
 
+    def follow(
+        self, job: Job, on_line: Callable[[str], None], stop_when: Callable[[], bool]
+    ) -> int:
+        """Like `run`, with the job's own lines only. Raises CouldNotRun if the engine fails."""
+        with self.cache.scratch() as folder:
+            recording = Recording(folder)
+
+            def catch_up() -> bool:
+                for line in recording.new_lines():
+                    on_line(line)
+                return stop_when()
+
+            code = self._record(recording, job, merged=True, stop_when=catch_up)
+            for line in recording.new_lines(ended=True):
+                on_line(line)
+        return code
+
     def capture(self, job: Job) -> process.Result:
-        """Run a short job, and return all that it printed as its standard output."""
-        printed: list[str] = []
-        code = self.run(job, printed.append)
-        return process.Result(code, "\n".join(printed).encode(), b"")
+        """Run a short job, and return its own output and exit code, with nothing of the engine's.
+
+        Raises CouldNotRun if it is the engine or the machine that failed.
+        """
+        with self.cache.scratch() as folder:
+            recording = Recording(folder)
+            code = self._record(recording, job, merged=False, stop_when=lambda: False)
+            result = process.Result(code, recording.stdout, recording.stderr)
+        faults.blame_machine(f"a job in the {self.engine.name} engine", result)
+        return result
+
+    def _record(
+        self, recording: Recording, job: Job, *, merged: bool, stop_when: Callable[[], bool]
+    ) -> int:
+        """Run a job into a recording; return its exit code, or that of the kill that ended it."""
+        chatter: deque[str] = deque(maxlen=_ENGINE_LINES_KEPT)
+        code = self.run(recording.of(job, merged=merged), chatter.append, stop_when)
+        if recording.code is not None:
+            return recording.code
+        if faults.outside_signal(code):
+            return code
+        machine_faults.require_room(recording.folder)
+        raise CouldNotRun(
+            f"the {self.engine.name} engine did not finish a job: it {process.ending(code)}",
+            "Check that the engine still works, or choose another --engine.",
+            "\n".join(chatter),
+        )
 
     def survey(self) -> dict[str, str | None]:
         """Why each engine would not work, or None if it seems to. No image is pulled."""
@@ -87,10 +133,17 @@ class Sandbox:
         printed: list[str] = []
         with self.cache.scratch() as folder:
             # A remote daemon starts containers well enough, but cannot write to our folders.
-            _run(engine, Job(["/bin/sh", "-c", ": > trial"], folder), printed.append)
+            code = _run(engine, Job(["/bin/sh", "-c", ": > trial"], folder), printed.append)
             if not (folder / "trial").exists():
-                reason = printed[-1] if printed else "it does not share this machine's files"
-                raise CouldNotRun(f"a trial run failed: {reason}", f"Fix {name}'s set-up.")
+                # After a success, whatever the engine printed is not the reason.
+                reason = (
+                    printed[-1] if code and printed else "it does not share this machine's files"
+                )
+                raise CouldNotRun(
+                    f"a trial run failed: {reason}",
+                    f"Fix {name}'s set-up.",
+                    "\n".join(printed[-_ENGINE_LINES_KEPT:]),
+                )
         return engine
 
 

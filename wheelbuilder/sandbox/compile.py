@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
 
-from wheelbuilder.base import console, machine, process, text
+from wheelbuilder.base import console, machine, machine_faults, process, text
 from wheelbuilder.base.errors import CheckFailed, CouldNotRun
+from wheelbuilder.sandbox import faults
 from wheelbuilder.sandbox.choose import Sandbox
 from wheelbuilder.sandbox.job import Job
 
@@ -21,12 +22,17 @@ _OUT_OF_MEMORY = re.compile(
     r"|virtual memory exhausted|out of memory|Cannot allocate memory|\[code=137\]|^Killed$"
     r"|std::bad_alloc'|<Signals.SIGKILL|exit status 137"
 )
+# How GCC, Clang and Ninja say that a signal from outside, other than SIGKILL, stopped a command.
+_STOPPED = re.compile(
+    r"(Terminated|Hangup|Interrupt|limit exceeded) signal terminated|terminated with signal 15"
+    r"|unable to execute command: (Terminated|.* limit exceeded)|build stopped: interrupted by user"
+)
 # Ninja prints a failed command's output in one burst, then waits for its other jobs.
 _BURST_SECONDS = 0.5
 
 
 class CompileFailed(CheckFailed):
-    """A build failed for a reason other than memory; `log` has all that it printed."""
+    """A build failed for a reason that is not the machine's; `log` has all that it printed."""
 
     def __init__(self, what: str, log: Path, output: str) -> None:
         super().__init__(f"{what} did not compile", f"The full log is {log}", output)
@@ -56,15 +62,24 @@ def run(sandbox: Sandbox, what: str, job_for: Callable[[Jobs], Job], jobs: Jobs)
     log = _new_log(sandbox.cache.folder("logs"), what)
     while True:
         console.say(f"    {text.plural(jobs.compile, 'job')}; log: {log}")
+        job = job_for(jobs)
         with log.open("a", buffering=1) as out, console.progress(what) as update:
             watch = _Watch(out, update)
-            code = sandbox.run(job_for(jobs), watch.on_line, watch.has_failed)
+            code = sandbox.follow(job, watch.on_line, watch.has_failed)
         if code == 0:
             return
-        killed = code in (-signal.SIGKILL, 128 + signal.SIGKILL) and not watch.failed_at
-        if not (watch.out_of_memory or killed):
-            ending = f"It {process.ending(code)}."
-            raise CompileFailed(what, log, watch.excerpt or ending)
+        # After a failed command, the kill is ours: `has_failed` asked for it.
+        stopped_by = None if watch.failed_at else faults.outside_signal(code)
+        if not (watch.out_of_memory or stopped_by == signal.SIGKILL):
+            machine_faults.require_room(job.folder)
+            fault = _machine_fault(watch, stopped=stopped_by is not None)
+            if fault is None:
+                raise CompileFailed(what, log, watch.excerpt or f"It {process.ending(code)}.")
+            raise CouldNotRun(
+                f"{what} could not be compiled: {fault.cause}",
+                f"{fault.remedy} The full log is {log}",
+                watch.excerpt,
+            )
         if jobs.compile == 1:
             raise CouldNotRun(
                 f"{what} ran out of memory with one job ({text.size(machine.memory())} is free)",
@@ -105,10 +120,23 @@ class _Watch:
         return "\n".join(lines).partition("\nninja: build stopped")[0]
 
     @property
-    def out_of_memory(self) -> bool:
+    def messages(self) -> list[str]:
         # A compiler quotes source lines behind a bar, and those may say anything.
-        lines = (line for line in (*self._first_failure, *self._latest) if " | " not in line)
-        return any(map(_OUT_OF_MEMORY.search, lines))
+        return [line for line in (*self._first_failure, *self._latest) if " | " not in line]
+
+    @property
+    def out_of_memory(self) -> bool:
+        return any(map(_OUT_OF_MEMORY.search, self.messages))
+
+
+def _machine_fault(watch: _Watch, *, stopped: bool) -> CouldNotRun | None:
+    """Why a failed build is the machine's fault, if it is, and fewer jobs would not help."""
+    if stopped or any(map(_STOPPED.search, watch.messages)):
+        return CouldNotRun(
+            "it was stopped from outside",
+            "Check this machine's limits on time and file size, and run it again.",
+        )
+    return machine_faults.named_in("\n".join(watch.messages))
 
 
 def _new_log(folder: Path, what: str) -> Path:

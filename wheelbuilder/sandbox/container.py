@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,10 +46,16 @@ class Container:
 def is_rootless(name: str) -> bool:
     """Ask the engine about itself. Raises CouldNotRun with the reason if it does not answer."""
     field = "{{.Host.Security.Rootless}}" if name == "podman" else "{{.SecurityOptions}}"
-    info = process.run([name, "info", "--format", field], timeout=30)
-    if not info.ok or not info.text.strip("[]"):
-        raise CouldNotRun(info.reason, f"Start {name}, and check that this user may use it.")
-    return info.text == "true" or "rootless" in info.text
+    # The tags pick the answer out from any warnings around it.
+    info = process.run([name, "info", "--format", f"<answer>{field}</answer>"], timeout=30)
+    tagged = re.search(r"<answer>(.*)</answer>", info.text)
+    # With no daemon, some Docker clients answer with an empty list and exit with 0.
+    answer = tagged[1].strip("[]") if tagged else ""
+    if not (info.ok and answer):
+        complaints = info.stderr.decode(errors="replace").strip().splitlines()
+        reason = complaints[-1] if complaints else f"`{name} info` {info.ending}, with no answer"
+        raise CouldNotRun(reason, f"Start {name}, and check that this user may use it.", info.tail)
+    return answer == "true" or "name=rootless" in answer
 
 
 def prepare(name: str, base: str) -> Container:

@@ -12,6 +12,8 @@ from wheelbuilder.elf.policy import version_order
 from wheelbuilder.sandbox.choose import Sandbox
 from wheelbuilder.sandbox.job import Job
 
+_VERSION = re.compile(r"(?:^| )(\d+\.\d+[\d.]*)(?:$| )", re.MULTILINE)
+
 
 def resources(folder: Path, disk: int, memory: int) -> None:
     """Raise CouldNotRun, naming each shortage, unless this much disk and memory are free."""
@@ -28,21 +30,17 @@ def resources(folder: Path, disk: int, memory: int) -> None:
 
 def tools(sandbox: Sandbox, job: Job, oldest: Mapping[Path, str]) -> None:
     """Raise CouldNotRun unless each tool runs in the job's sandbox and is new enough."""
-    script = 'for tool; do "$tool" --version 2>&1 | sed -n 1p; done'
-    result = sandbox.capture(replace(job, argv=["/bin/sh", "-c", script, "sh", *oldest]))
-    lines = [*result.text.splitlines(), *["it printed nothing"] * len(oldest)]
-    problems = [
-        f"{tool.name} must run and be {version} or later, but says: {line}"
-        for (tool, version), line in zip(oldest.items(), lines, strict=False)
-        if _version_in(line) < version_order(version)
-    ]
+    problems = []
+    for tool, needed in oldest.items():
+        result = sandbox.capture(replace(job, argv=[tool, "--version"]))
+        # Warnings, such as the loader's, go to standard error, which is not read.
+        stated = _VERSION.search(result.text) if result.ok else None
+        if stated is None:
+            problems.append(f"{tool.name} must run and be {needed} or later, but: {result.reason}")
+        elif version_order(stated[1]) < version_order(needed):
+            problems.append(f"{tool.name} must be {needed} or later, but is {stated[1]}")
     if problems:
         raise CouldNotRun(
             "\n  ".join(["the toolchain is unfit", *problems]),
             "Use a builder with glibc 2.28 or later, or run `wheelbuilder pins lock --upgrade`.",
         )
-
-
-def _version_in(line: str) -> tuple[int, ...]:
-    match = re.search(r"(?:^| )(\d+\.\d+[\d.]*)(?:$| )", line)
-    return version_order(match[1]) if match else ()
