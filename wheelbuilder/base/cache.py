@@ -31,14 +31,15 @@ def key(*parts: object) -> str:
 
 
 @functools.cache
-def code_key(*subpackages: str) -> str:
-    """A hash of wheelbuilder's own code, so that a fix never returns a stale result."""
-    paths = sorted(
-        path
-        for name in subpackages
-        for path in (_PACKAGE / name).rglob("*")
-        if path.is_file() and "__pycache__" not in path.parts
-    )
+def code_key(*parts: str) -> str:
+    """A hash of some of wheelbuilder's subpackages or files, so a fix returns no stale result."""
+    paths = []
+    for part in map(_PACKAGE.joinpath, parts):
+        if part.is_dir():
+            paths += [p for p in part.rglob("*") if p.is_file() and "__pycache__" not in p.parts]
+        else:
+            paths.append(part)
+    paths.sort()
     return key([(str(path.relative_to(_PACKAGE)), files.sha256(path)) for path in paths])
 
 
@@ -99,6 +100,10 @@ class Cache:
                 stack.callback(os.close, handle)
                 fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 files.remove_tree(folder)
+
+    def has(self, kind: str, name: str) -> bool:
+        """Whether an entry is there and intact."""
+        return _intact(self.root / kind / name)
 
     def entry(
         self, kind: str, name: str, make: Callable[[Path], None], *, hashed: bool = True

@@ -119,7 +119,9 @@ class Builder:
         builders = {"triton": triton.builder, "runtime": runtime.builder}
         parameters = {"python": name.pythons[0], "name": name.project, "version": name.version}
         subject = (path.name, reports[0].sha256 or "")
-        statement = provenance.statement(subject, record, parameters, builders, started)
+        statement = provenance.statement(
+            subject, record, parameters, builders, started, runtime.unused_inputs
+        )
         files.write(folder / f"{name}{provenance.SUFFIX}", files.json_bytes(statement))
 
     def _audit_runtime(self, runtime: Runtime, like: WheelName) -> None:

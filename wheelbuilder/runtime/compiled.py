@@ -4,70 +4,121 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from wheelbuilder.base import cache, console, files, text
+from wheelbuilder.base import cache, console, download, files, text
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.elf import closure, rocm
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RuntimeSource
-from wheelbuilder.runtime import conda, rocr
+from wheelbuilder.runtime import conda, fitness, rocr
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.install import Environment, Toolchain
 from wheelbuilder.wheel.build_record import Input
-from wheelbuilder.wheel.components import Component
+from wheelbuilder.wheel.components import Component, SourceArchive
 from wheelbuilder.wheel.parts import Runtime
 
 _ABOUT = "runtime.json"
+# The code that decides what the cache entry holds. Checks and engines do not: a check only
+# stops a build, and every engine gives the same bytes.
+_DECIDING_CODE = (
+    "base/archives.py",
+    "elf/closure.py",
+    "elf/policy.py",
+    "runtime/compiled.py",
+    "runtime/conda.py",
+    "runtime/rocr.py",
+    "sandbox/job.py",
+    "toolchain/channel.py",
+    "toolchain/flags.py",
+    "toolchain/install.py",
+)
 
 
 def key(pins: Pins, toolchain: Toolchain) -> str:
-    """A hash of all that decides the result, known without fetching anything."""
+    """A hash of all that `runtime` returns, known without fetching anything."""
     if not pins.rocm.sources:
         raise BadInput(
             f"{pins.path} names no source for the HSA runtime of ROCm {pins.rocm.version}",
             "Add a [[rocm.source]], or use --rocm PREFIX or --bundle none.",
         )
-    code = cache.code_key("runtime", "toolchain", "sandbox", "elf")
-    tools = toolchain.key(recipes.runtime(pins.rocm.version))
+    return cache.key([(s, _entry_key(pins, toolchain, s)) for s in pins.rocm.sources])
+
+
+def _entry_key(pins: Pins, toolchain: Toolchain, source: RuntimeSource) -> str:
+    """A hash of what decides the compiled files, and of nothing else."""
     return cache.key(
-        pins.rocm.version, pins.rocm.sources, pins.wheel.policy, pins.wheel.targets, tools, code
+        pins.rocm.version,
+        source.sha256,
+        pins.wheel.policy,  # it says which helper libraries the system provides
+        toolchain.key(recipes.runtime(pins.rocm.version)),
+        cache.code_key(*_DECIDING_CODE),
     )
 
 
 def runtime(pins: Pins, toolchain: Toolchain, sandbox: Sandbox, jobs: int | None) -> Runtime:
-    """The runtime, compiled unless the cache has it."""
-
-    def make(folder: Path) -> None:
-        with console.step("Get the source of ROCR-Runtime"):
-            source, archive = rocr.fetch(pins, toolchain.cache)
-        tools = toolchain.install(recipes.runtime(pins.rocm.version))
-        with toolchain.cache.scratch() as scratch, console.step("Compile libhsa-runtime64"):
-            tree = rocr.unpack(archive, files.make_folder(scratch / "source"))
-            built = rocr.Build(pins, tree, files.make_folder(scratch / "work"), tools, sandbox).run(
-                jobs
-            )
-            files.copy(built / f"{rocm.HSA}.so", folder / f"{rocm.HSA}.so")
-            found = _closure(pins, folder, tools.prefix / "lib")
-            helpers = _copy_helpers(found, tools, toolchain, folder, scratch)
-            components = [_rocr_component(pins, source, tree), *helpers]
-        inputs = [Input("runtime-source", source.file, source.sha256), *tools.inputs]
-        about = {"components": list(map(asdict, components)), "inputs": list(map(asdict, inputs))}
-        files.write(folder / _ABOUT, files.json_bytes({**about, "builder": sandbox.description}))
-
-    folder = toolchain.cache.entry("runtime", key(pins, toolchain), make)
+    """The runtime, compiled unless the cache has it from any of the pinned origins."""
+    source = _choose_source(pins, toolchain)
+    folder = toolchain.cache.entry(
+        "runtime",
+        _entry_key(pins, toolchain, source),
+        lambda out: _compile(pins, source, toolchain, sandbox, jobs, out),
+    )
+    fitness.check_pinned_targets(pins, toolchain, sandbox)
     about = files.read_json(folder / _ABOUT)
     libraries = _closure(pins, folder)
-    names = {library.path.name: library.name for library in libraries}
-    components = (Component(**fields) for fields in about["components"])
+    names_in_wheel = {library.path.name: library.name for library in libraries}
+    components = [_rocr_component(pins, about["licences"])]
+    components += [Component(**fields) for fields in about["helpers"]]
+    origins = [Input("runtime-source", s.file, s.sha256) for s in pins.rocm.sources]
     return Runtime(
         libraries=libraries,
         components=tuple(
-            replace(c, libraries=tuple(map(names.__getitem__, c.libraries))) for c in components
+            replace(part, libraries=tuple(names_in_wheel[name] for name in part.libraries))
+            for part in components
         ),
-        inputs=tuple(Input(**fields) for fields in about["inputs"]),
+        inputs=(*origins, *(Input(**fields) for fields in about["toolchain"])),
         builder=about["builder"],
+        unused_inputs=tuple(item for item in origins if item.sha256 != source.sha256),
     )
+
+
+def _choose_source(pins: Pins, toolchain: Toolchain) -> RuntimeSource:
+    """The first origin that is compiled already, or else one that is now in the cache."""
+    for source in pins.rocm.sources:
+        if toolchain.cache.has("runtime", _entry_key(pins, toolchain, source)):
+            return source
+    with console.step("Get the source of ROCR-Runtime"):
+        return rocr.fetch(pins, toolchain.cache)[0]
+
+
+def _compile(
+    pins: Pins,
+    source: RuntimeSource,
+    toolchain: Toolchain,
+    sandbox: Sandbox,
+    jobs: int | None,
+    out: Path,
+) -> None:
+    """Fill `out` with the library, its helpers, and a description of them."""
+    origins = source.origins(pins.mirrors)
+    archive = download.fetch(toolchain.cache, source.file, source.sha256, origins)
+    tools = toolchain.install(recipes.runtime(pins.rocm.version))
+    fitness.check_pinned_targets(pins, toolchain, sandbox)  # before minutes are spent
+    with toolchain.cache.scratch() as scratch, console.step("Compile libhsa-runtime64"):
+        tree = rocr.unpack(archive, scratch)
+        built = rocr.Build(pins, tree, files.make_folder(scratch / "work"), tools, sandbox).run(
+            jobs
+        )
+        files.copy(built / f"{rocm.HSA}.so", out / f"{rocm.HSA}.so")
+        found = _closure(pins, out, tools.prefix / "lib")
+        about = {
+            "licences": rocr.licences(tree),
+            "helpers": list(map(asdict, _copy_helpers(found, tools, toolchain, out, scratch))),
+            "toolchain": list(map(asdict, tools.inputs)),
+            "builder": sandbox.description,
+        }
+    files.write(out / _ABOUT, files.json_bytes(about))
 
 
 def _closure(pins: Pins, *folders: Path) -> tuple[closure.Library, ...]:
@@ -101,14 +152,29 @@ def _copy_helpers(
         yield replace(conda.component(record, unpacked), libraries=tuple(map(_asked_as, own)))
 
 
-def _rocr_component(pins: Pins, source: RuntimeSource, tree: Path) -> Component:
-    licenses = sorted((*tree.glob("LICENSE*"), *tree.glob("libhsakmt/LICENSE*")))
-    texts = {str(path.relative_to(tree)): path.read_text(errors="replace") for path in licenses}
-    public = text.without_credentials(source.url) if source.url.startswith("http") else ""
-    where = public or f"https://github.com/ROCm/ROCR-Runtime/tree/rocm-{pins.rocm.version}"
+def _rocr_component(pins: Pins, licences: dict[str, str]) -> Component:
+    """ROCR-Runtime as the pins describe it, so the same whichever origin was used."""
     return Component(
-        "rocr-runtime", pins.rocm.version, "NCSA", where, source.sha256, (f"{rocm.HSA}.so",), texts
+        name="rocr-runtime",
+        version=pins.rocm.version,
+        license="NCSA",
+        source=f"https://github.com/ROCm/ROCR-Runtime/tree/rocm-{pins.rocm.version}",
+        libraries=(f"{rocm.HSA}.so",),
+        texts=licences,
+        archives=tuple(
+            SourceArchive(source.file, source.sha256, _public_location(source))
+            for source in pins.rocm.sources
+        ),
     )
+
+
+def _public_location(source: RuntimeSource) -> str:
+    """Where others can find an origin. A local path is of this machine, so it is left out."""
+    if source.debian:
+        return f"pkg:deb/debian/{source.debian}?arch=source"
+    if source.url.startswith(("http://", "https://")):
+        return text.without_credentials(source.url)
+    return ""
 
 
 def _asked_as(library: closure.Library) -> str:

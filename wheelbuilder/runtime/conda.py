@@ -30,9 +30,9 @@ def component(record: Record, unpacked: Path | None) -> Component:
         return named
     licenses = sorted(path for path in unpacked.glob("info/licenses/**/*") if path.is_file())
     recipes = (unpacked / "info/recipe" / name for name in ("rendered_recipe.yaml", "meta.yaml"))
-    recipe = "".join(path.read_text(errors="replace") for path in recipes if path.is_file())
+    recipe = "".join(path.read_text("utf-8", "replace") for path in recipes if path.is_file())
     source = re.search(r"^[ -]*url:[\s-]*(\w+://\S+)", recipe, re.MULTILINE)
-    texts = {path.name: path.read_text(errors="replace") for path in licenses}
+    texts = {path.name: path.read_text("utf-8", "replace") for path in licenses}
     digest = record.get("sha256") or ""
     return Component(
         named.name, named.version, named.license, source[1] if source else "", digest, (), texts

@@ -65,5 +65,5 @@ def _texts(folders: Iterable[Path]) -> dict[str, str]:
     starts = ("licen", "copying", "copyright", "notice")
     paths = (path for folder in folders for path in sorted(folder.glob("*")) if path.is_file())
     return {
-        p.name: p.read_text(errors="replace") for p in paths if p.name.lower().startswith(starts)
+        p.name: p.read_text("utf-8", "replace") for p in paths if p.name.lower().startswith(starts)
     }

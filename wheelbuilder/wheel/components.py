@@ -15,8 +15,20 @@ SBOM_FILE = "sboms/wheelbuilder.cdx.json"
 
 
 @dataclass(frozen=True)
+class SourceArchive:
+    """One of several archives that hold the same source. `location` is a URL or a package URL."""
+
+    file: str
+    sha256: str
+    location: str = ""
+
+
+@dataclass(frozen=True)
 class Component:
-    """One project. `libraries` are its files' names in the wheel; `texts`, its licence files."""
+    """One project. `libraries` are its files' names in the wheel; `texts`, its licence files.
+
+    `archives` are all that it may have been compiled from: a wheel does not say which one was.
+    """
 
     name: str
     version: str
@@ -25,6 +37,7 @@ class Component:
     sha256: str = ""
     libraries: tuple[str, ...] = ()
     texts: Mapping[str, str] = field(default_factory=dict)
+    archives: tuple[SourceArchive, ...] = ()
 
 
 def license_files(components: Sequence[Component]) -> dict[str, bytes]:
@@ -61,24 +74,48 @@ def sbom(name: WheelName, record: BuildRecord, components: Sequence[Component]) 
 
 def _entry(component: Component) -> dict[str, Any]:
     purl = f"pkg:generic/{quote(component.name, safe='')}@{quote(component.version, safe='')}"
-    source = quote(component.source, safe=":/#?&=+@%")
-    optional = {
-        "licenses": [{"license": {"name": component.license}}] * bool(component.license),
-        "hashes": [{"alg": "SHA-256", "content": component.sha256}] * bool(component.sha256),
-        "externalReferences": [{"type": "source-distribution", "url": source}] * bool(source),
-        "properties": [{"name": "wheelbuilder:file", "value": f} for f in component.libraries],
+    entry: dict[str, Any] = {
+        "type": "library",
+        "name": component.name,
+        "version": component.version,
+        "purl": purl,
+        "bom-ref": purl,
     }
-    named = {"name": component.name, "version": component.version, "purl": purl, "bom-ref": purl}
-    return {"type": "library", **named, **{key: value for key, value in optional.items() if value}}
+    if component.license:
+        entry["licenses"] = [{"license": {"name": component.license}}]
+    if component.sha256:
+        entry["hashes"] = _hashes(component.sha256)
+    references = [_source_reference(component.source)] if component.source else []
+    for archive in component.archives:
+        reference = _source_reference(archive.location or archive.file)
+        references.append({**reference, "comment": archive.file, "hashes": _hashes(archive.sha256)})
+    if references:
+        entry["externalReferences"] = references
+    if component.libraries:
+        entry["properties"] = [
+            {"name": "wheelbuilder:file", "value": library} for library in component.libraries
+        ]
+    return entry
+
+
+def _source_reference(location: str) -> dict[str, Any]:
+    return {"type": "source-distribution", "url": quote(location, safe=":/#?&=+@%")}
+
+
+def _hashes(sha256: str) -> list[dict[str, str]]:
+    return [{"alg": "SHA-256", "content": sha256}]
 
 
 def _notice(component: Component) -> str:
-    facts = {
-        "files": ", ".join(component.libraries),
-        "licence": component.license,
-        "source": component.source,
-    }
-    lines = (f"  {label}: {value}\n" for label, value in facts.items() if value)
+    facts = [
+        ("files", ", ".join(component.libraries)),
+        ("licence", component.license),
+        ("source", component.source),
+    ]
+    for archive in component.archives:
+        place = f" from {archive.location}" if archive.location else ""
+        facts.append(("archive", f"{archive.file}{place}, sha256 {archive.sha256}"))
+    lines = (f"  {label}: {value}\n" for label, value in facts if value)
     return f"{component.name} {component.version}\n{''.join(lines)}"
 
 

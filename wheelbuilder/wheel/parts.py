@@ -21,7 +21,10 @@ class TritonWheel:
 
 @dataclass(frozen=True)
 class Runtime:
-    """The ROCm files to bundle, still unpatched; by default none."""
+    """The ROCm files to bundle, still unpatched; by default none.
+
+    `inputs` lists every pinned origin of the source; `unused_inputs`, those that were not read.
+    """
 
     libraries: tuple[Library, ...] = ()
     lld: Path | None = None
@@ -29,3 +32,4 @@ class Runtime:
     inputs: tuple[Input, ...] = ()
     findings: tuple[Finding, ...] = ()
     builder: Mapping[str, str] = field(default_factory=dict)
+    unused_inputs: tuple[Input, ...] = ()

@@ -1,11 +1,11 @@
 """The in-toto statement with SLSA provenance, beside a wheel: how and when it was made."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 from wheelbuilder import __version__
-from wheelbuilder.wheel.build_record import BuildRecord
+from wheelbuilder.wheel.build_record import BuildRecord, Input
 
 SUFFIX = ".provenance.json"
 SBOM_SUFFIX = ".cdx.json"
@@ -17,12 +17,17 @@ def statement(
     parameters: Mapping[str, object],
     builders: Mapping[str, Mapping[str, str]],
     started: datetime,
+    unused: Collection[Input] = (),
 ) -> dict[str, Any]:
-    """An unsigned statement about a (file name, sha256)."""
+    """An unsigned statement about a (file name, sha256).
+
+    `unused` are alternatives that the record lists and this build did not read.
+    """
     commit = {"uri": f"git+{record.repository}", "digest": {"gitCommit": record.commit}}
     inputs = [
         {"name": item.name, "digest": {"sha256": item.sha256}, "annotations": {"role": item.role}}
         for item in record.inputs
+        if item not in unused
     ]
     return {
         "_type": "https://in-toto.io/Statement/v1",
