@@ -4,13 +4,13 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from wheelbuilder.base import console, files
 from wheelbuilder.base.cache import Cache
-from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere
+from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere, Refused
 
 RETRY_SECONDS = (0.5, 2.0)
 
@@ -21,6 +21,7 @@ class Origin:
 
     label: str
     save: Callable[[Path], None]
+    is_mirror: bool = False
 
 
 def at(location: str) -> Origin:
@@ -44,11 +45,12 @@ def at(location: str) -> Origin:
 def mirrored(name: str, mirrors: Sequence[str] = ()) -> list[Origin]:
     """The file `name` in each of `$WHEELBUILDER_MIRRORS` (comma-separated), then of `mirrors`."""
     listed = [base.strip() for base in os.environ.get("WHEELBUILDER_MIRRORS", "").split(",")]
-    return [
-        at(f"{base.rstrip('/')}/{quote(name) if '://' in base else name}")
+    locations = [
+        f"{base.rstrip('/')}/{quote(name) if '://' in base else name}"
         for base in (*listed, *mirrors)
         if base
     ]
+    return [replace(at(location), is_mirror=True) for location in locations]
 
 
 def cached(cache: Cache, name: str, sha256: str) -> Path | None:
@@ -61,7 +63,8 @@ def fetch(cache: Cache, name: str, sha256: str | None, origins: Sequence[Origin]
     """The path of the verified file, downloading it only if the cache lacks it.
 
     With no `sha256` the first answer is trusted, for locking it. Raises CheckFailed if every
-    origin that has the file has other bytes, and CouldNotRun if it could not be had.
+    origin that has the file has other bytes, NotThere if every origin answered that it has no
+    such file, and otherwise CouldNotRun.
     """
     with cache.lock(f"download-{sha256 or name}"):
         if sha256 and (path := cached(cache, name, sha256)):
@@ -79,13 +82,17 @@ def first_hash(cache: Cache, name: str, origins: Sequence[Origin]) -> str:
 
 
 def _from_first(origins: Sequence[Origin], path: Path, sha256: str | None) -> str:
-    problems, wrong_bytes, unreachable = [], False, False
+    problems = []
+    wrong_bytes = unreachable = mirror_refused = False
     for origin in origins:
         try:
             _with_retries(origin, path)
         except CouldNotRun as error:
             problems.append(f"{origin.label}: {error}")
-            unreachable |= not isinstance(error, NotThere)
+            if isinstance(error, Refused) and origin.is_mirror:
+                mirror_refused = True
+            elif not isinstance(error, NotThere):
+                unreachable = True
             continue
         digest = files.sha256(path)
         if sha256 in (None, digest):
@@ -93,9 +100,11 @@ def _from_first(origins: Sequence[Origin], path: Path, sha256: str | None) -> st
         problems.append(f"{origin.label}: its sha256 is {digest}, not the pinned {sha256}")
         wrong_bytes = True
     cause = "\n  ".join([f"could not get {path.name}", *problems])
+    # A bucket that may not be listed answers 403 for every file that it lacks. So a mirror's
+    # refusal must not hide that a file has changed, though it is no proof of absence either.
     if wrong_bytes and not unreachable:
         raise CheckFailed(cause, "Find out why the file changed before you change the pinned hash.")
-    raise (CouldNotRun if unreachable else NotThere)(
+    raise (CouldNotRun if unreachable or mirror_refused else NotThere)(
         cause, "Check the network, or name a folder or URL that has it in WHEELBUILDER_MIRRORS."
     )
 
@@ -106,7 +115,7 @@ def _with_retries(origin: Origin, path: Path) -> None:
         try:
             origin.save(path)
         except CouldNotRun as error:
-            if pause is None or isinstance(error, NotThere):
+            if pause is None or isinstance(error, (NotThere, Refused)):
                 raise
             console.say(f"    {origin.label}: {error}; trying again")
             time.sleep(pause)

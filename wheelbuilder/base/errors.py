@@ -40,3 +40,16 @@ class CouldNotRun(WheelbuilderError):
 
 class NotThere(CouldNotRun):
     """A source answered that it has no such file; another source may have it."""
+
+
+class Refused(CouldNotRun):
+    """A source denied access. That does not say whether it has the file, and asking again won't."""
+
+
+def for_http_status(status: int) -> type[CouldNotRun]:
+    """The kind of error that a failed request is. Only 404 and 410 show that a file is absent."""
+    if status in (404, 410):
+        return NotThere
+    if status in (401, 403, 407):
+        return Refused
+    return CouldNotRun

@@ -3,12 +3,14 @@
 import json
 import re
 import sys
+import tempfile
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from wheelbuilder.base import console, download, process
+from wheelbuilder.base import console, download, errors, files, process, text
 from wheelbuilder.base.download import Origin
 from wheelbuilder.base.errors import CouldNotRun, NotThere
 
@@ -18,27 +20,42 @@ _UPSTREAM_PLATFORMS = (
     "manylinux_2_17_x86_64.manylinux2014_x86_64",
 )
 _REMEDY = "Check that pip can reach its index (`pip config list`)."
-_UNREACHABLE = re.compile(r"Retrying \(|Could not fetch URL|ConnectionError|HTTP error 5|timed out")
+# What pip logs when it gives up on an index page, and goes on as if the page were empty.
+_PAGE_SKIPPED = re.compile(r"(?:Could not fetch URL|Skipping page) .*")
+_HTTP_STATUS = re.compile(r": (\d{3}) (?:Client|Server) Error")
+
+
+@dataclass(frozen=True)
+class Published:
+    """The wheel that the index has for a release. `abi3` is as in `Release`."""
+
+    sha256: str
+    abi3: str | None
 
 
 @dataclass(frozen=True)
 class Release:
-    """A project's x86-64 manylinux wheel for one CPython."""
+    """A project's x86-64 manylinux wheel for one CPython.
+
+    If that wheel uses the stable ABI, `abi3` is the oldest Python that it serves, such as 3.12.
+    """
 
     project: str
     version: str
     python: str
+    abi3: str | None = None
 
     @property
     def tag(self) -> str:
         """Its Python tag."""
-        return f"cp{self.python.replace('.', '')}"
+        return f"cp{(self.abi3 or self.python).replace('.', '')}"
 
     @property
     def filename(self) -> str:
         """The name that it is cached under. Only the index knows its platform tags."""
         project = self.project.replace("-", "_")
-        return f"{project}-{self.version}-{self.tag}-{self.tag}-linux_x86_64.whl"
+        abi = "abi3" if self.abi3 else self.tag
+        return f"{project}-{self.version}-{self.tag}-{abi}-linux_x86_64.whl"
 
     def origins(self, mirrors: Sequence[str] = ()) -> list[Origin]:
         """Where to get it: the mirrors, under the names that upstream uses, and then pip."""
@@ -46,17 +63,33 @@ class Release:
         mirrored = [origin for name in names for origin in download.mirrored(name, mirrors)]
         return [*mirrored, Origin(f"pip ({self.project}=={self.version})", self._save)]
 
+    def published(self) -> Published | None:
+        """What the index has for it: None if nothing. Raises CouldNotRun if it did not say."""
+        with tempfile.TemporaryDirectory() as scratch:
+            # The report goes to a file, as a sitecustomize or a keyring may print on stdout.
+            report, log = Path(scratch, "report.json"), Path(scratch, "pip.log")
+            argv: process.Argv = [
+                *(*PIP, "install", "--dry-run", "--ignore-installed", "--target", "unused"),
+                *("--report", report, "--log", log, *self._selection()),
+            ]
+            result = process.run(argv)
+            if not result.ok:
+                failure = _failure(log, result.tail)
+                if isinstance(failure, NotThere):
+                    return None
+                raise failure
+            found = json.loads(report.read_bytes())["install"][0]["download_info"]
+            sha256 = found["archive_info"].get("hashes", {}).get("sha256")
+            if not sha256:  # the index gave pip the metadata alone, and no hash
+                self._save(Path(scratch, self.filename))
+                sha256 = files.sha256(Path(scratch, self.filename))
+        stable = re.search(r"-cp3(\d+)-abi3-[^-/]+$", urlsplit(found["url"]).path)
+        return Published(sha256, f"3.{stable[1]}" if stable else None)
+
     def sha256(self) -> str | None:
         """Its hash, or None if the index has no such wheel."""
-        dry_run = ["install", "--dry-run", "--ignore-installed", "--quiet", "--report", "-"]
-        result = process.run([*PIP, *dry_run, "--target", "unused", *self._selection()])
-        if not result.ok:
-            failure = _failure(result.tail)
-            if isinstance(failure, NotThere):
-                return None
-            raise failure
-        found = json.loads(result.stdout)["install"][0]["download_info"]
-        return str(found["archive_info"]["hashes"]["sha256"])
+        published = self.published()
+        return published.sha256 if published else None
 
     def _selection(self) -> list[str]:
         tags = [f"manylinux_2_{minor}" for minor in range(28, 16, -1)] + ["manylinux2014"]
@@ -68,7 +101,8 @@ class Release:
         ]
 
     def _save(self, destination: Path) -> None:
-        folder = destination.with_name("pip")
+        folder, log = destination.with_name("pip"), destination.with_name("pip.log")
+        log.unlink(missing_ok=True)  # pip appends, and an earlier attempt's errors must not count
         printed: deque[str] = deque(maxlen=20)
         argv = [*PIP, "download", "--no-cache-dir", "--progress-bar=raw", "--dest", str(folder)]
         with console.progress(destination.name, in_bytes=True) as update:
@@ -79,15 +113,26 @@ class Release:
                 else:
                     printed.append(line)
 
-            code = process.stream([*argv, *self._selection()], on_line)
+            code = process.stream([*argv, "--log", log, *self._selection()], on_line)
         if code != 0:
-            raise _failure("\n".join(printed))
+            raise _failure(log, "\n".join(printed))
         next(folder.glob("*.whl")).replace(destination)
 
 
-def _failure(output: str) -> CouldNotRun:
-    # pip ends with "No matching distribution" for an index that is down, too.
-    if _UNREACHABLE.search(output):
-        return CouldNotRun("pip cannot reach its index", _REMEDY, output)
-    kind = NotThere if "No matching distribution" in output else CouldNotRun
-    return kind(output.strip().rpartition("\n")[2], _REMEDY, output)
+def _failure(log: Path, printed: str) -> CouldNotRun:
+    """Why pip failed: NotThere only if every index answered, and none has the wheel.
+
+    pip prints "No matching distribution" for an index that is down, too. Only its log tells.
+    """
+    logged = log.read_text(errors="replace") if log.exists() else ""
+    for skipped in _PAGE_SKIPPED.findall(logged):
+        status = _HTTP_STATUS.search(skipped)
+        kind = errors.for_http_status(int(status[1])) if status else CouldNotRun
+        if kind is not NotThere:
+            why = text.redact(skipped.removesuffix(" - skipping"))
+            return kind(f"pip cannot reach its index: {why}", _REMEDY, printed)
+    if absent := re.search(r"No matching distribution.*", logged):
+        return NotThere(absent[0], _REMEDY, printed)
+    complaints = re.findall(r"^ERROR: (.*)", printed, re.MULTILINE)
+    cause = complaints[-1] if complaints else printed.strip().rpartition("\n")[2]
+    return CouldNotRun(cause, _REMEDY, printed)

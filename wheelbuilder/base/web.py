@@ -6,8 +6,8 @@ import requests
 from urllib3.exceptions import HTTPError
 
 from wheelbuilder import __version__
-from wheelbuilder.base import console
-from wheelbuilder.base.errors import CouldNotRun, NotThere
+from wheelbuilder.base import console, errors
+from wheelbuilder.base.errors import CouldNotRun
 
 TIMEOUT = (15, 120)
 """Seconds to connect, and to wait for the next byte."""
@@ -36,8 +36,8 @@ def save(url: str, destination: Path) -> None:
         with session() as client:
             reply = client.get(url, headers=headers, stream=True, timeout=TIMEOUT)
             if not reply.ok:
-                passing = reply.status_code >= 500 or reply.status_code in (408, 429)
-                raise (CouldNotRun if passing else NotThere)(f"HTTP {reply.status_code}", remedy)
+                kind = errors.for_http_status(reply.status_code)
+                raise kind(f"HTTP {reply.status_code}", remedy)
             _write_body(reply, destination)
     except requests.RequestException as error:
         raise CouldNotRun(describe(error), remedy) from error

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from wheelbuilder.base import console, download
 from wheelbuilder.base.cache import Cache
-from wheelbuilder.base.errors import CouldNotRun
+from wheelbuilder.base.errors import CouldNotRun, NotThere
 from wheelbuilder.elf.policy import version_order
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RocmPins, RuntimeSource
@@ -28,18 +28,24 @@ def archives(wanted: Sequence[Archive], pins: Pins, store: Cache) -> dict[str, s
 
 
 def rocm(pins: Pins, version: str, store: Cache) -> RocmPins:
-    """The ROCm pins at another version. An origin that cannot be had and hashed is dropped."""
+    """The ROCm pins at another version. An origin that does not have that version is dropped.
+
+    Raises CouldNotRun if one is unreachable, as it may well have it.
+    """
     if version == pins.rocm.version:
         return pins.rocm
     sources, failures = [], []
     for source in (_moved(source, pins.rocm.version, version) for source in pins.rocm.sources):
         try:
             if source in pins.rocm.sources:
-                raise CouldNotRun(f"{source.file} does not have the ROCm version in its name", "")
+                raise NotThere(f"{source.file} does not have the ROCm version in its name", "")
             sha256 = download.first_hash(store, source.file, source.origins(pins.mirrors))
             sources.append(replace(source, sha256=sha256))
-        except CouldNotRun as error:
+        except NotThere as error:
             failures.append(error.cause)
+        except CouldNotRun as error:
+            remedy = "Try again when it answers, or remove that [[rocm.source]] from the pin file."
+            raise CouldNotRun(error.cause, remedy, error.output) from error
     if failures and not sources:
         remedy = "Check the version, or edit [[rocm.source]] by hand."
         raise CouldNotRun(
