@@ -1,10 +1,14 @@
 """The compile tier and `diff`, on upstream's own wheels."""
 
+import json
 from pathlib import Path
 
 import pytest
 
-from tests.support import real, wheels
+from tests.support import cgroups, cli, real, wheels
+from wheelbuilder import pins
+from wheelbuilder.base import machine
+from wheelbuilder.smoke import codeobject
 
 pytestmark = pytest.mark.real
 
@@ -24,6 +28,47 @@ def test_upstreams_wheels_pass_with_their_known_gaps(wb, version, gaps):
     bf16 = {cell["target"]: cell for cell in cells if cell["kernel"] == "dot_bf16"}
     assert list(bf16["gfx942"]["matrix"]) == ["v_mfma_f32_32x32x8_bf16"]
     assert all(bf16["gfx1100"]["metrics"][name] > 0 for name in ("vgprs", "sgprs", "occupancy"))
+
+
+def comparable(cells):
+    """The cells by place, without the one thing that may differ: how long each took."""
+    return {
+        (cell["kernel"], cell["target"]): {**cell, "metrics": {**cell["metrics"], "seconds": 0}}
+        for cell in cells
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cpus", "step"), [(1, -1), (4, 1), (16, -1)])
+def test_every_cell_is_equal_on_any_machine_in_either_order(wb, monkeypatch, cpus, step):
+    wheel = real.default_wheel()
+    usual = json.loads(Path(f"{wheel}.smoke.json").read_text())["cells"]
+    monkeypatch.setattr(machine, "workers", lambda bytes_each: cpus)
+    targets = [f"--target={target.name}" for target in pins.load().wheel.targets[::step]]
+    cells = wb("smoke", wheel, *targets, "--out=.", "--json").exits(0).json["cells"]
+    assert len(cells) == 21 * 5
+    assert comparable(cells) == comparable(usual)
+
+
+def test_gfx950_may_come_before_gfx1201(wb, monkeypatch):
+    monkeypatch.setattr(machine, "cpus", lambda: 1)
+    targets = ("--target=gfx950", "--target=gfx1201")
+    wb("smoke", real.default_wheel(), *targets, "--kernel=convert_fp8e4nv", "--out=.").exits(0)
+
+
+def test_a_pointer_has_its_range_as_a_tensor_would(wb, monkeypatch):
+    assemblies = []
+    read = codeobject.read
+    monkeypatch.setattr(codeobject, "read", lambda *made: assemblies.append(made[1]) or read(*made))
+    wb("smoke", triton("3.6.0"), "--kernel=dot_bf16", "--target=gfx942", "--out=.").exits(0)
+    assert "buffer_load" in assemblies[0]
+
+
+def test_a_real_memory_limit_is_no_fault_of_the_wheel():
+    command = ("smoke", real.default_wheel(), "--kernel=attention", "--target=gfx942", "--out=out")
+    with cgroups.memory_limit(110_000_000) as confine:
+        cli.finish(cli.start(*command, preexec_fn=confine)).exits(3, "memory")
+    assert not Path("out").exists()
 
 
 def test_a_wheel_without_its_amd_entry_point_fails(wb):

@@ -41,6 +41,15 @@ def smoke(capsys, *args):
     return code, json.loads(capsys.readouterr().out)
 
 
+def sabotage(tmp_path, monkeypatch, right, wrong):
+    """Make the workers use kernels with one piece of source replaced."""
+    folder = shutil.copytree(workers.FOLDER, tmp_path / "worker")
+    source = (folder / "kernels.py").read_text()
+    assert right in source
+    (folder / "kernels.py").write_text(source.replace(right, wrong))
+    monkeypatch.setattr(workers, "FOLDER", folder)
+
+
 def test_the_catalogue_passes(capsys):
     code, report = smoke(capsys, "--installed", sys.executable)
     status = {cell["kernel"]: cell["status"] for cell in report["cells"]}
@@ -53,11 +62,7 @@ def test_the_catalogue_passes(capsys):
 @pytest.mark.parametrize("fault", WRONG)
 def test_a_wrong_kernel_fails(fault, capsys, tmp_path, monkeypatch):
     kernel, right, wrong = WRONG[fault]
-    folder = shutil.copytree(workers.FOLDER, tmp_path / "worker")
-    source = (folder / "kernels.py").read_text()
-    assert right in source
-    (folder / "kernels.py").write_text(source.replace(right, wrong))
-    monkeypatch.setattr(workers, "FOLDER", folder)
+    sabotage(tmp_path, monkeypatch, right, wrong)
     code, report = smoke(capsys, "--installed", sys.executable, "--kernel", kernel, "--allow-cuda")
     assert code == 1
     assert "values are wrong" in report["cells"][0]["note"]
@@ -78,3 +83,35 @@ def test_a_wheel_is_tested_in_front_of_the_lenders_triton(capsys, tmp_path):
     assert code == 0, report
     assert "/scratch/" in report["file"]
     assert len(report["sha256"]) == 64
+
+
+def test_the_workers_run_under_a_launcher(capsys):
+    command = ("--installed", sys.executable, "--kernel", "dot_bf16", "--allow-cuda")
+    code, report = smoke(capsys, *command, "--launcher", "nice -n 1")
+    assert (code, report["launcher"]) == (0, "nice -n 1")
+    hidden = "env CUDA_VISIBLE_DEVICES=-1 HIP_VISIBLE_DEVICES=-1"
+    assert smoke(capsys, *command, "--launcher", hidden)[0] == 3
+
+
+def test_an_allowance_lets_its_error_pass_and_shows(capsys, tmp_path, monkeypatch):
+    sabotage(
+        tmp_path,
+        monkeypatch,
+        "BLOCK_N, N), total)\n    tl.store",
+        "BLOCK_N, N), total)\n    total += 0.25\n    tl.store",
+    )
+    rows = tmp_path / "rows.toml"
+    rows.write_text(
+        'format = 1\n[[expect]]\nkernels = ["skinny_gemm"]\ntolerance = 0.49\ngap = "x"'
+    )
+    command = ("--installed", sys.executable, "--kernel", "skinny_gemm", "--allow-cuda")
+    code, report = smoke(capsys, *command, "--expect", rows)
+    assert code == 0
+    assert report["cells"][0]["note"].startswith("known gap: x")
+
+
+def test_a_missing_compiler_could_not_run(capsys, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    code, report = smoke(capsys, "--installed", sys.executable)
+    assert code == 3
+    assert "a C compiler" in report["error"]["cause"]

@@ -6,9 +6,13 @@ examples:
   wheelbuilder smoke dist/*.whl
   wheelbuilder smoke dist/*.whl --target gfx942 --kernel dot_bf16
   wheelbuilder smoke dist/*.whl --gpu --engine podman
+  wheelbuilder smoke dist/*.whl --gpu --launcher "srun --gpus=1"
   wheelbuilder smoke --installed .venv/bin/python --gpu
 """
 
+import argparse
+import errno
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +22,7 @@ from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.cli.common import Args, Outcome, Parser, checked, lines, positive, reported
 from wheelbuilder.pins import Pins, Target, values
-from wheelbuilder.pipeline.smoke import GpuOptions, Smoker
+from wheelbuilder.pipeline.smoke import GpuOptions, Smoker, rocm_of
 from wheelbuilder.reports import cells, export, findings
 from wheelbuilder.reports.report import Report
 from wheelbuilder.sandbox import ENGINES
@@ -42,6 +46,13 @@ def configure(parser: Parser) -> None:
     parser.add_argument("--torch-from", metavar="PYTHON", help="with --gpu: use this one's torch")
     parser.add_argument(
         "--engine", choices=ENGINES, default="host", help="with --gpu: where to run"
+    )
+    parser.add_argument(
+        "--launcher",
+        metavar="COMMAND",
+        type=_command,
+        default=(),
+        help="with --gpu: start the workers under this scheduler, profiler or emulator",
     )
     parser.add_switch("--allow-cuda", "with --gpu: let a run on NVIDIA GPUs alone exit with 0")
     parser.runs(run)
@@ -78,11 +89,15 @@ def run(args: Args) -> Outcome:
         raise BadInput(
             "--installed tests an interpreter as it is", "Drop --engine and --torch-from."
         )
+    if args.launcher and (args.engine != "host" or not args.gpu):
+        raise BadInput(
+            "--launcher starts GPU workers outside any sandbox", "Add --gpu, and drop --engine."
+        )
     smoker = smoker_for(args, pin_sets.load(args.pins or pin_sets.DEFAULT))
     gpu = None
     if args.gpu:
         lender = pythons.named(args.torch_from) if args.torch_from else None
-        gpu = GpuOptions(args.engine, lender, args.allow_cuda)
+        gpu = GpuOptions(args.engine, lender, args.allow_cuda, args.launcher)
         # A machine answers for the GPUs that it has, unless told which it must have.
         smoker = smoker if args.target else _with_targets(smoker, ())
     if args.installed:
@@ -103,6 +118,7 @@ def describe(report: Report) -> str:
         cells.render(report.cells),
         *gaps,
         findings.render(report.findings),
+        f"launched under {report.facts['launcher']}" if "launcher" in report.facts else "",
         "This is a CUDA run. It is no evidence for any AMD target." * report.cuda_only,
         f"{report.kind} {report.verdict}: {findings.tally(report.findings)}",
     )
@@ -113,15 +129,27 @@ def _test_wheel(args: Args, smoker: Smoker, path: Path, gpu: GpuOptions | None) 
         record = build_record.of(wheel)
     if record and not (args.target or args.pins or gpu):
         smoker = _with_targets(smoker, record.targets)
+    if record and not args.pins:
+        smoker = replace(smoker, pins=replace(smoker.pins, rocm=rocm_of(record)))
     report = smoker.launch_wheel(path, gpu) if gpu else smoker.compile_wheel(path)
     try:
         # A run that tested nothing must not stand beside the results of one that did.
         if report.cells or report.verdict == "failed":
             export.store(args.out or path.parent, report)
     except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EROFS):
+            raise
         console.warn(f"the reports were not saved ({error.strerror}); choose a folder with --out")
     return report
 
 
 def _with_targets(smoker: Smoker, names: tuple[str, ...]) -> Smoker:
     return replace(smoker, plan=replace(smoker.plan, targets=[Target(name) for name in names]))
+
+
+def _command(value: str) -> tuple[str, ...]:
+    """An argument type for a command line, split as a shell would split it."""
+    try:
+        return tuple(shlex.split(value))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"it is not a command line: {error}") from error

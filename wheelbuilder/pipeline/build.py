@@ -209,6 +209,7 @@ def _record(chosen: Inputs, used: tuple[Input, ...]) -> BuildRecord:
         rocm=pins.rocm.version,
         bundle=pins.rocm.bundle,
         policy=pins.wheel.policy,
+        torch=pins.rocm.torch,
         targets=tuple(target.name for target in pins.wheel.targets),
         inputs=tuple(sorted(dict.fromkeys(used), key=lambda item: item.role)),
     )

@@ -1,16 +1,21 @@
 """Set up an environment for a wheel or an interpreter, and run a smoke tier in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from wheelbuilder import pins as pin_sets
 from wheelbuilder.base import console, files, gpus
 from wheelbuilder.pins import Pins
+from wheelbuilder.pins.model import RocmPins
+from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.reports.report import Report
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.smoke import compile_tier, environment, gpu_tier
 from wheelbuilder.smoke.compile_tier import Plan
+from wheelbuilder.smoke.workers import Interpreter
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.wheel.build_record import BuildRecord
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,7 @@ class GpuOptions:
     engine: str = "host"
     torch_from: Path | None = None
     allow_cuda: bool = False
+    launcher: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Smoker:
             self.toolchain.cache.scratch() as scratch,
             console.step(f"Compile the kernels with {path.name}"),
         ):
-            python = environment.fresh(wheel, self.toolchain, self._sandbox(), scratch)
+            python = environment.for_compiling(wheel, self.toolchain, self._sandbox(), scratch)
             return compile_tier.run(
                 python, self.plan, Report("smoke", path.name, files.sha256(path))
             )
@@ -46,16 +52,16 @@ class Smoker:
         """The GPU tier, on a wheel in a fresh environment."""
         with open_wheel(path) as wheel, self.toolchain.cache.scratch() as scratch:
             blank = Report("gpu", path.name, files.sha256(path))
-            if not (gpus.amd() or options.torch_from):  # before fetching gigabytes of torch
+            # Look before fetching gigabytes of torch. A launcher may lead to GPUs elsewhere.
+            if not (gpus.amd() or options.torch_from or options.launcher):
                 return gpu_tier.without_gpu(blank, self.plan)
             sandbox = self._sandbox(options.engine)
-            python = environment.fresh(wheel, self.toolchain, sandbox, scratch, options.torch_from)
-            if options.torch_from:
-                python = environment.borrow_packages(python, options.torch_from)
-            else:
+            python = environment.for_launching(
+                wheel, self.toolchain, sandbox, scratch, options.torch_from
+            )
+            if not options.torch_from:
                 environment.add_torch(python.python, self.pins.rocm, scratch)
-            python = environment.with_references(python)
-            return gpu_tier.run(python, self.plan, blank, allow_cuda=options.allow_cuda)
+            return self._launch(python, blank, options)
 
     def installed(self, path: Path, gpu: GpuOptions | None) -> Report:
         """Either tier, on an interpreter's own Triton. The report is bound to no wheel."""
@@ -63,8 +69,26 @@ class Smoker:
             python = environment.installed(path, self._sandbox(), scratch)
             if gpu is None:
                 return compile_tier.run(python, self.plan, Report("smoke", "installed", None))
-            python, blank = environment.with_references(python), Report("gpu", "installed", None)
-            return gpu_tier.run(python, self.plan, blank, allow_cuda=gpu.allow_cuda)
+            return self._launch(python, Report("gpu", "installed", None), gpu)
+
+    def _launch(self, python: Interpreter, blank: Report, options: GpuOptions) -> Report:
+        python = replace(environment.with_references(python), launcher=options.launcher)
+        return gpu_tier.run(python, self.plan, blank, allow_cuda=options.allow_cuda)
 
     def _sandbox(self, engine: str = "host") -> Sandbox:
         return Sandbox(engine, self.pins.image, self.toolchain.cache)
+
+
+def rocm_of(record: BuildRecord) -> RocmPins:
+    """The ROCm and the torch that a wheel was built for."""
+    torch = record.torch or _torch_of_shipped_twin(record)
+    return RocmPins(record.rocm, record.bundle, sources=(), torch=torch, torch_index="")
+
+
+def _torch_of_shipped_twin(record: BuildRecord) -> str:
+    """For a record that names no torch: that of a shipped set with its Triton and ROCm, or any."""
+    for pins in map(pin_sets.load, pin_sets.shipped_names()):
+        same_rocm = rocm_series(pins.rocm.version) == rocm_series(record.rocm)
+        if same_rocm and pins.triton.version == record.triton_version:
+            return pins.rocm.torch
+    return "torch"

@@ -4,20 +4,22 @@ import importlib.util
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
-from wheelbuilder.base import console, gpus, process
+from wheelbuilder.base import console, files, gpus, process
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.base.pip import PIP
 from wheelbuilder.pins.model import RocmPins
 from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.sandbox import Sandbox
-from wheelbuilder.smoke.workers import Interpreter
+from wheelbuilder.smoke.workers import START_SECONDS, Interpreter
 from wheelbuilder.toolchain import pythons, recipes
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.wheel import layout
@@ -25,8 +27,11 @@ from wheelbuilder.wheel.archive import Wheel
 
 _TRITONS = ("triton", "triton-rocm", "pytorch-triton", "pytorch-triton-rocm")
 _NOT_FOR_COMPILING = ("torch", "cmake", "lit")
+_REFERENCES = ("numpy", "ml_dtypes")
+_NUMPY_PIN = "'numpy==' + importlib.metadata.version('numpy')"
+_LLD_SETTING = "TRITON_HIP_LLD_PATH"
 # Any other TRITON_ variable, such as TRITON_INTERPRET, would change what is tested.
-_TRITON_SETTINGS = ("TRITON_HIP_LLD_PATH", "TRITON_LIBHIP_PATH", "TRITON_LIBCUDA_PATH")
+_TRITON_SETTINGS = (_LLD_SETTING, "TRITON_LIBHIP_PATH", "TRITON_LIBCUDA_PATH")
 _DEVICES = (Path("/dev/kfd"), Path("/dev/dri"))
 
 
@@ -40,23 +45,31 @@ def installed(python: Path, sandbox: Sandbox, scratch: Path) -> Interpreter:
     return Interpreter(python, kept, sandbox, scratch)
 
 
-def fresh(
-    wheel: Wheel, toolchain: Toolchain, sandbox: Sandbox, scratch: Path, base: Path | None = None
+def for_compiling(
+    wheel: Wheel, toolchain: Toolchain, sandbox: Sandbox, scratch: Path
 ) -> Interpreter:
     """A new environment that holds the wheel and those of its requirements that it imports."""
-    version = pythons.RUNNING if wheel.name.runs_on(pythons.RUNNING) else wheel.name.pythons[0]
-    on_host = sandbox.wanted == "host"
-    if base is None and not on_host:  # this machine's Python may not run in the image
-        base = toolchain.install(recipes.python(version)).tool("python")
-    python = pythons.create(base or pythons.find(version, toolchain), scratch / "env")
-    pythons.install(python, [wheel.path])
-    _pip_install(python, _requirements(wheel, version))
-    made = installed(python, sandbox, scratch)
-    env = {k: v for k, v in made.env.items() if not k.startswith("PYTHON")}
-    if layout.needs_lld(wheel) and layout.LLD not in wheel.files and _TRITON_SETTINGS[0] not in env:
-        console.say("    this Triton runs ld.lld and ships none; using the pinned one")
-        env[_TRITON_SETTINGS[0]] = str(toolchain.install(recipes.LLD).tool("ld.lld"))
-    return replace(made, env=env) if on_host else _contained(replace(made, env=env), toolchain)
+    version = _python_for(wheel, None)
+    base = installed(pythons.find(version, toolchain), sandbox, scratch)
+    return _holding(wheel, version, base, toolchain)
+
+
+def for_launching(
+    wheel: Wheel, toolchain: Toolchain, sandbox: Sandbox, scratch: Path, lender: Path | None
+) -> Interpreter:
+    """Like `for_compiling`, with the C compiler and the headers that a launch needs.
+
+    With a `lender`, it has that interpreter's Python version, and its packages behind its own.
+    """
+    version = _python_for(wheel, lender)
+    if sandbox.wanted == "host":
+        own = installed(lender or pythons.find(version, toolchain), sandbox, scratch)
+        made = _holding(wheel, version, _able_to_compile_c(own, version, toolchain), toolchain)
+    else:
+        # This machine's Python may not run in the image.
+        pinned = installed(_pinned_python(version, toolchain), sandbox, scratch)
+        made = _contained(_holding(wheel, version, pinned, toolchain), toolchain)
+    return _borrowing(made, lender) if lender else made
 
 
 def add_torch(python: Path, rocm: RocmPins, scratch: Path) -> None:
@@ -70,7 +83,8 @@ def add_torch(python: Path, rocm: RocmPins, scratch: Path) -> None:
     # uv knows the address of torch's index for each ROCm.
     backend = f"--torch-backend=rocm{rocm_series(rocm.version)}"
     argv = [sys.executable, "-m", "uv", "pip", "install", "--python", str(python)]
-    argv += ["--excludes=tritons.txt", *([] if rocm.torch_index else [backend]), rocm.torch]
+    argv += ["--excludes=tritons.txt", *([] if rocm.torch_index else [backend])]
+    argv += ["--", rocm.torch]  # it may come from a wheel's record, and must not pass for an option
     env = process.environment(**({"UV_INDEX": rocm.torch_index} if rocm.torch_index else {}))
     with console.step(f"Install {rocm.torch} for ROCm {rocm.version}"):
         process.run(argv, cwd=scratch, env=env).require(
@@ -78,24 +92,76 @@ def add_torch(python: Path, rocm: RocmPins, scratch: Path) -> None:
         )
 
 
-def borrow_packages(interpreter: Interpreter, lender: Path) -> Interpreter:
-    """Let an environment import another's packages, behind its own: its Triton stays in front."""
-    folders = [path for path in _ask(lender, "sys.path[1:]") if Path(path).is_dir()]
-    site = Path(_ask(interpreter.python, "[sysconfig.get_path('purelib')]")[0])
-    (site / "borrowed.pth").write_text("\n".join(folders))
-    homes = _ask(lender, "[sys.prefix, sys.base_prefix]")
-    return replace(interpreter, inputs=(*interpreter.inputs, *map(Path, (*folders, *homes))))
-
-
 def with_references(interpreter: Interpreter) -> Interpreter:
     """Supply numpy and ml_dtypes where they are missing, without changing the environment."""
-    wanted = "[n for n in ('numpy', 'ml_dtypes') if not importlib.util.find_spec(n)]"
-    if not (missing := _ask(interpreter.python, wanted)):
+    missing = _ask(
+        interpreter.python, f"[n for n in {_REFERENCES} if not importlib.util.find_spec(n)]"
+    )
+    if not missing:
         return interpreter
+    # torch was built for the numpy that is there, so ml_dtypes must take that one as it is.
+    numpy = [] if "numpy" in missing else [_ask(interpreter.python, _NUMPY_PIN)]
+    plan = interpreter.scratch / "references.json"
+    _pip_install(interpreter.python, [*missing, *numpy], "--dry-run", f"--report={plan}")
+    chosen = [item["metadata"] for item in files.read_json(plan)["install"]]
     extra = interpreter.scratch / "references"
-    _pip_install(interpreter.python, missing, "--no-deps", f"--target={extra}")
+    exact = [f"{package['name']}=={package['version']}" for package in chosen]
+    _pip_install(interpreter.python, exact, "--no-deps", f"--target={extra}")
     path = os.pathsep.join(filter(None, (interpreter.env.get("PYTHONPATH"), str(extra))))
     return replace(interpreter, env={**interpreter.env, "PYTHONPATH": path})
+
+
+def _python_for(wheel: Wheel, lender: Path | None) -> str:
+    """The Python version to test a wheel on."""
+    if lender is None:
+        return pythons.RUNNING if wheel.name.runs_on(pythons.RUNNING) else wheel.name.pythons[0]
+    version: str = _ask(lender, "sysconfig.get_python_version()")
+    if not wheel.name.runs_on(version):
+        raise BadInput(
+            f"{lender} is Python {version}, which {wheel.path.name} is not for",
+            "Give --torch-from an interpreter of the wheel's Python version.",
+        )
+    return version
+
+
+def _pinned_python(version: str, toolchain: Toolchain) -> Path:
+    return toolchain.install(recipes.python(version)).tool("python")
+
+
+def _able_to_compile_c(own: Interpreter, version: str, toolchain: Toolchain) -> Interpreter:
+    """This machine's Python and compiler if they do, and otherwise the toolchain's.
+
+    The pinned compiler needs the pinned Python: it does not search /usr/include, where Debian
+    keeps a part of its Python's headers.
+    """
+    lacks = own.ask("c_compiler", START_SECONDS).values.get("lacks")
+    if not lacks:
+        return own
+    console.say(f"    this machine lacks {lacks}; using the pinned compiler and Python")
+    gcc = toolchain.install(recipes.COMPILER).tool("gcc")
+    return replace(own, python=_pinned_python(version, toolchain), env={**own.env, "CC": str(gcc)})
+
+
+def _holding(wheel: Wheel, version: str, base: Interpreter, toolchain: Toolchain) -> Interpreter:
+    """A virtual environment on `base`, with the wheel installed."""
+    python = pythons.create(base.python, base.scratch / "env")
+    pythons.install(python, [wheel.path])
+    _pip_install(python, _requirements(wheel, version))
+    env = {name: value for name, value in base.env.items() if not name.startswith("PYTHON")}
+    if layout.needs_lld(wheel) and layout.LLD not in wheel.files and _LLD_SETTING not in env:
+        console.say("    this Triton runs ld.lld and ships none; using the pinned one")
+        env[_LLD_SETTING] = str(toolchain.install(recipes.LLD).tool("ld.lld"))
+    return replace(base, python=python, env=env)
+
+
+def _borrowing(interpreter: Interpreter, lender: Path) -> Interpreter:
+    """Let an environment import another's packages, behind its own: its Triton stays in front."""
+    folders = [path for path in _ask(lender, "sys.path[1:]") if Path(path).is_dir()]
+    site = Path(_ask(interpreter.python, "sysconfig.get_path('purelib')"))
+    (site / "borrowed.pth").write_text("\n".join(folders))
+    # A conda torch finds its libraries in the prefix. A sandbox must keep its own /usr.
+    homes = [home for home in _ask(lender, "[sys.prefix, sys.base_prefix]") if home != "/usr"]
+    return replace(interpreter, inputs=(*interpreter.inputs, *map(Path, (*folders, *homes))))
 
 
 def _contained(interpreter: Interpreter, toolchain: Toolchain) -> Interpreter:
@@ -131,8 +197,11 @@ def _pip_install(python: Path, requirements: Sequence[str], *options: str) -> No
         )
 
 
-def _ask(python: Path, expression: str) -> list[str]:
-    code = f"import importlib.util, json, sys, sysconfig; print(json.dumps({expression}))"
-    result = process.run([python, "-c", code], timeout=60)
-    result.require(f"run {python}", "Give a working Python interpreter.", BadInput)
-    return list(json.loads(result.text.splitlines()[-1]))
+def _ask(python: Path, expression: str) -> Any:
+    """The JSON value of an expression in another interpreter, whatever else that prints."""
+    imports = "import importlib.metadata, importlib.util, json, sys, sysconfig"
+    with tempfile.NamedTemporaryFile() as answer:
+        code = f"{imports}\nwith open(sys.argv[1], 'w') as out: json.dump({expression}, out)"
+        result = process.run([python, "-c", code, answer.name], timeout=60)
+        result.require(f"run {python}", "Give a working Python interpreter.", BadInput)
+        return json.load(answer)

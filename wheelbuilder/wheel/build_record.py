@@ -35,6 +35,8 @@ class BuildRecord:
     policy: str
     targets: tuple[str, ...]
     inputs: tuple[Input, ...]
+    torch: str = ""
+    """The requirement for the torch that it is meant for; older records have none."""
 
     def to_json(self) -> dict[str, Any]:
         """The stored form."""
@@ -58,6 +60,7 @@ def parse(data: bytes, origin: object) -> BuildRecord:
     try:
         return BuildRecord(
             **{name: str(document[name]) for name in texts},
+            torch=str(document.get("torch", "")),
             modified=bool(document["modified"]),
             targets=tuple(map(str, document["targets"])),
             inputs=tuple(Input(i["role"], i["name"], i["sha256"]) for i in document["inputs"]),
