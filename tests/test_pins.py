@@ -45,7 +45,7 @@ def written(content):
     [
         ("torch-2.9", "pytorch-triton-rocm==3.5.1", "prebuilt", "hsa"),
         ("torch-2.14", "triton-rocm==3.8.0", "prebuilt", "none"),
-        ("rocm-3.6", "pytorch-triton-rocm==3.6.0+rocm7.1.git74e4569a", "source", "none"),
+        ("rocm-3.6", "triton-rocm==3.6.0+rocm7.1.git74e4569a", "source", "none"),
     ],
 )
 def test_the_shipped_sets_are_whole(wb, name, requirement, route, bundle):
