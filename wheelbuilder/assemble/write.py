@@ -28,10 +28,19 @@ LEFT_OUT = (
 )
 
 
-def wheel_name(pins: Pins, python: str) -> WheelName:
-    """The file name that a build will give, known before it starts."""
-    tag, wheel = f"cp{python.replace('.', '')}", pins.wheel
-    return WheelName(wheel.name, pins.version, wheel.build, tag, tag, f"{wheel.policy}_x86_64")
+def wheel_name(pins: Pins, python: str, triton: Wheel | None = None) -> WheelName:
+    """The file name of a build. It keeps the stable ABI's tag if Triton's own wheel has that.
+
+    Without that wheel at hand, the name is predicted from what the pin set locks.
+    """
+    if triton:
+        abi3 = triton.abi3
+    else:
+        prebuilt = pins.triton.usable_prebuilt
+        abi3 = prebuilt.abi3.get(python) if prebuilt else None
+    tag, wheel = f"cp{(abi3 or python).replace('.', '')}", pins.wheel
+    abi = "abi3" if abi3 else tag
+    return WheelName(wheel.name, pins.version, wheel.build, tag, abi, f"{wheel.policy}_x86_64")
 
 
 def assemble(

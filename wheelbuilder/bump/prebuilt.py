@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wheelbuilder.base import console, download, text
 from wheelbuilder.base.cache import Cache
-from wheelbuilder.base.pip import Release
+from wheelbuilder.base.pip import Published, Release
 from wheelbuilder.bump.upstream import Upstream
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import Prebuilt
@@ -46,21 +46,39 @@ def for_commit(pins: Pins, upstream: Upstream, store: Cache) -> Prebuilt | None:
 
 def completed(pins: Pins, prebuilt: Prebuilt) -> Prebuilt:
     """The hashes for the pin set's Pythons. One that is locked already is never replaced."""
-    hashes = {}
+    hashes, abi3 = {}, {}
     for python in pins.wheel.pythons:
         release = Release(prebuilt.project, pins.triton.version, python)
-        if sha256 := prebuilt.sha256.get(python) or release.sha256():
-            hashes[python] = sha256
-        else:
+        wheel = _locked_or_published(release, prebuilt)
+        if wheel is None:
             console.warn(f"{release.project} {release.version} has no wheel for Python {python}")
-    return Prebuilt(prebuilt.project, prebuilt.commit, hashes)
+            continue
+        hashes[python] = wheel.sha256
+        if wheel.abi3:
+            abi3[python] = wheel.abi3
+    return Prebuilt(prebuilt.project, prebuilt.commit, hashes, abi3)
+
+
+def _locked_or_published(release: Release, prebuilt: Prebuilt) -> Published | None:
+    sha256 = prebuilt.sha256.get(release.python)
+    if sha256 is None:
+        return release.published()
+    locked = Published(sha256, prebuilt.abi3.get(release.python))
+    # One file for several Pythons must use the stable ABI; only the index knows from which on.
+    is_shared = list(prebuilt.sha256.values()).count(sha256) > 1
+    if is_shared and not locked.abi3:
+        published = release.published()
+        if published and published.sha256 == sha256:
+            return published
+    return locked
 
 
 def sample(pins: Pins, prebuilt: Prebuilt) -> tuple[Release, str]:
     """One locked wheel to look into: the one that a build here would use."""
     usual = pins.wheel.default_python
     python = usual if usual in prebuilt.sha256 else next(iter(prebuilt.sha256))
-    return Release(prebuilt.project, pins.triton.version, python), prebuilt.sha256[python]
+    release = Release(prebuilt.project, pins.triton.version, python, prebuilt.abi3.get(python))
+    return release, prebuilt.sha256[python]
 
 
 def differences(path: Path, blobs: Mapping[str, str]) -> list[str]:

@@ -72,10 +72,13 @@ def run(args: Args) -> Outcome:
     request = Request(args.from_source, args.source, rocm=args.rocm, smoke=not args.no_smoke)
     builder = builder_for(args, pin_sets.load(args.pins), request)
     files.check_can_make(args.out)
-    results = []
+    results: list[build.Result] = []
     for python in dict.fromkeys(args.python or [builder.pins.wheel.default_python]):
-        results.append(build.deliver(builder.build(python), args.out))
-        if results[-1].path is None:
+        result = builder.build(python)
+        if result.path and any(earlier.name == result.name for earlier in results):
+            continue  # one abi3 wheel serves both Pythons
+        results.append(build.deliver(result, args.out))
+        if result.path is None:
             break
     passed = all(result.path for result in results)
     data = {"ok": passed, "wheels": list(map(_document, results))}

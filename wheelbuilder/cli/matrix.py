@@ -19,13 +19,16 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Args) -> Outcome:
-    """One row for each pin set and Python."""
+    """One row for each wheel: Pythons that share an abi3 wheel get the row of the first."""
     rows = []
     for given in dict.fromkeys(args.pins or pin_sets.shipped_names()):
         pins = pin_sets.load(given)
+        python_by_wheel: dict[str, str] = {}
         for python in pins.wheel.pythons:
+            python_by_wheel.setdefault(str(assemble.wheel_name(pins, python)), python)
+        for wheel, python in python_by_wheel.items():
             row = {"pins": given, "name": pins.name, "python": python, "route": pins.route}
-            row |= {"rocm": pins.rocm.version, "wheel": str(assemble.wheel_name(pins, python))}
+            row |= {"rocm": pins.rocm.version, "wheel": wheel}
             rows += [{**row, "target": t.name} for t in pins.wheel.targets] if args.gpu else [row]
     shown = [key for key in rows[0] if key != "pins"]
     return Outcome({"include": rows}, text.table([shown, *([r[k] for k in shown] for r in rows)]))

@@ -96,7 +96,14 @@ def _set_rocm(table: Any, old: Pins, new: Pins) -> None:
 def _prebuilt_table(prebuilt: Prebuilt | None) -> dict[str, Any]:
     if prebuilt is None:
         return {}
-    return {"project": prebuilt.project, "commit": prebuilt.commit, "sha256": dict(prebuilt.sha256)}
+    table = {
+        "project": prebuilt.project,
+        "commit": prebuilt.commit,
+        "sha256": dict(prebuilt.sha256),
+    }
+    if prebuilt.abi3:
+        table["abi3"] = dict(prebuilt.abi3)
+    return table
 
 
 def _set_table(parent: Any, key: str, values: Mapping[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheelbuilder.base import debian, download
@@ -46,11 +46,15 @@ class WheelPins:
 
 @dataclass(frozen=True)
 class Prebuilt:
-    """Upstream's own wheels of one commit, by Python version."""
+    """Upstream's own wheels of one commit, by Python version.
+
+    `abi3` lists the Pythons whose wheel uses the stable ABI, each with the oldest that it serves.
+    """
 
     project: str
     commit: str
     sha256: Mapping[str, str]
+    abi3: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

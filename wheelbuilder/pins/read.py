@@ -101,6 +101,7 @@ def _prebuilt(table: Table) -> model.Prebuilt | None:
         project=table.string("project", values.project, "triton"),
         commit=table.string("commit", values.commit),
         sha256=table.mapping("sha256", values.python, tables.sha256),
+        abi3=table.mapping("abi3", values.python, values.python),
     )
 
 

@@ -68,18 +68,19 @@ class Builder:
         def make(folder: Path) -> None:
             made.append(folder)
             console.say(f"building {name}")
-            self._make(chosen, name, folder)
+            self._make(chosen, python, folder)
 
         reports: list[Report] = []
         try:
-            path = self.toolchain.cache.entry("wheel", self._key(chosen, python), make) / str(name)
+            entry = self.toolchain.cache.entry("wheel", self._key(chosen, python), make)
+            (path,) = entry.glob("*.whl")
             reports += map(stored.load, stored.beside(path))
             reports += [self._smoke(path, reports[0])] if self.request.smoke else []
         except _Stopped as stopped:
             return Result(str(name), None, (*reports, *stopped.reports))
         except CompileFailed as failure:
             raise _explained(failure) from failure
-        return Result(str(name), path, tuple(reports), cached=not made)
+        return Result(path.name, path, tuple(reports), cached=not made)
 
     def _key(self, chosen: Inputs, python: str) -> str:
         pins, environments = (
@@ -93,23 +94,25 @@ class Builder:
             cache.code_key(*_CODE),
         )
 
-    def _make(self, chosen: Inputs, name: WheelName, folder: Path) -> None:
+    def _make(self, chosen: Inputs, python: str, folder: Path) -> None:
         started, pins = datetime.now(UTC), chosen.pins
         if chosen.route == "prebuilt":
             triton, runtime = chosen.triton(), chosen.runtime()
         else:
-            self._audit_runtime(runtime := chosen.runtime(), name)
+            runtime = chosen.runtime()
+            self._audit_runtime(runtime, assemble.wheel_name(pins, python))
             triton = chosen.triton()
         binutils = self.toolchain.install(recipes.BINUTILS) if pins.wheel.strip else None
         record = _record(
             chosen, (*triton.inputs, *runtime.inputs, *(binutils.inputs if binutils else ()))
         )
-        path = folder / str(name)
         with (
             open_wheel(triton.path) as base,
             self.toolchain.cache.scratch() as scratch,
             console.step("Assemble"),
         ):
+            name = assemble.wheel_name(pins, python, base)
+            path = folder / str(name)
             strip = binutils.tool("strip") if binutils else None
             assemble.assemble(base, runtime, name, record, strip, scratch / "wheel")
             (scratch / "wheel").replace(path)

@@ -59,6 +59,7 @@ def choose(
             lambda: prebuilt.wheel(pins, python, toolchain.cache),
             runtime,
         )
+    pins = replace(pins, triton=replace(pins.triton, prebuilt=None))
     if request.source:
         snapshot = source.local(request.source, toolchain.cache)
         own = replace(

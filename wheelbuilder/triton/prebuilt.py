@@ -1,5 +1,7 @@
 """The prebuilt route: upstream's own wheel of the pinned commit, by its hash."""
 
+from dataclasses import replace
+
 from packaging.version import Version
 
 from wheelbuilder.base import console, download
@@ -20,7 +22,8 @@ def locked(pins: Pins, python: str) -> tuple[Release, str]:
             f"{pins.path} locks no prebuilt wheel for Python {python}",
             "Run `wheelbuilder pins lock`, or build with --from-source.",
         )
-    return Release(prebuilt.project, pins.triton.version, python), prebuilt.sha256[python]
+    release = Release(prebuilt.project, pins.triton.version, python, prebuilt.abi3.get(python))
+    return release, prebuilt.sha256[python]
 
 
 def wheel(pins: Pins, python: str, cache: Cache) -> TritonWheel:
@@ -32,10 +35,20 @@ def wheel(pins: Pins, python: str, cache: Cache) -> TritonWheel:
     with open_wheel(path) as opened:
         version = opened.metadata.get("Version", "0")
         tags = opened.fields("WHEEL").get_all("Tag", [])
-    suits = any(tag.startswith(f"{release.tag}-") or "-abi3-" in tag for tag in tags)
+        abi3 = opened.abi3
+    if abi3:
+        suits = Version(abi3) <= Version(python)
+    else:
+        suits = any(tag.startswith(f"cp{python.replace('.', '')}-") for tag in tags)
     if Version(version).public != pins.triton.version or not suits:
         raise CheckFailed(
             f"the wheel locked for Python {python} is Triton {version} for {', '.join(tags)}",
             "Delete that hash from the pin file, and run `wheelbuilder pins lock`.",
         )
-    return TritonWheel(path, (Input("triton-wheel", release.filename, sha256),))
+    if abi3 != release.abi3:
+        console.warn(
+            f"the wheel locked for Python {python} is tagged {', '.join(tags)}, which `matrix` "
+            f"cannot tell from {pins.path.name}: delete its hash and run `wheelbuilder pins lock`"
+        )
+    # Recorded under its own tags, so that all the Pythons that share it get the same bytes.
+    return TritonWheel(path, (Input("triton-wheel", replace(release, abi3=abi3).filename, sha256),))

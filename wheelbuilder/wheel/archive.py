@@ -1,6 +1,7 @@
 """Read a wheel's members as streams, from any number of threads, within stated limits."""
 
 import os
+import re
 import stat
 import struct
 import zipfile
@@ -89,6 +90,13 @@ class Wheel:
     def metadata(self) -> Message:
         """METADATA's fields; none if it is missing."""
         return self.fields("METADATA")
+
+    @property
+    def abi3(self) -> str | None:
+        """If WHEEL says that it uses the stable ABI, the oldest Python that it serves."""
+        tags = "\n".join(self.fields("WHEEL").get_all("Tag", []))
+        minors = [int(minor) for minor in re.findall(r"\bcp3(\d{1,3})-abi3-", tags)]
+        return f"3.{min(minors)}" if minors else None
 
     def fields(self, name: str) -> Message:
         """The header fields of a file in `.dist-info`."""
