@@ -68,11 +68,9 @@ class Release:
         with tempfile.TemporaryDirectory() as scratch:
             # The report goes to a file, as a sitecustomize or a keyring may print on stdout.
             report, log = Path(scratch, "report.json"), Path(scratch, "pip.log")
-            argv: process.Argv = [
-                *(*PIP, "install", "--dry-run", "--ignore-installed", "--target", "unused"),
-                *("--report", report, "--log", log, *self._selection()),
-            ]
-            result = process.run(argv)
+            dry_run = ["install", "--dry-run", "--ignore-installed", "--target", "unused"]
+            outputs = [f"--report={report}", f"--log={log}"]
+            result = process.run([*PIP, *dry_run, *outputs, *self._selection()])
             if not result.ok:
                 failure = _failure(log, result.tail)
                 if isinstance(failure, NotThere):
