@@ -81,11 +81,11 @@ class Repository:
         # The reply may have been lost, or another publisher may have been quicker.
         if result.ok or self.has(project, path.name, sha256):
             return
-        if re.search(r"409 Conflict|already exist", result.tail):
+        # All of it: warnings on stderr can push twine's own words out of the last lines.
+        printed = (result.stdout + result.stderr).decode(errors="replace")
+        if re.search(r"409 Conflict|already exist", printed):
             raise _taken(path.name)
-        refused = re.search(
-            r"HTTPError: 4(?!29|08)|NonInteractive|InvalidConfiguration", result.tail
-        )
+        refused = re.search(r"HTTPError: 4(?!29|08)|NonInteractive|InvalidConfiguration", printed)
         remedy = "Check the address, and TWINE_USERNAME and TWINE_PASSWORD."
         result.require(f"upload {path.name}", remedy, BadInput if refused else CouldNotRun)
 
