@@ -63,6 +63,31 @@ def test_each_generation_builds_under_the_predicted_name(wb, served, version, en
     assert f'"engine": "{engine}"' in Path(f"{wheel}.provenance.json").read_text()
 
 
+def test_a_code_generator_with_no_checksum_is_compiled_from_its_own_llvm(wb, served):
+    files = standin.unpublished_codegen(served.folder)
+    tree = standin.make(served, "3.9.0", files=files, lock=False)
+    wb("pins", "lock", "--pins", tree.pins).exits(0)
+    wheel = built(wb(*arguments(tree)))
+    library = wheels.read(wheel)[f"{wheels.AMD}/lib/libtriton_amd_codegen.so"]
+    assert f"{standin.CODEGEN}-1".encode() in library
+    assert [i["name"] for i in record_of(wheel)["inputs"] if i["role"] == "llvm"] == [
+        "llvm-aaaaaaaa-almalinux-x64-1.tar.gz",
+        "llvm-cccccccc-almalinux-x64-1.tar.gz",
+    ]
+
+
+def test_a_tree_that_builds_for_the_stable_abi_keeps_its_tag(wb, served):
+    tagged = {"setup.cfg": "[bdist_wheel]\npy_limited_api = cp310\n"}
+    wheel = built(wb(*arguments(standin.make(served, files=tagged, llvm=False))))
+    assert wheel.name.endswith("-cp310-abi3-manylinux_2_28_x86_64.whl")
+
+
+def test_a_local_llvm_is_checked_for_what_cmake_needs(wb, served):
+    tree = standin.make(served)
+    repos.write_files("llvm", {"lib/cmake/llvm/a": "", "lib/cmake/mlir/a": ""})
+    wb(*arguments(tree, "--llvm=llvm")).exits(2, "lacks lib/cmake/lld, bin/FileCheck,")
+
+
 def test_submodules_and_patches_in_order(wb, served):
     library = Repo.new("submodule")
     library.commit(files={"name.inc": '"from-submodule"\n'})

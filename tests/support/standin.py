@@ -19,7 +19,10 @@ TEMPLATES = Path(__file__).with_name("standin_files")
 LLVM, CODEGEN = "a" * 40, "c" * 40
 MFMA = "v_mfma_f32_32x32x8_bf16"
 PASSES = 12
-LLC = '#!/bin/sh\ncase "$*" in *gfx9999*) echo "gfx9999 is not a recognized processor";; esac\n'
+LLC = """#!/bin/sh
+echo "llc: libtinfo.so.6: no version information available" >&2
+case "$*" in *gfx9999*) echo "'gfx9999' is not a recognized processor for this target" >&2;; esac
+"""
 
 
 def template(name):
@@ -63,6 +66,7 @@ def make(server, version="3.6.0", *, files=None, llvm=True, lock=True, tblgen="e
         **{f"python/triton/{name}": text for name, text in package(version).items()},
         **{f"third_party/amd/backend/{name}.py": "" for name in ("__init__", "driver")},
         "third_party/amd/backend/compiler.py": "LINKER = 'ld.lld'\n" * (generation < (3, 5)),
+        "third_party/nvidia/include/cublas_types.h": _cublas_types(generation),
         **{f"lib/Pass{n}.cpp": _pass(n, nonce) for n in range(PASSES)},
         **lowering(MFMA),
     }
@@ -82,9 +86,28 @@ def llvm_archive(folder, commit, build="", tblgen="echo 20"):
         "lib/libLLVMSupport.a": _compiled()[0],
         "bin/mlir-tblgen": f"#!/bin/sh\n{tblgen}\n".encode(),
         "bin/llc": LLC.encode(),
+        "bin/FileCheck": b"",
+        **{f"lib/cmake/{n.lower()}/{n}Config.cmake": b"" for n in ("LLVM", "MLIR", "LLD")},
         "nonce": secrets.token_bytes(8),
     }
     return _archive(folder, f"llvm-{commit[:8]}-almalinux-x64{build}", contents)
+
+
+def unpublished_codegen(folder):
+    """The files of a tree whose code generator has no archive yet. Its LLVM is put in `folder`."""
+    _, sha256 = llvm_archive(folder, CODEGEN, "-1")
+    bootstrap = {"build_number": 1, "sha256sum": {"almalinux-x64": sha256}}
+    info = {"llvm_hash": CODEGEN, "build_number": 1, "sha256sum": {}, "bootstrap_llvm": bootstrap}
+    return {
+        "cmake/amd-llvm-info.json": json.dumps(info),
+        "third_party/amd/backend/codegen/CMakeLists.txt": template("codegen.cmake"),
+    }
+
+
+def _cublas_types(generation):
+    if generation < (3, 3):
+        return '#include "backend/include/cuda.h"\n#include "driver_types.h"\n'
+    return "typedef struct CUstream_st *cudaStream_t;\n"
 
 
 def _pass(number, nonce):

@@ -1,7 +1,7 @@
 """The source route: compile Triton with `build`, offline, in the sandbox."""
 
 import shlex
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from wheelbuilder.base import cache, console, files
@@ -12,7 +12,7 @@ from wheelbuilder.sandbox import Job, Sandbox, compile, preflight
 from wheelbuilder.sandbox.compile import Jobs
 from wheelbuilder.toolchain import flags, recipes
 from wheelbuilder.toolchain.install import Environment, Toolchain
-from wheelbuilder.triton import llvm, source, worktree
+from wheelbuilder.triton import cuda_headers, llvm, source, worktree
 from wheelbuilder.triton.source import Snapshot
 from wheelbuilder.wheel.build_record import Input
 from wheelbuilder.wheel.parts import TritonWheel
@@ -71,6 +71,7 @@ class Build:
             work.prepare()
             work.check()
             jobs = Jobs.fitting(COMPILE_BYTES, LINK_BYTES, self.jobs)
+            work.provide_codegen(jobs)
             compile.run(self.sandbox, f"Triton {self.snapshot.tree.version}", work.job, jobs)
             console.say(f"    {work.ccache_summary()}")
             built = work.result()
@@ -98,6 +99,11 @@ class _Work:
     def project(self) -> Path:
         return self.tree / self.build.snapshot.tree.project
 
+    @property
+    def codegen(self) -> Path:
+        """Where the tree's build takes the AMD code generator from, to put it in the wheel."""
+        return self.tree / "third_party/amd/backend/lib" / llvm.CODEGEN
+
     def prepare(self) -> None:
         # Ninja goes by times, and an archive's headers are older than what was built from others.
         code = cache.code_key("triton", "toolchain")
@@ -107,13 +113,21 @@ class _Work:
             worktree.forget_cmake(self.tree, self.build.python)
         files.write(stamp, settings.encode())
         worktree.sync(self.build.snapshot.folder, files.make_folder(self.tree))
-        for name in ("out", "home"):
+        for name in ("out", "home", "codegen"):
             files.remove_tree(self.folder / name)
         files.make_folder(self.folder / "home")
-        if codegen := self.compilers.get("amd-codegen"):
-            # Given TRITON_AMD_CODEGEN_PATH, upstream's build does not copy the library itself.
-            shipped = self.tree / "third_party/amd/backend/lib" / llvm.CODEGEN
-            source.copy_file((codegen / "lib" / llvm.CODEGEN).resolve(), shipped)
+        cuda_headers.provide(self.tree, self.folder / "cuda")
+
+    def provide_codegen(self, jobs: Jobs) -> None:
+        """Given TRITON_AMD_CODEGEN_PATH, upstream's build neither fetches nor compiles it."""
+        if "amd-codegen" in self.compilers:
+            prefix = self.compilers["amd-codegen"]
+        elif "amd-llvm" in self.compilers:
+            compile.run(self.build.sandbox, "AMD code generator", self._codegen_job, jobs)
+            prefix = self.folder / "codegen"
+        else:
+            return
+        source.copy_file((prefix / "lib" / llvm.CODEGEN).resolve(), self.codegen)
 
     def check(self) -> None:
         sources = self.build.snapshot.folder.rglob("*.cpp")
@@ -134,6 +148,10 @@ class _Work:
         aliases = {self.folder: "/work", cmake_folder: "/build", self.python.prefix: "/python"}
         aliases |= {path: f"/{kind}" for kind, path in self.compilers.items()}
         env = flags.build_env(self.gcc, aliases)
+        # Upstream puts -Werror after our flags, where it undoes -Wno-error but not -w. It builds
+        # with clang, so GCC's warnings are not fixed there.
+        for variable in ("CFLAGS", "CXXFLAGS"):
+            env[variable] += f" -w -idirafter {self.folder}/cuda"
         env["PATH"] = f"{self.python.prefix}/bin:{env['PATH']}"
         env |= self._triton_env(jobs) | _ccache_env(ccache, self.folder)
         argv: list[str | Path] = [
@@ -159,6 +177,20 @@ class _Work:
             raise CheckFailed(f"Triton's build made {len(made)} wheels", "Check its setup.py.")
         return made[0]
 
+    def _codegen_job(self, jobs: Jobs) -> Job:
+        (pinned,) = (a for a in self.build.snapshot.tree.archives if a.kind == "amd-llvm")
+        options = [
+            *flags.CMAKE_OPTIONS,
+            "-DCMAKE_BUILD_TYPE=Release",
+            f"-DCMAKE_INSTALL_PREFIX={self.folder}/codegen",
+            f"-DLLVM_DIR={self.compilers['amd-llvm']}/lib/cmake/llvm",
+            f"-DTRITON_AMD_LLVM_REVISION={pinned.commit}-{pinned.build}",
+        ]
+        script = 'cmake -GNinja -B codegen/build "$@"; cmake --build codegen/build --target install'
+        project = self.tree / "third_party/amd/backend/codegen"
+        argv: list[str | Path] = ["/bin/sh", "-ec", script, "sh", "-S", project, *options]
+        return replace(self.job(jobs), argv=argv)
+
     def _triton_env(self, jobs: Jobs) -> dict[str, str]:
         home = str(self.folder / "home")
         options = [*flags.CMAKE_OPTIONS, "-DTRITON_BUILD_NVIDIA_GSAN_RUNTIME=OFF"]
@@ -180,10 +212,8 @@ class _Work:
         }
         if "llvm" in self.compilers:
             env["LLVM_SYSPATH"] = str(self.compilers["llvm"])
-        if "amd-codegen" in self.compilers:
-            env["TRITON_AMD_CODEGEN_PATH"] = str(
-                self.compilers["amd-codegen"] / "lib" / llvm.CODEGEN
-            )
+        if "amd-codegen" in self.compilers or "amd-llvm" in self.compilers:
+            env["TRITON_AMD_CODEGEN_PATH"] = str(self.codegen)
         return env
 
 

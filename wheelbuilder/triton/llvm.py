@@ -1,6 +1,5 @@
 """The LLVM and AMD code generator that a tree is compiled against."""
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,6 +13,8 @@ from wheelbuilder.wheel.build_record import Input
 
 CODEGEN = "libtriton_amd_codegen.so"
 _UNPACKED_RATIO = 5
+# For a processor that it does not know, llc only warns, in these words.
+_UNKNOWN_TARGET = b"is not a recognized processor"
 _PROBE = "define amdgpu_kernel void @probe() {\n  ret void\n}\n"
 
 
@@ -40,8 +41,7 @@ def choose(tree: Tree, pins: Pins, local: Path | None) -> Choice:
     wanted, inputs = list(tree.archives), []
     if local:
         local = local.resolve()
-        if not (local / "lib").is_dir():
-            raise BadInput(f"--llvm {local} has no lib folder", "Give the prefix of a built LLVM.")
+        _check_layout(local, tree)
         has_codegen = (local / "lib" / CODEGEN).is_file()
         wanted = [a for a in wanted if a.kind != "llvm" and not has_codegen]
         content = {
@@ -67,23 +67,38 @@ def check(sandbox: Sandbox, job: Job, found: dict[str, Path], pins: Pins) -> Non
             "It needs a newer glibc or libstdc++: use an LLVM built for manylinux_2_28.",
             CheckFailed,
         )
-    if tools[-1].is_file() and "amd-codegen" not in found:
-        _check_targets(sandbox, job, tools[-1], [target.name for target in pins.wheel.targets])
+    # A tree with its own code generator assembles with that, not with the main LLVM.
+    llc = found.get("amd-llvm", found["llvm"]) / "bin/llc"
+    if llc.is_file() and "amd-codegen" not in found:
+        _check_targets(sandbox, job, llc, [target.name for target in pins.wheel.targets])
     else:
         console.say("    not checked until the smoke test: that LLVM assembles for each target")
 
 
+def _check_layout(local: Path, tree: Tree) -> None:
+    if not (local / "lib").is_dir():
+        raise BadInput(f"--llvm {local} has no lib folder", "Give the prefix of a built LLVM.")
+    missing = [part for part in tree.llvm_parts if not (local / part).exists()]
+    if missing:
+        raise BadInput(
+            f"--llvm {local} lacks {', '.join(missing)}, which this Triton's CMake files need",
+            "Build LLVM with -DLLVM_ENABLE_PROJECTS='mlir;lld;clang' and -DLLVM_INSTALL_UTILS=ON.",
+        )
+
+
 def _check_targets(sandbox: Sandbox, job: Job, llc: Path, targets: list[str]) -> None:
     (job.folder / "probe.ll").write_text(_PROBE)
-    # For a processor that it does not know, llc only warns.
-    assemble = '"$0" -mtriple=amdgcn-amd-amdhsa -mcpu=$t -filetype=obj -o /dev/null probe.ll 2>&1'
-    script = f'for t; do said=$({assemble}) && [ -z "$said" ] || echo "rejected $t: $said"; done'
-    result = sandbox.capture(replace(job, argv=["/bin/sh", "-c", script, llc, *targets]))
-    if rejected := re.findall(r"^rejected (\w+)", result.text, re.MULTILINE):
+    rejections = {}
+    for target in targets:
+        options = ["-mtriple=amdgcn-amd-amdhsa", f"-mcpu={target}", "-filetype=obj"]
+        result = sandbox.capture(replace(job, argv=[llc, *options, "-o", "/dev/null", "probe.ll"]))
+        if not result.ok or _UNKNOWN_TARGET in result.stdout + result.stderr:
+            rejections[target] = result.tail
+    if rejections:
         raise CheckFailed(
-            f"this commit's LLVM cannot assemble for {text.some(rejected, 6)}",
+            f"this commit's LLVM cannot assemble for {text.some(rejections, 6)}",
             "Drop that from wheel.targets, or pin a later commit.",
-            result.tail,
+            "\n".join(rejections.values()),
         )
 
 

@@ -82,13 +82,15 @@ def local(folder: Path, store: Cache) -> Snapshot:
         for name in names:
             copy_file(folder / name, entry / "tree" / name)
 
+    # The user's git settings may hide new files from `status`.
+    status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=normal")
     return Snapshot(
         folder=store.entry("source", digest[:20], make) / "tree",
         tree=kind,
         key=digest,
         commit=head.text if head and tracked else UNKNOWN_COMMIT,
         inputs=(Input("local-source", "tree", digest),),
-        modified=not tracked or bool(git.run("--no-optional-locks", "status", "--porcelain").text),
+        modified=not tracked or bool(git.run(*status).text),
     )
 
 
