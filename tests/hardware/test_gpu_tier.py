@@ -97,8 +97,8 @@ def test_an_allowance_lets_its_error_pass_and_shows(capsys, tmp_path, monkeypatc
     sabotage(
         tmp_path,
         monkeypatch,
-        "BLOCK_N, N), total)\n    tl.store",
-        "BLOCK_N, N), total)\n    total += 0.25\n    tl.store",
+        "BLOCK_N, N), total)",
+        "BLOCK_N, N), total + 0.25)",
     )
     rows = tmp_path / "rows.toml"
     rows.write_text(
