@@ -31,7 +31,7 @@ os.environ.update(
     AWS_DEFAULT_REGION="us-east-1",
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ENDPOINT_URL="http://127.0.0.1:1",
-    DOCKER_HOST="unix:///nonexistent/docker.sock",
+    DOCKER_HOST=real.DOCKER_HOST or "unix:///nonexistent/docker.sock",
     GIT_ALLOW_PROTOCOL="file:http",
     GIT_CONFIG_GLOBAL=os.devnull,
     GIT_AUTHOR_NAME="tests",

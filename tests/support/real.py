@@ -19,6 +19,8 @@ from wheelbuilder.toolchain.recipes import Recipe
 
 CACHE = Cache.default()
 IMAGE = os.environ.get("WHEELBUILDER_BASE_IMAGE")
+# Tests use a Docker daemon only if it is named as theirs, never the machine's own.
+DOCKER_HOST = os.environ.get("WHEELBUILDER_TEST_DOCKER_HOST")
 
 
 def published(requirement, python="3.11", arch="x86_64"):
@@ -62,7 +64,9 @@ def need_engine(name):
     """Skip, with the reason, unless this engine can be tested here."""
     if name != "host" and not shutil.which(name):
         pytest.skip(f"{name} is not installed")
-    if name == "podman" and not IMAGE:
+    if name == "docker" and not DOCKER_HOST:
+        pytest.skip("set WHEELBUILDER_TEST_DOCKER_HOST to a daemon; .ci/run starts a private one")
+    if name in ("docker", "podman") and not IMAGE:
         pytest.skip("set WHEELBUILDER_BASE_IMAGE to a local image; .ci/run shows how to make one")
     if (
         name == "bwrap"

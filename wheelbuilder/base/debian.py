@@ -17,7 +17,7 @@ def source_file(package: str, name: str) -> Origin:
 
     def save(destination: Path) -> None:
         failure: CouldNotRun = NotThere("this machine has no apt mirror", "Use another origin.")
-        for mirror in _mirrors():
+        for mirror in mirrors():
             url = f"{mirror.rstrip('/')}/pool/main/{shelf}/{package}/{quote(name)}"
             # The private cache folder is closed to apt's unprivileged download user.
             argv = [str(_HELPER), "-oAPT::Sandbox::User=root", "download-file", url]
@@ -40,7 +40,8 @@ def _failure(result: process.Result) -> CouldNotRun:
     return CouldNotRun(errors[0] if errors else result.reason, "Check apt's configuration.")
 
 
-def _mirrors() -> list[str]:
+def mirrors() -> list[str]:
+    """This machine's apt sources, as apt spells them: one may be a `mirror+file:` list."""
     if not (_HELPER.exists() and shutil.which("apt-get")):
         return []
     query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)"]
