@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,11 @@ from cyclonedx.validation.json import JsonStrictValidator
 
 from tests.support import binaries, cli, real, repos, wheels
 from wheelbuilder.base import files
+from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.elf import read
 from wheelbuilder.runtime import load
 from wheelbuilder.toolchain.pythons import RUNNING
+from wheelbuilder.wheel import components
 from wheelbuilder.wheel.archive import open_wheel
 from wheelbuilder.wheel.scan import scan
 
@@ -168,18 +171,23 @@ def test_a_second_python_does_not_compile_the_runtime_again(wb, wheel):
     assert wheels.read(built(ran))[name] == wheels.read(wheel)[name]
 
 
-def test_a_cold_build_elsewhere_has_the_same_bytes(wheel, tmp_path):
-    made_in = json.loads(Path(f"{wheel}.provenance.json").read_text())["predicate"][
-        "buildDefinition"
-    ]
-    engine = "bwrap" if made_in["internalParameters"]["runtime"]["engine"] == "host" else "host"
-    real.need_engine(engine)
-    env = {**os.environ, "WHEELBUILDER_CACHE": str(tmp_path / "cold cache"), "TZ": "Asia/Tokyo"}
-    ran = cli.run(
-        *cli.COMMAND, "build", "--engine", engine, "--no-smoke", "--json", env=env, umask=0o077
-    )
-    assert "Compile libhsa" in ran.err
-    assert files.sha256(built(ran)) == files.sha256(wheel)
+def test_other_targets_do_not_compile_the_runtime_again_but_are_checked(wb, wheel):
+    command = ("build", "--pins=p.toml", "--engine=host", "--no-smoke", "--json")
+    Path("p.toml").write_text(repos.DEFAULT_PINS.replace('"gfx1200"', '"gfx1201"'))
+    known = wb(*command).exits(0)
+    Path("p.toml").write_text(repos.DEFAULT_PINS.replace('"gfx1200"', '"gfx9999"'))
+    unknown = wb(*command).exits(1, "the toolchain cannot assemble for gfx9999")
+    assert "Compile libhsa" not in known.err + unknown.err
+
+
+def test_the_wheel_lists_every_origin_and_the_provenance_the_one_used(wheel):
+    pinned = {source["sha256"] for source in tomllib.loads(repos.DEFAULT_PINS)["rocm"]["source"]}
+    assert len(pinned) == 2
+    members = wheels.read(wheel)
+    for name in ("wheelbuilder.json", components.SBOM_FILE, "licenses/bundled/SOURCES.txt"):
+        assert all(sha256 in members[f"{INFO}/{name}"].decode() for sha256 in pinned)
+    statement = Path(f"{wheel}.provenance.json").read_text()
+    assert sum(sha256 in statement for sha256 in pinned) == 1
 
 
 def test_torch_2_14_builds_with_nothing_bundled(wb):
@@ -213,6 +221,49 @@ def test_the_load_gate_refuses_what_this_machine_would_load():
         )
     assert (old.verdict, unknown.verdict) == ("failed", "incomplete")
     assert "GLIBCXX_3.4.26' not found" in old.findings[0].message
+
+
+def load_gate_on(at_load):
+    """The load gate's report on a runtime that runs these C statements as it is loaded."""
+    source = f"""
+        #include <signal.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        int hsa_init(void) {{ return 0; }}
+        __attribute__((constructor)) static void at_load(void) {{ {at_load} }}
+    """
+    library = binaries.library(source, soname="libhsa-runtime64.so.1")
+    tag = f"cp{RUNNING.replace('.', '')}-none-linux_x86_64"
+    with open_wheel(wheels.make({"libhsa-runtime64.so": library}, tag=tag)) as opened:
+        return load.check(opened, scan(opened), real.toolchain(), "manylinux_2_28")
+
+
+@pytest.mark.parametrize(
+    ("at_load", "verdict"),
+    [
+        ('write(1, "no newline", 10); write(2, "out of memory", 13);', "passed"),
+        ("raise(SIGSEGV);", "failed"),
+        ("_exit(0);", "failed"),
+    ],
+)
+def test_the_load_gate_judges_what_a_library_does_not_what_it_prints(at_load, verdict):
+    assert load_gate_on(at_load).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("at_load", "cause"),
+    [
+        ("raise(SIGKILL);", "SIGKILL"),
+        ("sleep(600);", "ran out of time"),
+        ('fputs("No space left on device", stderr); abort();', "disk is full"),
+    ],
+)
+def test_a_fault_of_the_machine_in_the_load_gate_is_no_verdict(at_load, cause, monkeypatch):
+    if "sleep" in at_load:
+        monkeypatch.setattr(load, "_PROBE_SECONDS", 1)
+    with pytest.raises(CouldNotRun, match=cause):
+        load_gate_on(at_load)
 
 
 def test_a_full_bundle_of_real_libraries(wb):

@@ -1,0 +1,106 @@
+"""The same pins give the same bytes. A cold build takes minutes, so each varies many things."""
+
+import gzip
+import json
+import os
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import cli, real, repos, wheels
+from wheelbuilder.base import files
+
+pytestmark = [pytest.mark.real, pytest.mark.slow]
+DEBIAN_FILE = "rocr-runtime_6.4.3+dfsg.orig.tar.xz"
+GITHUB_FILE = "rocm-6.4.3.tar.gz"
+
+
+def definition(wheel):
+    return json.loads(Path(f"{wheel}.provenance.json").read_text())["predicate"]["buildDefinition"]
+
+
+def engine_of(wheel):
+    return definition(wheel)["internalParameters"]["runtime"]["engine"]
+
+
+def origins_used(wheel):
+    inputs = definition(wheel)["resolvedDependencies"]
+    return [i["name"] for i in inputs if i.get("annotations") == {"role": "runtime-source"}]
+
+
+def other_engines():
+    """The engines that did not compile the default wheel's runtime; the tests take one each."""
+    used = engine_of(real.default_wheel())
+    return [name for name in ("host", "podman", "docker") if name != used]
+
+
+def build(*options, cache, **how):
+    env = {**os.environ, "WHEELBUILDER_CACHE": str(cache), **how.pop("env", {})}
+    ran = cli.run(*cli.COMMAND, "build", "--no-smoke", "--json", *options, env=env, **how)
+    return Path(ran.exits(0).json["wheels"][0]["path"])
+
+
+def cold_build(engine, *options, cache, **how):
+    """Build with a cache that holds nothing but downloads."""
+    real.need_engine(engine)
+    cache.mkdir()
+    (cache / "downloads").symlink_to(real.CACHE.root / "downloads")
+    wheel = build(f"--engine={engine}", *options, cache=cache, **how)
+    assert engine_of(wheel) == engine
+    return wheel
+
+
+def repack_as_github(archive, destination):
+    """Debian's tarball with another top folder, order, times and modes, and files that it lacks."""
+    with tarfile.open(archive) as tar:
+        tar.extraction_filter = getattr(tarfile, "data_filter", None)
+        tar.extractall("unpacked")
+    (tree,) = Path("unpacked").iterdir()
+    dropped = {"LICENSE": "Another project's licence.", "lib/libhwloc.so.5": "A binary."}
+    repos.write_files(tree / "rocrtst/thirdparty", dropped)
+
+    def as_git_archive(member):
+        member.mtime = 1_750_000_000
+        member.mode |= 0o020
+        return member
+
+    with (
+        gzip.GzipFile(destination, "wb", compresslevel=1, mtime=0) as packed,
+        tarfile.open(fileobj=packed, mode="w", pax_headers={"comment": "c" * 40}) as tar,
+    ):
+        for path in sorted(tree.rglob("*"), reverse=True):
+            name = Path("ROCR-Runtime-rocm-6.4.3", path.relative_to(tree))
+            tar.add(path, name, recursive=False, filter=as_git_archive)
+    shutil.rmtree("unpacked")
+
+
+def test_in_another_engine_cache_folder_umask_and_time_zone(tmp_path):
+    wheel = cold_build(
+        other_engines()[0], cache=tmp_path / "cold cache", env={"TZ": "Asia/Tokyo"}, umask=0o077
+    )
+    assert files.sha256(wheel) == files.sha256(real.default_wheel())
+
+
+def test_in_a_third_engine_from_the_source_in_githubs_layout(tmp_path, served):
+    engine = other_engines()[1]
+    real.need_engine(engine)
+    if origins_used(real.default_wheel()) != [DEBIAN_FILE]:
+        pytest.skip("Debian's source could not be had here, so there is nothing to compare with")
+    repacked = served.folder / GITHUB_FILE
+    repack_as_github(next(real.CACHE.root.glob(f"downloads/*/{DEBIAN_FILE}")), repacked)
+    origin = f'url = "{served.url}/{GITHUB_FILE}"\nsha256 = "{files.sha256(repacked)}"'
+    table = "\n[[rocm.source]]\n"
+    Path("p.toml").write_text(repos.DEFAULT_PINS.replace(table, table + origin + "\n" + table, 1))
+
+    # The warm cache has the runtime from Debian's tarball. The cold one takes the first origin.
+    from_debian = build("--pins=p.toml", "--out=debian", cache=real.CACHE.root)
+    from_github = cold_build(engine, "--pins=p.toml", "--out=github", cache=tmp_path / "cold")
+    assert (origins_used(from_debian), origins_used(from_github)) == ([DEBIAN_FILE], [GITHUB_FILE])
+    assert files.sha256(from_github) == files.sha256(from_debian)
+
+    # So that this engine is compared with the default build too: only the records differ from it.
+    default, other = wheels.read(real.default_wheel()), wheels.read(from_github)
+    differing = {Path(name).name for name in default | other if default[name] != other[name]}
+    assert differing == {"wheelbuilder.json", "wheelbuilder.cdx.json", "SOURCES.txt", "RECORD"}
