@@ -4,6 +4,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -86,6 +87,18 @@ def test_a_local_llvm_is_checked_for_what_cmake_needs(wb, served):
     tree = standin.make(served)
     repos.write_files("llvm", {"lib/cmake/llvm/a": "", "lib/cmake/mlir/a": ""})
     wb(*arguments(tree, "--llvm=llvm")).exits(2, "lacks lib/cmake/lld, bin/FileCheck,")
+
+
+def test_an_engine_that_chatters_does_not_change_what_llvm_is_found_to_do(wb, served, monkeypatch):
+    real.need_engine("bwrap")
+    noise = "echo \"rejected gfx942: 'gfx942' is not a recognized processor\""
+    wrapper = f'#!/bin/sh\n{noise}\n{noise} >&2\nexec {shutil.which("bwrap")} "$@"\n'
+    repos.write_files("noisy", {"bwrap": wrapper})
+    Path("noisy/bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("noisy").absolute()), prepend=":")
+    tree = standin.make(served)
+    tree.pins.write_text(tree.pins.read_text().replace('"gfx942"', '"gfx942", "gfx9999"'))
+    wb(*arguments(tree, engine="bwrap")).exits(1, "cannot assemble for gfx9999")
 
 
 def test_submodules_and_patches_in_order(wb, served):
