@@ -45,8 +45,9 @@ def build(*options, cache, **how):
 def cold_build(engine, *options, cache, **how):
     """Build with a cache that holds nothing but downloads."""
     real.need_engine(engine)
-    cache.mkdir()
-    (cache / "downloads").symlink_to(real.CACHE.root / "downloads")
+    (cache / "downloads").mkdir(parents=True)
+    for download in (real.CACHE.root / "downloads").iterdir():
+        (cache / "downloads" / download.name).symlink_to(download)
     wheel = build(f"--engine={engine}", *options, cache=cache, **how)
     assert engine_of(wheel) == engine
     return wheel
