@@ -42,12 +42,13 @@ def build(*options, cache, **how):
     return Path(ran.exits(0).json["wheels"][0]["path"])
 
 
-def cold_build(engine, *options, cache, **how):
-    """Build with a cache that holds nothing but downloads."""
+def cold_build(engine, *options, cache, without=(), **how):
+    """Build with a cache that holds only downloads: the shared cache's, but for those named."""
     real.need_engine(engine)
     (cache / "downloads").mkdir(parents=True)
-    for download in (real.CACHE.root / "downloads").iterdir():
-        (cache / "downloads" / download.name).symlink_to(download)
+    for folder in (real.CACHE.root / "downloads").iterdir():
+        if not any((folder / name).exists() for name in without):
+            (cache / "downloads" / folder.name).symlink_to(folder)
     wheel = build(f"--engine={engine}", *options, cache=cache, **how)
     assert engine_of(wheel) == engine
     return wheel
@@ -97,7 +98,14 @@ def test_in_a_third_engine_from_the_source_in_githubs_layout(tmp_path, served):
 
     # The warm cache has the runtime from Debian's tarball. The cold one takes the first origin.
     from_debian = build("--pins=p.toml", "--out=debian", cache=real.CACHE.root)
-    from_github = cold_build(engine, "--pins=p.toml", "--out=github", cache=tmp_path / "cold")
+    from_github = cold_build(
+        engine,
+        "--pins=p.toml",
+        "--out=github",
+        cache=tmp_path / "cold",
+        without=[DEBIAN_FILE, GITHUB_FILE],
+    )
+    assert served.requests == [f"/{GITHUB_FILE}"]
     assert (origins_used(from_debian), origins_used(from_github)) == ([DEBIAN_FILE], [GITHUB_FILE])
     assert files.sha256(from_github) == files.sha256(from_debian)
 
