@@ -38,7 +38,7 @@ def describe() -> dict[str, Any]:
     """The Triton that is under test."""
     from triton.backends import backends
 
-    _hash_triton_once()
+    _prepare_for_forks()
     return {"triton": triton.__version__, "file": triton.__file__, "backends": sorted(backends)}
 
 
@@ -59,8 +59,13 @@ def run(task: dict[str, Any]) -> dict[str, Any]:
     return {"stages": sorted(compiled.asm), "lds": compiled.metadata.shared}
 
 
-def _hash_triton_once() -> None:
-    """Triton hashes its own files before its first compilation. Done here, every fork has it."""
+def _prepare_for_forks() -> None:
+    """Do once what Triton does before its first compilation, so that no fork has to.
+
+    That is to hash its own files and to import some more. None of it depends on a target.
+    """
     for home in ("triton.runtime.cache", "triton.compiler.compiler"):  # it moved in 3.5
         with suppress(ImportError, AttributeError):
             importlib.import_module(home).triton_key()
+    with suppress(ImportError):  # there is none before 3.4
+        importlib.import_module("triton.experimental.gluon")
