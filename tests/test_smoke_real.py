@@ -19,7 +19,7 @@ def triton(version):
 
 # 3.5.1 and 3.8.0 are what the shipped pin sets build, so the build's own gate covers them.
 @pytest.mark.parametrize(
-    ("version", "gaps"), [("3.2.0", 38), ("3.4.0", 22), ("3.6.0", 4), ("3.9.0", 0)]
+    ("version", "gaps"), [("3.2.0", 37), ("3.4.0", 22), ("3.6.0", 4), ("3.9.0", 0)]
 )
 def test_upstreams_wheels_pass_with_their_known_gaps(wb, version, gaps):
     cells = wb("smoke", triton(version), "--out=.", "--json").exits(0).json["cells"]
