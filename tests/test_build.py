@@ -204,7 +204,8 @@ def test_a_runtime_built_for_a_newer_libstdcxx_is_stopped(wb):
     assert re.search(
         r"libhsa-runtime64.so: needs GLIBCXX_3.4.30 .*std::condition_variable::wait", ran.out
     )
-    assert not Path("dist").exists()
+    assert not list(Path("dist").rglob("*.whl"))
+    assert "GLIBCXX_3.4.30" in next(Path("dist/failed").glob("*.report.html")).read_text()
 
 
 def test_the_load_gate_refuses_what_this_machine_would_load():

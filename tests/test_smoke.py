@@ -16,9 +16,10 @@ from tests.support import cli, repos, standin, wheels
 from wheelbuilder import pins
 from wheelbuilder.base import gpus, machine
 from wheelbuilder.reports import export, report
-from wheelbuilder.reports.cells import STATUSES, Cell
-from wheelbuilder.reports.findings import SEVERITIES, Finding
+from wheelbuilder.reports.cells import Cell, Status
+from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.reports.report import Report
+from wheelbuilder.reports.store import EvidenceStore
 from wheelbuilder.smoke import environment, expectations, gpu_tier
 from wheelbuilder.smoke.compile_tier import Plan
 from wheelbuilder.smoke.worker import references
@@ -294,13 +295,13 @@ def test_references_cover_every_code_and_tie_and_reject_wrong_answers():
 TEXT = st.text(max_size=20)
 REPORTS = st.builds(
     Report,
-    st.sampled_from(report.KINDS),
+    st.sampled_from(report.Kind),
     TEXT,
     TEXT,
-    st.lists(st.builds(Finding, TEXT, st.sampled_from(SEVERITIES), TEXT, TEXT), max_size=3).map(
+    st.lists(st.builds(Finding, TEXT, st.sampled_from(Severity), TEXT, TEXT), max_size=3).map(
         tuple
     ),
-    st.lists(st.builds(Cell, TEXT, TEXT, st.sampled_from(STATUSES), note=TEXT), max_size=3).map(
+    st.lists(st.builds(Cell, TEXT, TEXT, st.sampled_from(Status), note=TEXT), max_size=3).map(
         tuple
     ),
 )
@@ -316,8 +317,7 @@ def test_any_report_reads_back_and_renders_as_text(original):
 
 def test_reports_merge_across_machines_for_one_wheel_only(wb):
     def saved(folder, target, status, sha256="a" * 64, findings=()):
-        return report.save(
-            Path(folder),
+        return EvidenceStore(Path(folder), "w.whl").record(
             Report("gpu", "w.whl", sha256, findings, (Cell("dot_bf16", target, status),)),
         )
 
@@ -344,6 +344,8 @@ def test_reports_merge_across_machines_for_one_wheel_only(wb):
 
 def test_a_gpu_run_that_reached_no_kernel_gives_way_to_one_that_did():
     unusable = Finding("triton-unusable", "error", "w.whl", "torch crashed")
-    export.store(Path(), Report("gpu", "w.whl", "0", (unusable,)))
-    export.store(Path(), Report("gpu", "w.whl", "0", (), (Cell("dot_bf16", "gfx942", "passed"),)))
-    assert [found.ok for found in export.of_bytes(Path("w.whl"), "0")] == [True]
+    EvidenceStore(Path(), "w.whl").record(Report("gpu", "w.whl", "0", (unusable,)))
+    EvidenceStore(Path(), "w.whl").record(
+        Report("gpu", "w.whl", "0", (), (Cell("dot_bf16", "gfx942", "passed"),))
+    )
+    assert EvidenceStore(Path(), "w.whl").read("0").reports["gpu"].ok

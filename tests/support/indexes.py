@@ -10,10 +10,10 @@ import requests
 
 from tests.support import servers, wheels
 from wheelbuilder.base import files
-from wheelbuilder.reports import report
 from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.reports.report import Report
+from wheelbuilder.reports.store import EvidenceStore
 from wheelbuilder.smoke.worker.catalogue import KERNELS
 
 WAIVED = ("--waive=smoke", "--waive=gpu")
@@ -67,4 +67,6 @@ def nightly(number, **options):
 def vouch(wheel, kind, target="gfx942", *, backend="hip", status="passed", kernels=KERNELS):
     cells = tuple(Cell(kernel, target, status, backend) for kernel in kernels)
     findings = (Finding("kernel-failed", "error", cells[0].place, ""),) * (status == "failed")
-    report.save(wheel.parent, Report(kind, wheel.name, files.sha256(wheel), findings, cells))
+    EvidenceStore.beside(wheel).record(
+        Report(kind, wheel.name, files.sha256(wheel), findings, cells)
+    )

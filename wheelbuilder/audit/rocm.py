@@ -12,7 +12,7 @@ from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.elf import rocm
 from wheelbuilder.pins.versions import rocm_in, rocm_series
-from wheelbuilder.reports.findings import Finding
+from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.wheel import build_record, layout, torch
 from wheelbuilder.wheel.archive import is_executable
 
@@ -133,7 +133,7 @@ def _lld(subject: Subject) -> Iterator[Finding]:
         record = _record(subject)
         # A wheel that bundles nothing leaves the linker, like the rest, to the user's ROCm.
         promised = record.bundle != "none" if record else _named_for_rocm(subject)
-        yield finding if promised else replace(finding, severity="warning")
+        yield finding if promised else replace(finding, severity=Severity.WARNING)
 
 
 def _torch_requirement(subject: Subject, peer: torch.Torch) -> Iterator[Finding]:
@@ -157,4 +157,4 @@ def _torch_rocm(subject: Subject, peer: torch.Torch) -> Iterator[Finding]:
         yield rules.TORCH_ROCM.found(file, f"it is for ROCm {ours}, but {theirs} {other}")
     elif not ours and peer.rocm and any(map(rocm.is_rocm, subject.binaries)):
         message = f"its ROCm libraries carry no version, so they were not compared with {theirs}"
-        yield replace(rules.TORCH_ROCM.found(file, message), severity="not-run")
+        yield replace(rules.TORCH_ROCM.found(file, message), severity=Severity.NOT_RUN)

@@ -6,7 +6,7 @@ ALL: dict[str, Rule] = {}
 _REPAIR = "Run `wheelbuilder repair`"
 
 
-def _rule(name: str, remedy: str, severity: Severity = "error") -> Rule:
+def _rule(name: str, remedy: str, severity: Severity = Severity.ERROR) -> Rule:
     return ALL.setdefault(name, Rule(name, severity, remedy))
 
 
@@ -19,7 +19,7 @@ SYMBOL_BLACKLISTED = _rule(
     "symbol-blacklisted", "Stop using the symbol, or link that library statically."
 )
 NO_POLICY = _rule(
-    "no-policy", f"{_REPAIR} --policy to tag it, or audit it with --policy.", "warning"
+    "no-policy", f"{_REPAIR} --policy to tag it, or audit it with --policy.", Severity.WARNING
 )
 
 UNRESOLVED = _rule(
@@ -27,7 +27,7 @@ UNRESOLVED = _rule(
     f"{_REPAIR}, with --lib-dir if it is not in the wheel; or --exclude it if users supply it.",
 )
 EXTERNAL = _rule(
-    "library-external", "Check that the required distribution ships it there.", "warning"
+    "library-external", "Check that the required distribution ships it there.", Severity.WARNING
 )
 VERSION_UNDEFINED = _rule(
     "library-too-old", "Bundle the version of the library that the file was linked against."
@@ -39,15 +39,17 @@ EXECUTABLE_STACK = _rule(
 ELF_DAMAGED = _rule("elf-damaged", "Build the file again, and strip before patching, never after.")
 FOREIGN_CPU = _rule("foreign-cpu", "Remove the file, or build it for the CPU in the wheel's tag.")
 PURE_WITH_BINARY = _rule(
-    "binary-in-pure-wheel", "Give the wheel a platform tag, or audit it with --policy.", "warning"
+    "binary-in-pure-wheel",
+    "Give the wheel a platform tag, or audit it with --policy.",
+    Severity.WARNING,
 )
 DUPLICATE_LIBRARY = _rule(
-    "library-duplicated", "Ship one copy, under the name that is asked for.", "warning"
+    "library-duplicated", "Ship one copy, under the name that is asked for.", Severity.WARNING
 )
 LLVM_EXPORTS = _rule(
     "llvm-exports",
     "Link with --exclude-libs,ALL or a version script, so they cannot clash with ROCm's LLVM.",
-    "warning",
+    Severity.WARNING,
 )
 
 RUNTIME_MANGLED = _rule(

@@ -7,7 +7,7 @@ from wheelbuilder.audit.subject import Options, Subject
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.reports.findings import waive
-from wheelbuilder.reports.report import Report
+from wheelbuilder.reports.report import Kind, Report
 from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.scan import Scan, scan
 
@@ -38,4 +38,4 @@ def audit_scanned(wheel: Wheel, scanned: Scan, options: Options) -> Report:
         "rocm": next(iter(rocm.versions(subject).values()), None),
         "excluded": list(options.exclude),
     }
-    return Report("audit", str(wheel.name), scanned.sha256, tuple(findings), facts=facts)
+    return Report(Kind.AUDIT, str(wheel.name), scanned.sha256, tuple(findings), facts=facts)

@@ -1,7 +1,6 @@
 """The cache: downloads by content hash, and stage results by the hash of what made them."""
 
 import fcntl
-import functools
 import hashlib
 import json
 import os
@@ -12,12 +11,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from wheelbuilder.base import console, files
 from wheelbuilder.base.errors import BadInput
 
 _MANIFEST = ".manifest.json"
-_PACKAGE = Path(__file__).parent.parent
 
 
 def digest(*parts: object) -> str:
@@ -30,17 +29,11 @@ def key(*parts: object) -> str:
     return digest(*parts)[:20]
 
 
-@functools.cache
-def code_key(*parts: str) -> str:
-    """A hash of some of wheelbuilder's subpackages or files, so a fix returns no stale result."""
-    paths = []
-    for part in map(_PACKAGE.joinpath, parts):
-        if part.is_dir():
-            paths += [p for p in part.rglob("*") if p.is_file() and "__pycache__" not in p.parts]
-        else:
-            paths.append(part)
-    paths.sort()
-    return key([(str(path.relative_to(_PACKAGE)), files.sha256(path)) for path in paths])
+class Entry(NamedTuple):
+    """A folder in the cache, and whether it had to be made just now."""
+
+    folder: Path
+    is_new: bool
 
 
 @dataclass(frozen=True)
@@ -108,6 +101,12 @@ class Cache:
     def entry(
         self, kind: str, name: str, make: Callable[[Path], None], *, hashed: bool = True
     ) -> Path:
+        """The folder that `obtain` gives."""
+        return self.obtain(kind, name, make, hashed=hashed).folder
+
+    def obtain(
+        self, kind: str, name: str, make: Callable[[Path], None], *, hashed: bool = True
+    ) -> Entry:
         """The folder `kind/name`, which `make` fills unless it is there and intact.
 
         It is filled in place, as some results embed their own path, and counts as present only
@@ -116,7 +115,7 @@ class Cache:
         folder = self.folder(kind) / name
         with self.lock(f"{kind}-{name}"):
             if _intact(folder):
-                return folder
+                return Entry(folder, is_new=False)
             if (folder / _MANIFEST).exists():
                 console.warn(f"the cached {kind} in {folder} is damaged; making it again")
             files.remove_tree(folder)
@@ -127,7 +126,7 @@ class Cache:
             except BaseException:
                 files.remove_tree(folder)
                 raise
-        return folder
+        return Entry(folder, is_new=True)
 
 
 def _plain(root: Path) -> Path:

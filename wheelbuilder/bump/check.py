@@ -9,16 +9,24 @@ from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
 from wheelbuilder.bump import locks, prebuilt
 from wheelbuilder.bump.upstream import Upstream
 from wheelbuilder.pins import Pins, tree
-from wheelbuilder.reports.findings import Finding, Rule
+from wheelbuilder.reports.findings import Finding, Rule, Severity
 
 _LOCK = "Run `wheelbuilder pins lock`."
-OFF_BRANCH = Rule("pin-off-branch", "error", "Fix triton.branch, or run `pins bump --force`.")
-VERSION = Rule("pin-version", "error", "Set triton.version to the tree's.")
-STALE = Rule("pin-lock-stale", "error", _LOCK)
-UNLOCKED = Rule("pin-archive-unlocked", "warning", f"{_LOCK} Until then --from-source cannot run.")
-PREBUILT = Rule("pin-prebuilt", "error", "Remove [triton.prebuilt], or pin the release's commit.")
-PATCH = Rule("pin-patch-missing", "error", "Restore the file, or take it out of triton.patches.")
-NOT_RUN = Rule("not-checked", "not-run", "Run `wheelbuilder pins check` with a network.")
+OFF_BRANCH = Rule(
+    "pin-off-branch", Severity.ERROR, "Fix triton.branch, or run `pins bump --force`."
+)
+VERSION = Rule("pin-version", Severity.ERROR, "Set triton.version to the tree's.")
+STALE = Rule("pin-lock-stale", Severity.ERROR, _LOCK)
+UNLOCKED = Rule(
+    "pin-archive-unlocked", Severity.WARNING, f"{_LOCK} Until then --from-source cannot run."
+)
+PREBUILT = Rule(
+    "pin-prebuilt", Severity.ERROR, "Remove [triton.prebuilt], or pin the release's commit."
+)
+PATCH = Rule(
+    "pin-patch-missing", Severity.ERROR, "Restore the file, or take it out of triton.patches."
+)
+NOT_RUN = Rule("not-checked", Severity.NOT_RUN, "Run `wheelbuilder pins check` with a network.")
 
 
 @dataclass
@@ -53,12 +61,12 @@ class Checker:
         for name, check in checks.items():
             try:
                 found = list(check())
-                failed = any(finding.severity == "error" for finding in found)
+                failed = any(finding.severity == Severity.ERROR for finding in found)
                 checked.outcomes[name] = "failed" if failed else "passed"
             except CouldNotRun as error:
                 why = "it needs the network" if self.offline else error.cause
                 skipped = NOT_RUN.found(name, f"not run: {why}")
-                found = [replace(skipped, severity="warning") if self.offline else skipped]
+                found = [replace(skipped, severity=Severity.WARNING) if self.offline else skipped]
                 checked.outcomes[name] = "not run"
             checked.findings += found
         return checked

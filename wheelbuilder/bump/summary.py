@@ -8,6 +8,7 @@ from wheelbuilder.bump.move import Bump
 from wheelbuilder.bump.upstream import Commit
 from wheelbuilder.reports import findings
 from wheelbuilder.reports.changes import Diff
+from wheelbuilder.reports.findings import Severity
 from wheelbuilder.reports.markdown import code
 from wheelbuilder.reports.report import Report
 
@@ -102,7 +103,7 @@ def _results(reports: Sequence[Report], diffs: Sequence[Diff]) -> list[str]:
 def _report(report: Report) -> str:
     label = f"{report.kind}{' (CUDA only)' * report.cuda_only} {report.verdict}"
     lines = [f"**{label}**: {findings.tally(report.findings)}, {code(report.wheel)}"]
-    serious = [finding for finding in report.findings if finding.severity != "warning"]
+    serious = [finding for finding in report.findings if finding.severity != Severity.WARNING]
     return "\n".join(
         lines + [f"- {code(f'{f.rule}: {f.file}: {f.message}', 300)}" for f in serious[:10]]
     )

@@ -16,7 +16,7 @@ from wheelbuilder.cli.build import add_builder_flags, builder_for
 from wheelbuilder.cli.common import Args, Outcome, Parser, lines
 from wheelbuilder.cli.smoke import add_plan_flags, smoker_for
 from wheelbuilder.pipeline.bisect import Tester
-from wheelbuilder.pipeline.inputs import Request
+from wheelbuilder.pipeline.inputs import BuildRequest
 
 
 def configure(parser: Parser) -> None:
@@ -36,7 +36,7 @@ def run(args: Args) -> Outcome:
     """Search."""
     pins = pin_sets.load(args.pins)
     builder, smoker = (
-        builder_for(args, pins, Request(from_source=True, smoke=False)),
+        builder_for(args, pins, BuildRequest(from_source=True, smoke=False)),
         smoker_for(args, pins),
     )
     store = builder.toolchain.cache

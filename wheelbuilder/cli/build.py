@@ -11,16 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelbuilder import pins as pin_sets
-from wheelbuilder.base import errors, files, text
-from wheelbuilder.base.cache import Cache
+from wheelbuilder.base import errors, text
 from wheelbuilder.cli.common import Args, Outcome, Parser, checked, lines, positive
 from wheelbuilder.pins import Pins, values
 from wheelbuilder.pins.model import BUNDLES
-from wheelbuilder.pipeline import build
-from wheelbuilder.pipeline.inputs import Request
+from wheelbuilder.pipeline import build, delivery
+from wheelbuilder.pipeline.inputs import BuildRequest
 from wheelbuilder.reports import findings
-from wheelbuilder.sandbox import ENGINES, Sandbox
-from wheelbuilder.toolchain.install import Toolchain
+from wheelbuilder.sandbox import ENGINES
 
 
 def configure(parser: Parser) -> None:
@@ -53,33 +51,17 @@ def add_builder_flags(parser: Parser) -> None:
     )
 
 
-def builder_for(args: Args, pins: Pins, request: Request) -> build.Builder:
+def builder_for(args: Args, pins: Pins, request: BuildRequest) -> build.Builder:
     """What those flags ask for."""
-    if args.bundle and args.bundle != pins.rocm.bundle:
-        # The size budget was set for the pinned bundle.
-        wheel = replace(pins.wheel, max_size_mb=None) if args.bundle == "full" else pins.wheel
-        pins = replace(pins, wheel=wheel, rocm=replace(pins.rocm, bundle=args.bundle))
-    store = Cache.default()
-    sandbox = Sandbox(args.engine, pins.image, store)
-    if args.engine != "auto":
-        _ = sandbox.engine  # one that was asked for must work, even if nothing needs compiling
     request = replace(request, llvm=args.llvm, jobs=args.jobs)
-    return build.Builder(pins, request, Toolchain.of(store, pins), sandbox)
+    return build.Builder.of(pins, request, args.engine, args.bundle)
 
 
 def run(args: Args) -> Outcome:
     """Build for each Python, stopping at the first that fails."""
-    request = Request(args.from_source, args.source, rocm=args.rocm, smoke=not args.no_smoke)
+    request = BuildRequest(args.from_source, args.source, rocm=args.rocm, smoke=not args.no_smoke)
     builder = builder_for(args, pin_sets.load(args.pins), request)
-    files.check_can_make(args.out)
-    results: list[build.Result] = []
-    for python in dict.fromkeys(args.python or [builder.pins.wheel.default_python]):
-        result = builder.build(python)
-        if result.path and any(earlier.name == result.name for earlier in results):
-            continue  # one abi3 wheel serves both Pythons
-        results.append(build.deliver(result, args.out))
-        if result.path is None:
-            break
+    results = delivery.build_into(builder, args.python, args.out)
     passed = all(result.path for result in results)
     data = {"ok": passed, "wheels": list(map(_document, results))}
     return Outcome(
@@ -87,25 +69,26 @@ def run(args: Args) -> Outcome:
     )
 
 
-def _document(result: build.Result) -> dict[str, object]:
+def _document(result: build.BuiltWheel) -> dict[str, object]:
     return {
         "name": result.name,
         "path": str(result.path) if result.path else None,
-        "sha256": result.reports[0].sha256 if result.path else None,
+        "sha256": result.sha256 if result.path else None,
         "size": result.path.stat().st_size if result.path else None,
         "cached": result.cached,
-        "findings": [finding.to_json() for report in result.reports for finding in report.findings],
-        "reports": {report.kind: report.to_json() for report in result.reports},
+        "waived": result.verdict.waived,
+        "findings": [finding.to_json() for finding in result.findings],
+        "reports": {kind: report.to_json() for kind, report in result.verdict.reports.items()},
     }
 
 
-def _describe(result: build.Result) -> str:
-    found = [finding for report in result.reports for finding in report.findings]
+def _describe(result: build.BuiltWheel) -> str:
+    found = result.findings
     findings.annotate(found, result.name)
-    verdicts = {report.kind: report.verdict for report in result.reports}
+    verdicts = {str(kind): report.verdict for kind, report in result.verdict.reports.items()}
     gates = ", ".join(f"{k} {verdicts.get(k, 'not run')}" for k in ("audit", "load", "smoke"))
     if result.path is None:
         return lines(findings.render(found), gates, f"{result.name} was not written")
     size = text.size(result.path.stat().st_size)
-    closing = f"{result.path}  {size}  sha256 {result.reports[0].sha256}"
+    closing = f"{result.path}  {size}  sha256 {result.sha256}"
     return lines(findings.render(found), gates + " (from the cache)" * result.cached, closing)

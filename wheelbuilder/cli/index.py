@@ -17,6 +17,8 @@ from pathlib import Path
 from wheelbuilder.base import console, text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.cli.common import Args, Outcome, Parser, lines, positive
+from wheelbuilder.judge import Gate
+from wheelbuilder.pipeline import promote
 from wheelbuilder.publish import adopt, store, upkeep, verify
 from wheelbuilder.publish.channel import Channel
 from wheelbuilder.reports import findings
@@ -41,6 +43,13 @@ def configure(parser: Parser) -> None:
         "--to", dest="target", metavar="C", required=True, help="the channel to copy to"
     )
     promote.add_argument("files", metavar="FILE", nargs="+", help="'*' for every file")
+    promote.add_argument(
+        "--require",
+        choices=("smoke", "gpu"),
+        action="append",
+        default=[],
+        help="refuse a wheel that had this gate waived; repeatable",
+    )
     yank = action("yank", _yank)
     yank.add_argument("--channel", metavar="C", required=True)
     yank.add_argument("files", metavar="FILE", nargs="+")
@@ -68,21 +77,13 @@ def _promote(args: Args) -> Outcome:
     """Copy the same bytes from one channel to another; yanked files stay behind."""
     root = store.writable(args.root)
     source, target = Channel(root, args.source), Channel(root, args.target)
-    chosen = {
-        project: usable
-        for project, entries in upkeep.select(source, args.files).items()
-        if (usable := [entry for entry in entries if entry.yanked is None])
-    }
-    if not chosen:
-        raise BadInput(
-            "every file that matches is yanked", "Take the mark off with `index yank --undo`."
-        )
-    for project, entries in chosen.items():
-        target.check(project, entries)
-    if not args.dry_run:
-        with tempfile.TemporaryDirectory() as scratch:
-            upkeep.promote(source, target, chosen, Path(scratch))
-    return _listing("would promote" if args.dry_run else "promoted", _names(chosen))
+    require = [Gate(gate) for gate in args.require]
+    done = promote.promote(source, target, args.files, require=require, dry_run=args.dry_run)
+    if findings.exit_code(done.findings):
+        closing = "nothing was promoted"
+    else:
+        closing = _listing("promoted" if done.applied else "would promote", done.files).text
+    return _with_findings({"applied": done.applied, "files": done.files}, closing, done.findings)
 
 
 def _yank(args: Args) -> Outcome:

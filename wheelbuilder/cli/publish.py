@@ -13,12 +13,11 @@ from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.cli.audit import waiver
 from wheelbuilder.cli.common import Args, Outcome, Parser, lines
+from wheelbuilder.judge import Gate
 from wheelbuilder.pipeline import publish
 from wheelbuilder.publish import store
 from wheelbuilder.publish.channel import Channel
-from wheelbuilder.publish.gate import GATES, Gate
 from wheelbuilder.reports import findings
-from wheelbuilder.smoke.worker.catalogue import KERNELS
 from wheelbuilder.wheel import torch
 
 DEFAULT_CHANNEL = "test"
@@ -34,7 +33,9 @@ def configure(parser: Parser) -> None:
     )
     parser.add_pins(None, "none; with one, all its Pythons are required")
     parser.add_list("--torch", "WHEEL", "a torch whose requirement must resolve afterwards", Path)
-    parser.add_argument("--waive", choices=GATES, action="append", default=[], help="repeatable")
+    parser.add_argument(
+        "--waive", choices=list(map(str, Gate)), action="append", default=[], help="repeatable"
+    )
     parser.add_argument("--reason", default="", help="why, recorded with the waivers")
     parser.add_list("--waive-rule", "RULE[:GLOB]=REASON", "let an audit rule fail", waiver)
     parser.add_list("--report", "FILE", "a report that is not beside its wheel", Path)
@@ -48,13 +49,13 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> Outcome:
     """Gate, then publish."""
-    request = publish.Request(
+    request = publish.PublishRequest(
         wheels=args.wheels,
-        gate=Gate(KERNELS, args.waive, args.reason),
+        gate_waivers={Gate(gate): args.reason for gate in args.waive},
         pins=pin_sets.load(args.pins) if args.pins else None,
         torches=list(map(torch.read, args.torch)),
         reports=args.report,
-        waivers=args.waive_rule,
+        rule_waivers=args.waive_rule,
         dry_run=args.dry_run,
     )
     if args.to.startswith(("http://", "https://", "twine:")):
@@ -75,12 +76,18 @@ def run(args: Args) -> Outcome:
     return _outcome(result, where, dry_run=args.dry_run)
 
 
-def _outcome(result: publish.Result, where: str, *, dry_run: bool) -> Outcome:
+def _outcome(result: publish.Publication, where: str, *, dry_run: bool) -> Outcome:
     findings.annotate(result.findings, "publish")
     code = findings.exit_code(result.findings)
-    actions = dict.fromkeys(result.actions, "refused") if code else result.actions
+    actions = result.actions
     listed = [
-        {"name": e.filename, "sha256": e.sha256, "action": actions[e.filename], "waived": e.waived}
+        {
+            "name": e.filename,
+            "sha256": e.sha256,
+            "action": actions[e.filename],
+            "waived": e.waived,
+            "warnings": e.warnings,
+        }
         for e in result.entries
     ]
     found = [finding.to_json() for finding in result.findings]

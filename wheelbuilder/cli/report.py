@@ -10,9 +10,10 @@ from pathlib import Path
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.cli.common import Args, Outcome, Parser, lines, worst
-from wheelbuilder.reports import export
 from wheelbuilder.reports import report as stored
+from wheelbuilder.reports.merge import merge
 from wheelbuilder.reports.report import Report
+from wheelbuilder.reports.store import EvidenceStore
 
 
 def configure(parser: Parser) -> None:
@@ -25,11 +26,10 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> Outcome:
     """Merge and write."""
-    merged = stored.merge(report for path in args.paths for report in _reports(path))
-    folder = args.out or args.paths[0].parent
-    written = [stored.save(folder, report) for report in merged] + export.write_pages(
-        folder, merged
-    )
+    merged = list(merge(report for path in args.paths for report in _reports(path)).values())
+    store = EvidenceStore(args.out or args.paths[0].parent, merged[0].wheel)
+    written = [*map(store.add, merged), *store.write_pages(merged[0].sha256)]
+    merged = list(store.read(merged[0].sha256).reports.values())  # with what the folder had
     code = worst(report.exit_code for report in merged)
     data = {
         "ok": not code,
@@ -43,6 +43,9 @@ def run(args: Args) -> Outcome:
 def _reports(path: Path) -> list[Report]:
     if path.suffix != ".whl":
         return [stored.load(path)]
-    if found := export.of_bytes(path, files.sha256(path)):
-        return found
+    evidence = EvidenceStore.beside(path).read(files.sha256(path))
+    for damaged in evidence.unreadable:
+        raise BadInput(damaged.cause, damaged.remedy)
+    if evidence.reports:
+        return list(evidence.reports.values())
     raise BadInput(f"no report of {path}'s bytes lies beside it", "Run `wheelbuilder smoke` on it.")

@@ -23,8 +23,9 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.cli.common import Args, Outcome, Parser, checked, lines, positive, reported
 from wheelbuilder.pins import Pins, Target, values
 from wheelbuilder.pipeline.smoke import GpuOptions, Smoker, rocm_of
-from wheelbuilder.reports import cells, export, findings
+from wheelbuilder.reports import cells, findings
 from wheelbuilder.reports.report import Report
+from wheelbuilder.reports.store import EvidenceStore
 from wheelbuilder.sandbox import ENGINES
 from wheelbuilder.smoke import expectations
 from wheelbuilder.smoke.compile_tier import Plan
@@ -72,7 +73,7 @@ def smoker_for(args: Args, pins: Pins) -> Smoker:
     """What those flags ask for."""
     plan = Plan(
         targets=[Target(name) for name in dict.fromkeys(args.target)] or pins.wheel.targets,
-        expectations=expectations.load(args.expect),
+        expectations=expectations.load(args.expect, pins),
         kernels=list(dict.fromkeys(args.kernel or KERNELS)),
         seconds=args.timeout,
     )
@@ -103,7 +104,7 @@ def run(args: Args) -> Outcome:
     if args.installed:
         reports = [smoker.installed(pythons.named(args.installed), gpu)]
         if args.out:
-            export.store(args.out, reports[0])
+            _store(args.out, reports[0])
     else:
         reports = [_test_wheel(args, smoker, path, gpu) for path in args.wheels]
     return reported(reports, describe)
@@ -135,12 +136,18 @@ def _test_wheel(args: Args, smoker: Smoker, path: Path, gpu: GpuOptions | None) 
     try:
         # A run that tested nothing must not stand beside the results of one that did.
         if report.cells or report.verdict == "failed":
-            export.store(args.out or path.parent, report)
+            _store(args.out or path.parent, report)
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EROFS):
             raise
         console.warn(f"the reports were not saved ({error.strerror}); choose a folder with --out")
     return report
+
+
+def _store(folder: Path, report: Report) -> None:
+    store = EvidenceStore(folder, report.wheel)
+    store.record(report)
+    store.write_pages(report.sha256)
 
 
 def _with_targets(smoker: Smoker, names: tuple[str, ...]) -> Smoker:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheelbuilder.base import debian, download
+from wheelbuilder.pins.expectations import Expectation
 from wheelbuilder.pins.versions import wheel_version
 from wheelbuilder.reports.findings import Waiver
 
@@ -103,6 +104,13 @@ class RocmPins:
 
 
 @dataclass(frozen=True)
+class SmokePins:
+    """What the smoke tiers expect of this wheel, beyond the shipped table."""
+
+    expect: tuple[Expectation, ...] = ()
+
+
+@dataclass(frozen=True)
 class Pins:
     """A pin set, checked, with its paths resolved."""
 
@@ -114,6 +122,7 @@ class Pins:
     image: str
     mirrors: tuple[str, ...]
     waivers: tuple[Waiver, ...]
+    smoke: SmokePins
 
     @property
     def name(self) -> str:

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from wheelbuilder.base import files, shipped, tables, text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.tables import Invalid, Table
-from wheelbuilder.pins import model, values
+from wheelbuilder.pins import expectations, model, values
 from wheelbuilder.pins.versions import SCHEMES
 from wheelbuilder.reports.findings import Waiver
 
@@ -55,6 +55,7 @@ def parse(content: str, path: Path) -> model.Pins:
         image=toolchain.string("image", values.image),
         mirrors=tuple(_place(place, folder) for place in top.strings("mirrors", values.location)),
         waivers=tuple(map(_waiver, top.tables("waiver"))),
+        smoke=model.SmokePins(expectations.rows_in(top.table("smoke", required=False))),
     )
     top.finish(path, "Fix those keys; docs/pins.md describes each.")
     return pins

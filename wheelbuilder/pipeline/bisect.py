@@ -12,7 +12,7 @@ from wheelbuilder.bump.bisect import Verdict
 from wheelbuilder.bump.upstream import Upstream
 from wheelbuilder.pipeline.build import Builder
 from wheelbuilder.pipeline.smoke import Smoker
-from wheelbuilder.reports.report import Report
+from wheelbuilder.reports.findings import Finding, Severity
 
 SKIP = 125  # as for `git bisect run`
 
@@ -39,11 +39,15 @@ class Tester:
         except (CheckFailed, BadInput) as error:
             return "skip", error.cause
         if result.path is None:
-            return "skip" if self.command else "bad", _first_error(result.reports)
+            return "skip" if self.command else "bad", _first_error(result.findings)
         if self.command:
             return self._run_command(commit, {"WHEELBUILDER_WHEEL": str(result.path)})
         report = self.smoker.compile_wheel(result.path)
-        return ("good", "it builds and passes") if report.ok else ("bad", _first_error([report]))
+        return (
+            ("good", "it builds and passes")
+            if report.ok
+            else ("bad", _first_error(report.findings))
+        )
 
     def _run_command(self, commit: str, extra: dict[str, str]) -> tuple[Verdict, str]:
         program = shutil.which(self.command[0])
@@ -63,6 +67,6 @@ class Tester:
         return verdicts.get(code, "bad"), why
 
 
-def _first_error(reports: Sequence[Report]) -> str:
-    found = (f for report in reports for f in report.findings if f.severity == "error")
+def _first_error(findings: Sequence[Finding]) -> str:
+    found = (finding for finding in findings if finding.severity == Severity.ERROR)
     return next((f"{f.file}: {f.message}" for f in found), "a gate failed")

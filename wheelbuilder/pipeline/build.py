@@ -1,54 +1,75 @@
-"""The main job: pins, inputs, assemble, gates, and only then the output folder."""
+"""The main job: assemble a wheel from its pins, and put it through each gate before the judge."""
 
 import importlib.metadata
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from wheelbuilder import assemble, audit
-from wheelbuilder.base import cache, console, files, text
+from wheelbuilder.base import cache, console, files
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.code_key import code_key
 from wheelbuilder.base.errors import CheckFailed, CouldNotRun, WheelbuilderError
 from wheelbuilder.diagnose import explain
+from wheelbuilder.judge import Gate, Requirements, Verdict, judge, rules
 from wheelbuilder.pins import Pins
-from wheelbuilder.pipeline import inputs
-from wheelbuilder.pipeline.inputs import Inputs, Request
+from wheelbuilder.pipeline import assembly, inputs, judging
+from wheelbuilder.pipeline.assembly import Assembled
+from wheelbuilder.pipeline.inputs import BuildRequest
 from wheelbuilder.pipeline.smoke import Smoker
-from wheelbuilder.reports import export, findings
-from wheelbuilder.reports import report as stored
-from wheelbuilder.reports.report import Report
-from wheelbuilder.runtime import load, rules
+from wheelbuilder.reports import report as report_format
+from wheelbuilder.reports.evidence import Evidence
+from wheelbuilder.reports.findings import Finding, Waiver
+from wheelbuilder.reports.report import Kind, Outcome, Report
+from wheelbuilder.runtime import load
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.sandbox.compile import CompileFailed
 from wheelbuilder.smoke import expectations
 from wheelbuilder.smoke.compile_tier import Plan
+from wheelbuilder.smoke.worker.catalogue import KERNELS
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.install import Toolchain
-from wheelbuilder.wheel import components, provenance
 from wheelbuilder.wheel.archive import open_wheel
-from wheelbuilder.wheel.build_record import BuildRecord, Input
 from wheelbuilder.wheel.naming import WheelName
 from wheelbuilder.wheel.parts import Runtime
 from wheelbuilder.wheel.scan import scan
 
-_CODE = ("assemble", "audit", "base", "elf", "pins", "pipeline", "reports", "runtime", "wheel")
-_LIBRARIES = ("auditwheel", "patchelf", "zlib-ng")
+_REPORT = "report.json"
 
 
 @dataclass(frozen=True)
-class Result:
-    """A wheel and its gates' reports. `path` is None if a gate stopped it."""
+class BuiltWheel:
+    """A wheel and the verdict on it. `path` is None if the judge refused it."""
 
     name: str
+    sha256: str | None
     path: Path | None
-    reports: tuple[Report, ...]
+    verdict: Verdict
     cached: bool = False
+    """Whether the wheel and every report came from the cache, so that nothing was run."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What each gate found, and what the judge adds beyond saying that a gate failed."""
+        found = [f for report in self.verdict.reports.values() for f in report.findings]
+        added = (f for f in self.verdict.findings if f.rule != rules.FAILED.id and f not in found)
+        return [*found, *added]
 
 
-class _Stopped(Exception):
-    """A gate failed. Raised through the cache, so that it keeps nothing of the wheel."""
+@dataclass(frozen=True)
+class _Check:
+    """How one kind of report is made, and all besides the wheel's bytes that decides it."""
 
-    def __init__(self, *reports: Report) -> None:
-        self.reports = reports
+    kind: Kind
+    run: Callable[[], Report]
+    depends_on: object
+
+
+class _NotKept(Exception):
+    """A report that must not be cached. It is raised through the cache, which keeps nothing."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
 
 
 @dataclass(frozen=True)
@@ -56,163 +77,130 @@ class Builder:
     """Builds one pin set's wheels."""
 
     pins: Pins
-    request: Request
+    request: BuildRequest
     toolchain: Toolchain
     sandbox: Sandbox
 
-    def build(self, python: str) -> Result:
-        """The checked wheel for a Python, in the cache."""
+    @classmethod
+    def of(cls, pins: Pins, request: BuildRequest, engine: str, bundle: str | None) -> "Builder":
+        """A builder on the default cache. `bundle` overrides the pin set's."""
+        judging.check_waivers(pins.waivers)
+        if bundle == "full" and pins.rocm.bundle != "full":
+            reason = f"--bundle full was given, and the budget is for {pins.rocm.bundle}"
+            pins = replace(pins, waivers=(*pins.waivers, Waiver("size-budget", reason)))
+        pins = replace(pins, rocm=replace(pins.rocm, bundle=bundle or pins.rocm.bundle))
+        store = Cache.default()
+        sandbox = Sandbox(engine, pins.image, store)
+        if engine != "auto":
+            _ = sandbox.engine  # one that was asked for must work, even if nothing needs compiling
+        return cls(pins, request, Toolchain.of(store, pins), sandbox)
+
+    def build(self, python: str) -> BuiltWheel:
+        """The judged wheel for a Python, in the cache. It stops at the first gate that refuses."""
+        plan = Plan(self.pins.wheel.targets, expectations.load(pins=self.pins))
         chosen = inputs.choose(self.pins, python, self.request, self.toolchain, self.sandbox)
-        name, made = assemble.wheel_name(chosen.pins, python), []
-
-        def make(folder: Path) -> None:
-            made.append(folder)
-            console.say(f"building {name}")
-            self._make(chosen, python, folder)
-
-        reports: list[Report] = []
+        name = assemble.wheel_name(chosen.pins, python)
         try:
-            entry = self.toolchain.cache.entry("wheel", self._key(chosen, python), make)
-            (path,) = entry.glob("*.whl")
-            reports += map(stored.load, stored.beside(path))
-            reports += [self._smoke(path, reports[0])] if self.request.smoke else []
-        except _Stopped as stopped:
-            return Result(str(name), None, (*reports, *stopped.reports))
+            wheel = assembly.assembled(
+                chosen, python, self.toolchain, lambda runtime: self._vet(runtime, name)
+            )
+        except _NotKept as refused:
+            return BuiltWheel(str(name), None, None, self._judge_alone(refused.report))
         except CompileFailed as failure:
             raise _explained(failure) from failure
-        return Result(path.name, path, tuple(reports), cached=not made)
 
-    def _key(self, chosen: Inputs, python: str) -> str:
-        pins, environments = (
-            chosen.pins,
-            [recipes.BINUTILS, recipes.OLDEST_SYSTEM, recipes.python(python)],
-        )
-        return cache.key(
-            (chosen.key, _record(chosen, ()), pins.wheel, pins.waivers, python),
-            [self.toolchain.key(recipe) for recipe in environments],
-            [importlib.metadata.version(library) for library in _LIBRARIES],
-            cache.code_key(*_CODE),
+        checks = [self._audit(wheel), self._load(wheel)]
+        if self.request.smoke:
+            checks.append(self._smoke(wheel, plan))
+        evidence, cached = Evidence(wheel.path.name, wheel.sha256), wheel.from_cache
+        for check in checks:
+            report, from_cache = self._report(wheel, check)
+            evidence, cached = evidence.with_reports([report]), cached and from_cache
+            so_far = judge(evidence, self._requirements(evidence.reports.keys()))
+            if not so_far.ok:
+                return BuiltWheel(wheel.path.name, wheel.sha256, None, so_far)
+        verdict = judge(evidence, self._requirements(judging.TO_BUILD))
+        path = wheel.path if verdict.ok else None
+        return BuiltWheel(wheel.path.name, wheel.sha256, path, verdict, cached)
+
+    def _requirements(self, reports: Collection[Kind]) -> Requirements:
+        return Requirements(
+            reports=tuple(reports),
+            targets=[target.name for target in self.pins.wheel.targets],
+            kernels=KERNELS,
+            rule_waivers=self.pins.waivers,
+            gate_waivers={} if self.request.smoke else {Gate.SMOKE: "--no-smoke was given"},
         )
 
-    def _make(self, chosen: Inputs, python: str, folder: Path) -> None:
-        started, pins = datetime.now(UTC), chosen.pins
-        if chosen.route == "prebuilt":
-            triton, runtime = chosen.triton(), chosen.runtime()
-        else:
-            runtime = chosen.runtime()
-            self._audit_runtime(runtime, assemble.wheel_name(pins, python))
-            triton = chosen.triton()
-        binutils = self.toolchain.install(recipes.BINUTILS) if pins.wheel.strip else None
-        record = _record(
-            chosen, (*triton.inputs, *runtime.inputs, *(binutils.inputs if binutils else ()))
-        )
-        with (
-            open_wheel(triton.path) as base,
-            self.toolchain.cache.scratch() as scratch,
-            console.step("Assemble"),
-        ):
-            name = assemble.wheel_name(pins, python, base)
-            path = folder / str(name)
-            strip = binutils.tool("strip") if binutils else None
-            assemble.assemble(base, runtime, name, record, strip, scratch / "wheel")
-            (scratch / "wheel").replace(path)
-        reports = self._gates(path, runtime)
-        for report in reports:
-            stored.save(folder, report)
-        builders = {"triton": triton.builder, "runtime": runtime.builder}
-        parameters = {"python": name.pythons[0], "name": name.project, "version": name.version}
-        subject = (path.name, reports[0].sha256 or "")
-        statement = provenance.statement(
-            subject, record, parameters, builders, started, runtime.unused_inputs
-        )
-        files.write(folder / f"{name}{provenance.SUFFIX}", files.json_bytes(statement))
+    def _judge_alone(self, report: Report) -> Verdict:
+        evidence = Evidence(report.wheel, report.sha256).with_reports([report])
+        return judge(evidence, self._requirements([report.kind]))
 
-    def _audit_runtime(self, runtime: Runtime, like: WheelName) -> None:
+    def _vet(self, runtime: Runtime, like: WheelName) -> None:
         """A runtime that would fail the audit must not cost hours of compiling first."""
         if runtime == Runtime():
             return
         with self.toolchain.cache.scratch() as scratch, console.step("Audit the runtime"):
             name = assemble.runtime_alone(runtime, like, scratch / "wheel")
-            options = audit.Options(waivers=self._audit_options().waivers)
-            report = self._with_findings(
-                audit.audit(scratch / "wheel", options, str(name)), runtime
-            )
-        if not report.ok:
-            raise _Stopped(replace(report, wheel=str(like)))
+            audited = audit.audit(scratch / "wheel", audit.Options(), str(name))
+        findings = (*audited.findings, *runtime.findings)
+        report = replace(audited, wheel=str(like), sha256=None, findings=findings)
+        if not self._judge_alone(report).ok:
+            raise _NotKept(report)
 
-    def _gates(self, path: Path, runtime: Runtime) -> list[Report]:
-        with open_wheel(path) as wheel:
+    def _audit(self, wheel: Assembled) -> _Check:
+        options = audit.Options(max_size_mb=self.pins.wheel.max_size_mb)
+
+        def run() -> Report:
             with console.step("Audit"):
-                scanned = scan(wheel)
-                audited = self._with_findings(
-                    audit.audit_scanned(wheel, scanned, self._audit_options()), runtime
-                )
-            if not audited.ok:
-                raise _Stopped(audited)
-            with console.step("Load on the oldest system"):
-                loaded = load.check(wheel, scanned, self.toolchain, self.pins.wheel.policy)
-            if loaded.verdict == "failed":
-                raise _Stopped(audited, loaded)
-            sbom = wheel.info_file(components.SBOM_FILE) or b""
-        files.write(path.with_name(path.name + provenance.SBOM_SUFFIX), sbom)
-        return [audited, loaded]
+                report = audit.audit(wheel.path, options)
+            return replace(report, findings=(*report.findings, *wheel.runtime_findings))
 
-    def _audit_options(self) -> audit.Options:
-        waivers = [waiver for waiver in self.pins.waivers if waiver.rule not in rules.WAIVABLE]
-        return audit.Options(max_size_mb=self.pins.wheel.max_size_mb, waivers=waivers)
+        policies = importlib.metadata.version("auditwheel")
+        code = code_key("wheelbuilder.audit")
+        return _Check(Kind.AUDIT, run, (options, wheel.runtime_findings, policies, code))
 
-    def _with_findings(self, report: Report, runtime: Runtime) -> Report:
-        extra = findings.waive(runtime.findings, self.pins.waivers)
-        return replace(report, findings=(*report.findings, *extra))
+    def _load(self, wheel: Assembled) -> _Check:
+        def run() -> Report:
+            with open_wheel(wheel.path) as opened, console.step("Load on the oldest system"):
+                return load.check(opened, scan(opened), self.toolchain, self.pins.wheel.policy)
 
-    def _smoke(self, path: Path, audited: Report) -> Report:
-        plan = Plan(self.pins.wheel.targets, expectations.load())
+        python = WheelName.parse(wheel.path.name).pythons[0]
+        system = (recipes.OLDEST_SYSTEM, recipes.python(python))
+        # A policy with no oldest system is not loaded, and needs neither of them locked.
+        locked = [
+            self.toolchain.key(r) for r in system if r.name in self.toolchain.lock.environments
+        ]
+        return _Check(Kind.LOAD, run, (locked, code_key("wheelbuilder.runtime")))
+
+    def _smoke(self, wheel: Assembled, plan: Plan) -> _Check:
+        smoker = Smoker(self.pins, self.toolchain, plan)
+        code = code_key("wheelbuilder.smoke", "wheelbuilder.pipeline.smoke")
+        return _Check(Kind.SMOKE, lambda: smoker.compile_wheel(wheel.path), (plan, code))
+
+    def _report(self, wheel: Assembled, check: _Check) -> tuple[Report, bool]:
+        """A check's report, and whether the cache had it."""
 
         def make(folder: Path) -> None:
-            report = Smoker(self.pins, self.toolchain, plan).compile_wheel(path)
-            if not report.ok:
-                raise _Stopped(report)
-            stored.save(folder, report)
+            report = check.run()
+            # What runs code may fail by bad luck, and is tried again. An audit only reads.
+            if report.verdict == Outcome.FAILED and check.kind != Kind.AUDIT:
+                raise _NotKept(report)
+            files.write(folder / _REPORT, files.json_bytes(report.to_json()))
 
-        key = cache.key(audited.sha256, path.name, plan.targets, cache.code_key("smoke", "reports"))
-        return stored.load(
-            stored.beside(self.toolchain.cache.entry("smoke", key, make) / path.name)[0]
-        )
-
-
-def deliver(result: Result, out: Path) -> Result:
-    """Copy a wheel that passed to the output folder: its reports first, and itself last."""
-    if result.path is None:
-        return result
-    for suffix in (provenance.SUFFIX, provenance.SBOM_SUFFIX):
-        files.copy(result.path.with_name(result.name + suffix), out / (result.name + suffix))
-    export.store(out, *result.reports)
-    files.copy(result.path, out / result.name)
-    return replace(result, path=out / result.name)
+        key = cache.key(wheel.sha256, wheel.path.name, check.depends_on)
+        try:
+            entry = self.toolchain.cache.obtain(check.kind, key, make)
+        except _NotKept as failed:
+            return failed.report, False
+        return report_format.load(entry.folder / _REPORT), not entry.is_new
 
 
 def _explained(failure: CompileFailed) -> WheelbuilderError:
+    """The failure with its cause, if the log shows one that `explain` knows."""
     hit = explain.explain_file(failure.log).first
     if hit is None or hit.cause is None or not hit.number:
         return failure
     kind = CouldNotRun if hit.cause.retry else CheckFailed
     cause = f"{failure.cause}: {hit.line[:300]}\n  {hit.cause.cause}"
     return kind(cause, f"{hit.cause.remedy} {failure.remedy}", failure.output)
-
-
-def _record(chosen: Inputs, used: tuple[Input, ...]) -> BuildRecord:
-    pins = chosen.pins
-    return BuildRecord(
-        repository=text.without_credentials(pins.triton.repository),
-        branch=pins.triton.branch,
-        commit=pins.triton.commit,
-        triton_version=pins.triton.version,
-        route=chosen.route,
-        modified=chosen.modified,
-        rocm=pins.rocm.version,
-        bundle=pins.rocm.bundle,
-        policy=pins.wheel.policy,
-        torch=pins.rocm.torch,
-        targets=tuple(target.name for target in pins.wheel.targets),
-        inputs=tuple(sorted(dict.fromkeys(used), key=lambda item: item.role)),
-    )

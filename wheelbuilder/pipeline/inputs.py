@@ -19,7 +19,7 @@ from wheelbuilder.wheel.parts import Runtime, TritonWheel
 
 
 @dataclass(frozen=True)
-class Request:
+class BuildRequest:
     """What `wheelbuilder build` was asked, beyond the pin set."""
 
     from_source: bool = False
@@ -43,7 +43,7 @@ class Inputs:
 
 
 def choose(
-    pins: Pins, python: str, request: Request, toolchain: Toolchain, sandbox: Sandbox
+    pins: Pins, python: str, request: BuildRequest, toolchain: Toolchain, sandbox: Sandbox
 ) -> Inputs:
     """The inputs for one Python. Mistakes in the request show here, before anything is compiled."""
     _check(pins, python, request)
@@ -79,7 +79,7 @@ def choose(
     )
 
 
-def _check(pins: Pins, python: str, request: Request) -> None:
+def _check(pins: Pins, python: str, request: BuildRequest) -> None:
     if python not in pins.wheel.pythons:
         raise BadInput(
             f"{pins.name} is for Python {', '.join(pins.wheel.pythons)}, not {python}",
@@ -98,7 +98,7 @@ def _check(pins: Pins, python: str, request: Request) -> None:
 
 
 def _runtime(
-    pins: Pins, request: Request, toolchain: Toolchain, sandbox: Sandbox, needs_lld: bool
+    pins: Pins, request: BuildRequest, toolchain: Toolchain, sandbox: Sandbox, needs_lld: bool
 ) -> tuple[str, Callable[[], Runtime]]:
     if pins.rocm.bundle == "none":
         return "none", Runtime

@@ -1,153 +1,253 @@
-"""Publish: audit the bytes, gather their reports, apply the gate, and only then upload."""
+"""Publish: audit the bytes, gather their reports, ask the judge, and only then upload."""
 
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from pathlib import Path
 
 from wheelbuilder import audit
-from wheelbuilder.base import console, files
+from wheelbuilder.base import console, errors, files
 from wheelbuilder.base.errors import BadInput, CheckFailed
+from wheelbuilder.elf import rocm
+from wheelbuilder.judge import Gate, Requirements, Verdict, judge, origin, rules
 from wheelbuilder.pins import Pins
-from wheelbuilder.publish import describe, gate
+from wheelbuilder.pipeline import judging
+from wheelbuilder.publish import completeness, describe
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel, Upload
-from wheelbuilder.publish.gate import Candidate, Gate
 from wheelbuilder.reports import export
-from wheelbuilder.reports import report as stored
+from wheelbuilder.reports import report as report_format
+from wheelbuilder.reports.evidence import Evidence
 from wheelbuilder.reports.findings import Finding, Waiver, exit_code
-from wheelbuilder.reports.report import Report
+from wheelbuilder.reports.report import Kind, Report
+from wheelbuilder.reports.store import EvidenceStore
+from wheelbuilder.smoke.worker.catalogue import KERNELS
 from wheelbuilder.wheel import build_record, provenance
-from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.wheel.archive import Wheel, open_wheel
+from wheelbuilder.wheel.build_record import BuildRecord
+from wheelbuilder.wheel.naming import WheelName
 from wheelbuilder.wheel.torch import Torch
 
 
+class Action(StrEnum):
+    """What a publish does with one file."""
+
+    PUBLISH = "publish"
+    UNCHANGED = "unchanged"
+    PRUNED = "pruned"
+    REFUSED = "refused"
+
+
 @dataclass(frozen=True)
-class Request:
+class PublishRequest:
     """`reports` are further report files, beyond those beside each wheel."""
 
     wheels: Sequence[Path]
-    gate: Gate
     pins: Pins | None = None
     torches: Sequence[Torch] = ()
     reports: Sequence[Path] = ()
-    waivers: Sequence[Waiver] = ()
+    rule_waivers: Sequence[Waiver] = ()
+    gate_waivers: Mapping[Gate, str] = field(default_factory=dict)
     dry_run: bool = False
 
 
 @dataclass(frozen=True)
-class Result:
-    """Each file's action (`publish`, `unchanged` or `pruned`), and the gate's findings."""
+class Publication:
+    """Each file's action by its name, its entry, and the judge's findings."""
 
-    actions: dict[str, str]
-    entries: list[Entry]
-    findings: list[Finding]
+    actions: Mapping[str, Action]
+    entries: tuple[Entry, ...]
+    findings: tuple[Finding, ...]
 
 
-def to_channel(request: Request, channel: Channel) -> Result:
+@dataclass(frozen=True)
+class _Candidate:
+    """A wheel that was given, and what is known of it."""
+
+    path: Path
+    entry: Entry
+    evidence: Evidence
+    targets: tuple[str, ...]
+    bundles_rocm: bool
+
+    @property
+    def project(self) -> str:
+        return WheelName.parse(self.path.name).project
+
+
+def to_channel(request: PublishRequest, channel: Channel) -> Publication:
     """Publish to a static index."""
     candidates = _candidates(request)
+    by_project: dict[str, list[_Candidate]] = {}
+    for candidate in candidates:
+        by_project.setdefault(candidate.project, []).append(candidate)
+
     existing: dict[str, Entry] = {}
-    for project, group in _by_project(candidates):
+    for project, group in by_project.items():
         existing |= channel.check(project, [candidate.entry for candidate in group])
-    others = set(channel.projects() if request.torches else ()) - {
-        c.name.project for c in candidates
-    }
-    published = [*existing.values(), *(e for name in others for e in channel.catalog(name).listed)]
-    candidates, findings = _judged(request, candidates, published)
-    states = {name: "pruned" if entry.pruned else "unchanged" for name, entry in existing.items()}
-    actions = {c.path.name: states.get(c.path.name, "publish") for c in candidates}
-    if not (exit_code(findings) or request.dry_run):
-        with tempfile.TemporaryDirectory() as scratch, console.step(f"Publish to {channel.name}"):
-            for project, group in _by_project(candidates):
-                new = [candidate for candidate in group if candidate.path.name not in existing]
-                channel.add(project, [_upload(c, Path(scratch, c.entry.sha256)) for c in new])
-    return Result(actions, [candidate.entry for candidate in candidates], findings)
+    published = list(existing.values())
+    if request.torches:  # a torch may require a Triton of another name than those given
+        for project in set(channel.projects()) - by_project.keys():
+            published += channel.catalog(project).listed
+
+    verdicts = _verdicts(request, candidates, published)
+    actions = {c.path.name: _action(existing.get(c.path.name)) for c in candidates}
+    result = _publication(candidates, verdicts, actions)
+    if request.dry_run or Action.REFUSED in result.actions.values():
+        return result
+    with tempfile.TemporaryDirectory() as scratch, console.step(f"Publish to {channel.name}"):
+        # All are staged first, so that a fault in the last one stops the first one too.
+        uploads = [
+            _upload(candidate, verdicts[candidate.path], Path(scratch, candidate.entry.sha256))
+            for candidate in candidates
+            if candidate.path.name not in existing
+        ]
+        for project in sorted(by_project):
+            channel.add(project, [upload for upload in uploads if upload.project == project])
+    return result
 
 
 def through_twine(
-    request: Request, location: str, simple: str | None, *, like_pypi: bool
-) -> Result:
+    request: PublishRequest, location: str, simple: str | None, *, like_pypi: bool
+) -> Publication:
     """Publish to an index that takes uploads. It has no place for reports or waivers."""
     from wheelbuilder.publish import twine
 
     repository = twine.Repository.at(location, simple)
-    candidates, findings = _judged(request, _candidates(request), [])
-    for candidate in candidates if like_pypi else ():
+    candidates = []
+    for candidate in _candidates(request):
         with open_wheel(candidate.path) as wheel:
-            findings += twine.refusals(wheel)
-    entries = [candidate.entry for candidate in candidates]
-    if exit_code(findings):
-        return Result({entry.filename: "publish" for entry in entries}, entries, findings)
-    new = [c for c in candidates if not repository.has(c.name.project, c.path.name, c.entry.sha256)]
-    for candidate in () if request.dry_run else new:
-        with console.step(f"Upload {candidate.path.name}"):
-            repository.upload(candidate.name.project, candidate.path, candidate.entry.sha256)
-    return Result(
-        {c.path.name: "publish" if c in new else "unchanged" for c in candidates}, entries, findings
-    )
+            refusals = list(twine.refusals(wheel)) if like_pypi else []
+        candidates.append(replace(candidate, evidence=candidate.evidence.with_findings(refusals)))
+    verdicts = _verdicts(request, candidates, [])
+    if not all(verdict.ok for verdict in verdicts.values()):
+        return _publication(candidates, verdicts, {})
+
+    actions = {}
+    for candidate in candidates:
+        there = repository.has(candidate.project, candidate.path.name, candidate.entry.sha256)
+        actions[candidate.path.name] = Action.UNCHANGED if there else Action.PUBLISH
+    for candidate in candidates:
+        if actions[candidate.path.name] == Action.PUBLISH and not request.dry_run:
+            with console.step(f"Upload {candidate.path.name}"):
+                repository.upload(candidate.project, candidate.path, candidate.entry.sha256)
+    return _publication(candidates, verdicts, actions)
 
 
-def _candidates(request: Request) -> list[Candidate]:
-    given = list(map(stored.load, request.reports))
-    found: dict[str, Candidate] = {}
+def _candidates(request: PublishRequest) -> list[_Candidate]:
+    judging.check_waivers(_rule_waivers(request))
+    given = [report_format.load(path) for path in request.reports]
+    found: dict[str, _Candidate] = {}
     for path in request.wheels:
         with console.step(f"Audit {path.name}"):
-            candidate = _candidate(path, request, given)
-        if found.setdefault(path.name, candidate).entry.sha256 != candidate.entry.sha256:
+            candidate = _examine(path, request.pins, given)
+        namesake = found.setdefault(path.name, candidate)
+        if namesake.entry.sha256 != candidate.entry.sha256:
             raise BadInput(f"two different files are named {path.name}", "Give one of them.")
     return list(found.values())
 
 
-def _candidate(path: Path, request: Request, given: Sequence[Report]) -> Candidate:
-    pins = request.pins
-    own = [w for w in pins.waivers if w.rule in audit.RULES] if pins else []
-    audited = audit.audit(path, audit.Options(waivers=[*own, *request.waivers]))
+def _examine(path: Path, pins: Pins | None, given: Sequence[Report]) -> _Candidate:
+    """Audit a wheel afresh, and put that together with every report of its bytes."""
+    audited = audit.audit(path, audit.Options(max_size_mb=pins.wheel.max_size_mb if pins else None))
     sha256 = audited.sha256 or ""
-    earlier = [*export.of_bytes(path, sha256), *(r for r in given if r.sha256 == sha256)]
-    reports = stored.merge([audited, *(report for report in earlier if report.kind != "audit")])
     with open_wheel(path) as wheel:
-        readable = audited.verdict != "failed"  # a damaged build record is among the findings
-        record = build_record.of(wheel) if readable else None
-        entry = describe.entry(wheel, sha256, record)
-    pinned = tuple(target.name for target in pins.wheel.targets) if pins else ()
-    entry = replace(entry, rocm=audited.facts["rocm"] or "")
-    return Candidate(
-        path, entry, {r.kind: r for r in reports}, record.targets if record else pinned
-    )
+        record = _record_of(wheel)
+        entry = replace(describe.entry(wheel, sha256, record), rocm=audited.facts["rocm"] or "")
+        bundles_rocm = any(map(rocm.is_rocm, wheel.files))
+
+    # With several wheels, most of the given reports are the others', and say nothing of this one.
+    own = [report for report in given if report.sha256 == sha256 or report.wheel == path.name]
+    evidence = EvidenceStore.beside(path).read(sha256).with_reports([*own, audited])
+    evidence = judging.with_expectations_as_waivers(evidence)
+    evidence = evidence.with_findings(_against_pins(entry, record, pins))
+
+    targets = list(record.targets) if record else []
+    if pins:
+        targets += [target.name for target in pins.wheel.targets]
+    return _Candidate(path, entry, evidence, tuple(dict.fromkeys(targets)), bundles_rocm)
 
 
-def _judged(
-    request: Request, candidates: list[Candidate], published: list[Entry]
-) -> tuple[list[Candidate], list[Finding]]:
-    entries = [candidate.entry for candidate in candidates]
-    waived, findings = (
-        request.gate.matrix(request.pins, entries, published) if request.pins else ({}, [])
-    )
-    findings += [
-        f for peer in request.torches for f in gate.torch_resolves(peer, entries, published)
-    ]
-    judged = []
+def _record_of(wheel: Wheel) -> BuildRecord | None:
+    try:
+        return build_record.of(wheel)
+    except BadInput:
+        return None  # the audit has a finding for a damaged record
+
+
+def _against_pins(entry: Entry, record: BuildRecord | None, pins: Pins | None) -> Iterator[Finding]:
+    if pins and not completeness.is_of(pins, entry):
+        message = f"is not of {pins.name} ({pins.requirement}, {pins.triton.commit[:10]})"
+        yield rules.OTHER_PINS.found(entry.filename, message)
+    else:
+        yield from origin.check_record(entry.filename, record, pins)
+
+
+def _verdicts(
+    request: PublishRequest, candidates: Sequence[_Candidate], published: Sequence[Entry]
+) -> dict[Path, Verdict]:
+    """Each wheel's verdict. What is wrong with the channel as a whole counts against every one."""
+    afterwards = completeness.installable([c.entry for c in candidates], published)
+    without_runtime = {c.path.name for c in candidates if not c.bundles_rocm}
+    shared: list[Finding] = []
+    if request.pins:
+        shared += completeness.every_python(request.pins, afterwards)
+    for peer in request.torches:
+        shared += completeness.torch_resolves(peer, afterwards, without_runtime)
+
+    verdicts = {}
     for candidate in candidates:
-        entry, found = request.gate.judge(candidate)
-        judged.append(replace(candidate, entry=replace(entry, waived={**entry.waived, **waived})))
-        findings += found
-    return judged, findings
+        requirements = Requirements(
+            reports=judging.TO_PUBLISH,
+            targets=candidate.targets,
+            kernels=KERNELS,
+            rule_waivers=_rule_waivers(request),
+            gate_waivers=request.gate_waivers,
+        )
+        verdicts[candidate.path] = judge(candidate.evidence.with_findings(shared), requirements)
+    return verdicts
 
 
-def _by_project(candidates: Sequence[Candidate]) -> list[tuple[str, list[Candidate]]]:
-    ordered = sorted(candidates, key=lambda candidate: candidate.name.project)
-    return [(name, list(group)) for name, group in groupby(ordered, lambda c: c.name.project)]
+def _rule_waivers(request: PublishRequest) -> list[Waiver]:
+    pinned = request.pins.waivers if request.pins else ()
+    return [*pinned, *request.rule_waivers]
 
 
-def _upload(candidate: Candidate, scratch: Path) -> Upload:
+def _action(existing: Entry | None) -> Action:
+    if existing is None:
+        return Action.PUBLISH
+    return Action.PRUNED if existing.pruned else Action.UNCHANGED
+
+
+def _publication(
+    candidates: Sequence[_Candidate], verdicts: Mapping[Path, Verdict], plan: Mapping[str, Action]
+) -> Publication:
+    """The result. If any wheel is refused, all are."""
+    findings = judging.findings_of(verdicts.values())
+    entries = tuple(_judged_entry(c.entry, verdicts[c.path]) for c in candidates)
+    if exit_code(findings) != errors.PASSED:
+        plan = {entry.filename: Action.REFUSED for entry in entries}
+    return Publication(plan, entries, findings)
+
+
+def _judged_entry(entry: Entry, verdict: Verdict) -> Entry:
+    return replace(
+        entry,
+        compiled=verdict.clean_targets[Kind.SMOKE],
+        tested=verdict.clean_targets[Kind.GPU],
+        waived=verdict.waived,
+        warnings=verdict.warnings,
+    )
+
+
+def _upload(candidate: _Candidate, verdict: Verdict, scratch: Path) -> Upload:
     with open_wheel(candidate.path) as wheel:
         extras = describe.own_extras(wheel)
-    extras |= {
-        f".{kind}.json": files.json_bytes(r.to_json()) for kind, r in candidate.reports.items()
-    }
-    extras[".report.html"] = export.html(list(candidate.reports.values()))
+    for kind, report in verdict.reports.items():
+        extras[f".{kind}.json"] = files.json_bytes(report.to_json())
+    extras[".report.html"] = export.html(list(verdict.reports.values()), verdict.findings)
+
     statement = candidate.path.with_name(candidate.path.name + provenance.SUFFIX)
     if statement.exists():
         extras[provenance.SUFFIX] = files.read_bytes(statement)
@@ -155,6 +255,5 @@ def _upload(candidate: Candidate, scratch: Path) -> Upload:
             raise CheckFailed(
                 f"{statement} is about other bytes", "Build the wheel again, or delete that file."
             )
-    return Upload(
-        candidate.name.project, candidate.entry, candidate.path, describe.staged(extras, scratch)
-    )
+    entry = _judged_entry(candidate.entry, verdict)
+    return Upload(candidate.project, entry, candidate.path, describe.staged(extras, scratch))

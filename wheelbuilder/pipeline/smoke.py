@@ -8,7 +8,7 @@ from wheelbuilder.base import console, files, gpus
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RocmPins
 from wheelbuilder.pins.versions import rocm_series
-from wheelbuilder.reports.report import Report
+from wheelbuilder.reports.report import Kind, Report
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.smoke import compile_tier, environment, gpu_tier
 from wheelbuilder.smoke.compile_tier import Plan
@@ -45,13 +45,13 @@ class Smoker:
         ):
             python = environment.for_compiling(wheel, self.toolchain, self._sandbox(), scratch)
             return compile_tier.run(
-                python, self.plan, Report("smoke", path.name, files.sha256(path))
+                python, self.plan, Report(Kind.SMOKE, path.name, files.sha256(path))
             )
 
     def launch_wheel(self, path: Path, options: GpuOptions) -> Report:
         """The GPU tier, on a wheel in a fresh environment."""
         with open_wheel(path) as wheel, self.toolchain.cache.scratch() as scratch:
-            blank = Report("gpu", path.name, files.sha256(path))
+            blank = Report(Kind.GPU, path.name, files.sha256(path))
             # Look before fetching gigabytes of torch. A launcher may lead to GPUs elsewhere.
             if not (gpus.amd() or options.torch_from or options.launcher):
                 return gpu_tier.without_gpu(blank, self.plan)
@@ -68,8 +68,8 @@ class Smoker:
         with self.toolchain.cache.scratch() as scratch:
             python = environment.installed(path, self._sandbox(), scratch)
             if gpu is None:
-                return compile_tier.run(python, self.plan, Report("smoke", "installed", None))
-            return self._launch(python, Report("gpu", "installed", None), gpu)
+                return compile_tier.run(python, self.plan, Report(Kind.SMOKE, "installed", None))
+            return self._launch(python, Report(Kind.GPU, "installed", None), gpu)
 
     def _launch(self, python: Interpreter, blank: Report, options: GpuOptions) -> Report:
         python = replace(environment.with_references(python), launcher=options.launcher)

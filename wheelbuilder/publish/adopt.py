@@ -11,19 +11,20 @@ from packaging.utils import canonicalize_name, parse_sdist_filename
 
 from wheelbuilder.base import console, files
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.judge.verdict import EVERY_GATE
 from wheelbuilder.publish import catalog, describe, pages, verify
 from wheelbuilder.publish import channel as channels
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel
 from wheelbuilder.publish.store import Store
-from wheelbuilder.reports.findings import Finding, Rule
+from wheelbuilder.reports.findings import Finding, Rule, Severity
 from wheelbuilder.wheel import build_record
 from wheelbuilder.wheel.archive import open_wheel
 from wheelbuilder.wheel.naming import WheelName
 
-SKIPPED = Rule("adopt-skipped", "warning", "It stays where it is, but no page lists it.")
+SKIPPED = Rule("adopt-skipped", Severity.WARNING, "It stays where it is, but no page lists it.")
 OUTSIDE = Rule(
-    "adopt-outside", "error", "Copy that file into the index, or take the link off the page."
+    "adopt-outside", Severity.ERROR, "Copy that file into the index, or take the link off the page."
 )
 _KEPT_PAGE = "index.before-adoption.html"
 
@@ -132,7 +133,7 @@ def _entry(store: Store, item: Found, scratch: Path) -> Entry:
     }
     uploaded = catalog.timestamp(path.stat().st_mtime)
     (scratch / name).unlink(missing_ok=True)
-    waived = {"every gate": "adopted as it was"}
+    waived = {EVERY_GATE: "adopted as it was"}
     return replace(
         entry, key=item.key, uploaded=uploaded, extras=stored, yanked=item.yanked, waived=waived
     )

@@ -34,6 +34,7 @@ class Entry:
     compiled: tuple[str, ...] = ()
     tested: tuple[str, ...] = ()
     waived: Mapping[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
     requires_triton: tuple[str, ...] = ()
     extras: Mapping[str, str] = field(default_factory=dict)
     yanked: str | None = None
@@ -56,12 +57,15 @@ class Catalog:
 
     def dumps(self) -> bytes:
         """The stored form: compact, as it is rewritten at every publish."""
-        entries = [vars(entry) for entry in self.entries.values()]
+        # Warnings stand apart, as the first release takes an unknown key in an entry for damage.
+        entries = [dict(vars(entry)) for entry in self.entries.values()]
+        warnings = {fields["filename"]: fields.pop("warnings") for fields in entries}
         document = {
             "format": FORMAT,
             "project": self.project,
             "revision": self.revision,
             "files": entries,
+            "warnings": {filename: lines for filename, lines in warnings.items() if lines},
         }
         return json.dumps(document, separators=(",", ":")).encode()
 
@@ -71,7 +75,8 @@ def parse(content: bytes, origin: object) -> Catalog:
     document = files.parse_json(content, origin)
     files.check_format(document, FORMAT, origin)
     try:
-        entries = {fields["filename"]: _entry(fields) for fields in document["files"]}
+        warnings = dict(document.get("warnings", {}))
+        entries = {fields["filename"]: _entry(fields, warnings) for fields in document["files"]}
         return Catalog(document["project"], int(document["revision"]), entries)
     except (KeyError, TypeError, ValueError) as error:
         remedy = "Restore it; or delete it and run `wheelbuilder index adopt`."
@@ -85,7 +90,7 @@ def timestamp(seconds: float | None = None) -> str:
     )
 
 
-def _entry(fields: dict[str, Any]) -> Entry:
+def _entry(fields: dict[str, Any], warnings: Mapping[str, list[str]]) -> Entry:
     for name in ("compiled", "tested", "requires_triton"):
         fields[name] = tuple(fields[name])
-    return Entry(**fields)
+    return Entry(**fields, warnings=tuple(warnings.get(fields["filename"], ())))

@@ -139,6 +139,8 @@ def _checks(entry: Entry) -> Iterator[str]:
             yield f'<span class="badge passed">{label}</span> {_text(" ".join(targets))}'
     for gate, what in entry.waived.items():
         yield f'<span class="badge waived">{_text(gate)} waived</span> {_text(what)}'
+    for warning in entry.warnings:
+        yield f'<span class="badge warning">warning</span> {_text(warning)}'
 
 
 def _file(entry: Entry, folder: str) -> dict[str, object]:

@@ -11,12 +11,12 @@ from wheelbuilder.base import process, text
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
 from wheelbuilder.publish import pages, store
 from wheelbuilder.publish.site import Site
-from wheelbuilder.reports.findings import Finding, Rule
+from wheelbuilder.reports.findings import Finding, Rule, Severity
 from wheelbuilder.wheel.archive import Wheel
 
 PYPI_LIMIT_BYTES = 100 << 20
 REFUSED = Rule(
-    "pypi-refuses", "error", "Fix the wheel; or, for an index that takes it, add --not-pypi."
+    "pypi-refuses", Severity.ERROR, "Fix the wheel; or, for an index that takes it, add --not-pypi."
 )
 _TWINE = (sys.executable, "-m", "twine", "--no-color")
 

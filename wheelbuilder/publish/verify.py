@@ -10,13 +10,15 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.publish import catalog, pages
 from wheelbuilder.publish import channel as channels
 from wheelbuilder.publish.store import Readable
-from wheelbuilder.reports.findings import Finding, Rule
+from wheelbuilder.reports.findings import Finding, Rule, Severity
 
 _REDO = "Run the interrupted command again, or `wheelbuilder index adopt`."
-DEAD = Rule("index-dead-link", "error", "Restore the file from a copy of the same bytes.")
-HASH = Rule("index-hash", "error", "Restore the published bytes: users have locked their hash.")
-LINK = Rule("index-link", "error", _REDO)
-BEHIND = Rule("index-page-behind", "warning", _REDO)
+DEAD = Rule("index-dead-link", Severity.ERROR, "Restore the file from a copy of the same bytes.")
+HASH = Rule(
+    "index-hash", Severity.ERROR, "Restore the published bytes: users have locked their hash."
+)
+LINK = Rule("index-link", Severity.ERROR, _REDO)
+BEHIND = Rule("index-page-behind", Severity.WARNING, _REDO)
 
 
 def resolve(folder: str, href: str) -> str | None:

@@ -1,15 +1,24 @@
 """One kernel on one target: a square of the smoke grid."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from enum import StrEnum
 from typing import Any
 
 from wheelbuilder.base import text
 
-STATUSES = ("unsupported", "emulated", "native", "passed", "failed")
-"""In the order in which they override each other when reports merge."""
 KNOWN_GAP = "known gap: "
 """How the note of a cell starts that an expectation let pass."""
+
+
+class Status(StrEnum):
+    """How a cell came out. A compiled one is `native` or `emulated`; a launched one, `passed`."""
+
+    UNSUPPORTED = "unsupported"
+    EMULATED = "emulated"
+    NATIVE = "native"
+    PASSED = "passed"
+    FAILED = "failed"
 
 
 @dataclass(frozen=True)
@@ -22,7 +31,7 @@ class Cell:
 
     kernel: str
     target: str
-    status: str
+    status: Status
     backend: str = "hip"
     observed: str = ""
     expected: str = ""
@@ -32,16 +41,28 @@ class Cell:
     conversions: Mapping[str, int] = field(default_factory=dict)
     metrics: Mapping[str, float] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        if self.status not in STATUSES:
-            raise ValueError(f"unknown status {self.status!r}")
-        if not all(isinstance(value, int | float) for value in dict(self.metrics).values()):
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Cell":
+        """A stored cell. Raises KeyError, TypeError or ValueError."""
+        cell = cls(**{**fields, "status": Status(fields["status"])})
+        if not all(isinstance(value, int | float) for value in dict(cell.metrics).values()):
             raise ValueError("a metric is not a number")
+        return cell
+
+    @property
+    def is_amd(self) -> bool:
+        """Whether it is for an AMD target. A run on CUDA proves the harness, never a wheel."""
+        return self.backend == "hip"
+
+    @property
+    def gpu_name(self) -> str:
+        """The model of the GPU that ran it, without its number; empty for a compiled cell."""
+        return self.device.rpartition(" #")[0]
 
     @property
     def column(self) -> str:
         """The grid's heading for it, which marks anything that is not an AMD result."""
-        label = self.target if self.backend == "hip" else f"{self.backend.upper()} {self.target}"
+        label = self.target if self.is_amd else f"{self.backend.upper()} {self.target}"
         return f"{label} ({self.device})" if self.device else label
 
     @property
@@ -57,16 +78,6 @@ class Cell:
     def to_json(self) -> dict[str, Any]:
         """The cell as JSON values."""
         return asdict(self)
-
-
-def merge_cells(cells: Iterable[Cell]) -> tuple[Cell, ...]:
-    """One cell for each kernel and column: a failure beats a pass."""
-    best: dict[tuple[str, str], Cell] = {}
-    for cell in cells:
-        known = best.setdefault((cell.kernel, cell.column), cell)
-        if STATUSES.index(cell.status) > STATUSES.index(known.status):
-            best[cell.kernel, cell.column] = cell
-    return tuple(best.values())
 
 
 def grid(cells: Sequence[Cell]) -> tuple[list[str], dict[str, list[Cell | None]]]:

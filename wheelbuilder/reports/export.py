@@ -1,21 +1,50 @@
-"""One wheel's reports as JUnit XML and as a self-contained HTML page."""
+"""Render one wheel's reports as JUnit XML, and as a self-contained HTML page."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
-from wheelbuilder.base import console, files, shipped, text
-from wheelbuilder.base.errors import BadInput
+from wheelbuilder.base import shipped, text
 from wheelbuilder.reports import cells
-from wheelbuilder.reports import report as stored
-from wheelbuilder.reports.report import Report
+from wheelbuilder.reports.cells import Status
+from wheelbuilder.reports.findings import Finding, Severity
+from wheelbuilder.reports.report import Kind, Report
 
-TITLES = {"audit": "Audit", "load": "Oldest system", "smoke": "Compile tier", "gpu": "GPU tier"}
+TITLES = {
+    Kind.BUILD: "Build",
+    Kind.AUDIT: "Audit",
+    Kind.LOAD: "Oldest system",
+    Kind.SMOKE: "Compile tier",
+    Kind.GPU: "GPU tier",
+}
 
 
-def html(reports: Sequence[Report]) -> bytes:
-    """The page for merged reports. It has no script and loads nothing."""
+class _Element(StrEnum):
+    """What JUnit puts inside a test case that did not simply pass."""
+
+    FAILURE = "failure"
+    SKIPPED = "skipped"
+
+
+_FOR_STATUS = {Status.FAILED: _Element.FAILURE, Status.UNSUPPORTED: _Element.SKIPPED}
+_FOR_SEVERITY = {
+    Severity.ERROR: _Element.FAILURE,
+    Severity.NOT_RUN: _Element.SKIPPED,
+    Severity.WAIVED: _Element.SKIPPED,
+}
+
+
+class _Case(NamedTuple):
+    group: str
+    name: str
+    element: _Element | None = None
+    message: str = ""
+
+
+def html(reports: Sequence[Report], judged: Sequence[Finding] = ()) -> bytes:
+    """The page for merged reports, and for the judge's findings. It has no script."""
     import jinja2
 
     environment = jinja2.Environment(
@@ -24,10 +53,12 @@ def html(reports: Sequence[Report]) -> bytes:
         trim_blocks=True,
         finalize=lambda value: text.printable(value) if type(value) is str else value,
     )
+    in_a_report = [finding for report in reports for finding in report.findings]
     page = environment.get_template("report.html").render(
         wheel=reports[0].wheel,
         sha256=reports[0].sha256,
         reports={report.kind: report for report in reports},
+        judged=[finding for finding in judged if finding not in in_a_report],
         titles=TITLES,
         grid=cells.grid,
     )
@@ -37,89 +68,50 @@ def html(reports: Sequence[Report]) -> bytes:
 def junit(reports: Sequence[Report]) -> bytes:
     """A suite for each report. What did not run, or is unsupported, is skipped, never passed."""
     root = ElementTree.Element("testsuites", name=_xml(reports[0].wheel))
-    for report in reports:
-        suite = ElementTree.SubElement(root, "testsuite", name=report.kind)
-        properties = ElementTree.SubElement(suite, "properties")
-        ElementTree.SubElement(
-            properties, "property", name="sha256", value=_xml(report.sha256 or "")
-        )
-        cases = _cases(report)
-        for group, name, status, message in cases:
-            case = ElementTree.SubElement(suite, "testcase", classname=_xml(group), name=_xml(name))
-            if status:
-                ElementTree.SubElement(case, status, message=_xml(message))
-        outcomes = [status for _, _, status, _ in cases]
-        counts = (len(cases), outcomes.count("failure"), outcomes.count("skipped"))
-        suite.attrib |= dict(zip(("tests", "failures", "skipped"), map(str, counts), strict=True))
+    root.extend([_suite(report) for report in reports])
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
 
-def store(folder: Path, *new: Report) -> None:
-    """Save reports, and redo the page and the JUnit file from all that are of the same bytes.
-
-    A run of some kernels or targets replaces those cells, and keeps the others.
-    """
-    for report in new:
-        report = _over_earlier(folder, report)
-        # A run that never reached a kernel is superseded by one that did.
-        fruitless = stored.path_for(folder, replace(report, cells=()))
-        if stored.save(folder, report) != fruitless:
-            fruitless.unlink(missing_ok=True)
-    merged = stored.merge(of_bytes(folder / new[0].wheel, new[0].sha256))
-    write_pages(folder, merged)
-
-
-def write_pages(folder: Path, merged: Sequence[Report]) -> list[Path]:
-    """Write `WHEEL.report.html` and `WHEEL.junit.xml`."""
-    name = Path(merged[0].wheel).name
-    pages = {
-        folder / f"{name}.report.html": html(merged),
-        folder / f"{name}.junit.xml": junit(merged),
-    }
-    for path, content in pages.items():
-        files.write(path, content)
-    return list(pages)
+def _suite(report: Report) -> ElementTree.Element:
+    cases = _cases(report)
+    elements = [case.element for case in cases]
+    suite = ElementTree.Element(
+        "testsuite",
+        name=str(report.kind),
+        tests=str(len(cases)),
+        failures=str(elements.count(_Element.FAILURE)),
+        skipped=str(elements.count(_Element.SKIPPED)),
+    )
+    properties = ElementTree.SubElement(suite, "properties")
+    ElementTree.SubElement(properties, "property", name="sha256", value=_xml(report.sha256 or ""))
+    for case in cases:
+        node = ElementTree.SubElement(
+            suite, "testcase", classname=_xml(case.group), name=_xml(case.name)
+        )
+        if case.element:
+            ElementTree.SubElement(node, str(case.element), message=_xml(case.message))
+    return suite
 
 
-def of_bytes(wheel: Path, sha256: str | None) -> list[Report]:
-    """The readable reports beside a wheel that are of exactly these bytes."""
-    found = []
-    for path in stored.beside(wheel):
-        try:
-            found.append(stored.load(path))
-        except BadInput as error:
-            console.warn(f"{error}; ignoring it")
-    return [report for report in found if report.sha256 == sha256]
-
-
-def _over_earlier(folder: Path, report: Report) -> Report:
-    path = stored.path_for(folder, report)
-    earlier = [
-        r
-        for r in of_bytes(folder / report.wheel, report.sha256)
-        if stored.path_for(folder, r) == path
-    ]
-    if not (earlier and report.cells and report.sha256):
-        return report
-    cells_by_place = {cell.place: cell for cell in (*earlier[0].cells, *report.cells)}
-    untouched = cells_by_place.keys() - {cell.place for cell in report.cells}
-    kept = [finding for finding in earlier[0].findings if finding.file in untouched]
-    return replace(report, cells=tuple(cells_by_place.values()), findings=(*kept, *report.findings))
-
-
-def _cases(report: Report) -> list[tuple[str, str, str, str]]:
-    outcomes = {"failed": "failure", "error": "failure", "unsupported": "skipped"}
-    outcomes |= dict.fromkeys(("not-run", "waived"), "skipped")
-    cases = [(c.column, c.kernel, outcomes.get(c.status, ""), c.note) for c in report.cells]
+def _cases(report: Report) -> list[_Case]:
+    """A case for each cell, and for each finding that is about no cell and is no mere warning."""
+    waived = {f.file for f in report.findings if f.severity == Severity.WAIVED}
+    cases = []
+    for cell in report.cells:
+        otherwise = _Element.SKIPPED if cell.place in waived else None
+        element = _FOR_STATUS.get(cell.status, otherwise)
+        cases.append(_Case(cell.column, cell.kernel, element, cell.note))
     places = {cell.place for cell in report.cells}
-    cases += [
-        (finding.rule, finding.file or report.wheel, outcomes[finding.severity], finding.message)
-        for finding in report.findings
-        if finding.severity in outcomes and finding.file not in places
-    ]
-    return cases or [(report.kind, report.wheel, "", "")]
+    for finding in report.findings:
+        if finding.severity in _FOR_SEVERITY and finding.file not in places:
+            element = _FOR_SEVERITY[finding.severity]
+            cases.append(
+                _Case(finding.rule, finding.file or report.wheel, element, finding.message)
+            )
+    return cases or [_Case(report.kind, report.wheel)]
 
 
 def _xml(value: str) -> str:
-    return text.printable(value).replace("\ufffe", "?").replace("\uffff", "?")
+    """XML 1.0 has no way to spell the control characters, nor these two."""
+    return text.printable(str(value)).replace("\ufffe", "?").replace("\uffff", "?")

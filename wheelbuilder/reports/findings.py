@@ -1,14 +1,24 @@
 """What a check found."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Any
 
 from wheelbuilder.base import console, errors, text
 
-Severity = Literal["error", "warning", "not-run", "waived"]
-SEVERITIES: tuple[Severity, ...] = ("error", "not-run", "warning", "waived")
+NO_REASON = "no reason was given"
+
+
+class Severity(StrEnum):
+    """How much a finding weighs, worst first."""
+
+    ERROR = "error"
+    NOT_RUN = "not-run"
+    WARNING = "warning"
+    WAIVED = "waived"
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,15 @@ class Finding:
     def to_json(self) -> dict[str, Any]:
         """The finding as JSON values."""
         return asdict(self)
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Finding":
+        """A stored finding. Raises KeyError, TypeError or ValueError."""
+        return cls(**{**fields, "severity": Severity(fields["severity"])})
+
+    def waived(self, reason: str) -> "Finding":
+        """This finding, let pass."""
+        return replace(self, severity=Severity.WAIVED, waiver=reason or NO_REASON)
 
 
 @dataclass(frozen=True)
@@ -52,7 +71,7 @@ class Waiver:
     def apply(self, finding: Finding) -> Finding:
         """The finding, marked as waived if this covers it."""
         if finding.rule == self.rule and fnmatchcase(finding.file, self.files):
-            return replace(finding, severity="waived", waiver=self.reason)
+            return finding.waived(self.reason)
         return finding
 
 
@@ -67,37 +86,47 @@ def waive(findings: Iterable[Finding], waivers: Sequence[Waiver]) -> list[Findin
 def exit_code(findings: Iterable[Finding]) -> int:
     """1 for any error; else 3 if a check could not run; else 0."""
     severities = {finding.severity for finding in findings}
-    if "error" in severities:
+    if Severity.ERROR in severities:
         return errors.FAILED
-    return errors.COULD_NOT_RUN if "not-run" in severities else errors.PASSED
+    return errors.COULD_NOT_RUN if Severity.NOT_RUN in severities else errors.PASSED
 
 
 def tally(findings: Sequence[Finding]) -> str:
     """`2 errors, 1 warning`."""
-    nouns = {"not-run": "check not run", "waived": "waived finding"}
-    counts = {s: sum(finding.severity == s for finding in findings) for s in SEVERITIES}
-    parts = [text.plural(count, nouns.get(s, s)) for s, count in counts.items() if count]
-    return ", ".join(parts).replace("check not runs", "checks not run") or "no findings"
+    counts = Counter(finding.severity for finding in findings)
+    phrases = {
+        Severity.ERROR: text.plural(counts[Severity.ERROR], "error"),
+        Severity.NOT_RUN: text.plural(counts[Severity.NOT_RUN], "check") + " not run",
+        Severity.WARNING: text.plural(counts[Severity.WARNING], "warning"),
+        Severity.WAIVED: text.plural(counts[Severity.WAIVED], "waived finding"),
+    }
+    return (
+        ", ".join(phrases[severity] for severity in Severity if counts[severity]) or "no findings"
+    )
 
 
 def render(findings: Sequence[Finding], most: int = 25) -> str:
     """The findings for people: grouped by rule, worst first, with each remedy once."""
+    worst_first = list(Severity)
     groups: dict[tuple[Severity, str, str], list[Finding]] = {}
-    for finding in sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)):
+    for finding in sorted(findings, key=lambda finding: worst_first.index(finding.severity)):
         advice = f"waived: {finding.waiver}" if finding.waiver else finding.remedy
         groups.setdefault((finding.severity, finding.rule, advice), []).append(finding)
+
     lines = []
     for (severity, rule, advice), group in groups.items():
         lines.append(f"{severity:<8} {rule}")
         lines += [f"    {_located(finding)}" for finding in group[:most]]
-        lines += [f"    and {len(group) - most:,} more; --json lists all"] * (len(group) > most)
-        lines += [f"    -> {text.one_line(advice)}"] * bool(advice)
+        if len(group) > most:
+            lines.append(f"    and {len(group) - most:,} more; --json lists all")
+        if advice:
+            lines.append(f"    -> {text.one_line(advice)}")
     return "\n".join(lines)
 
 
 def annotate(findings: Iterable[Finding], subject: str) -> None:
     """Show the findings as annotations if this runs in GitHub Actions."""
-    levels = {"error": "error", "waived": "notice"}
+    levels = {Severity.ERROR: "error", Severity.WAIVED: "notice"}
     for finding in findings:
         message = f"{subject}: {_located(finding)}\n{finding.waiver or finding.remedy}"
         level = levels.get(finding.severity, "warning")

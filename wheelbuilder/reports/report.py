@@ -1,19 +1,36 @@
-"""Reports: the results of one kind of check on one wheel's exact bytes, and their files."""
+"""A report: the results of one kind of check on one wheel's exact bytes, and its stored form."""
 
-import glob
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder.base import files
-from wheelbuilder.base.errors import BadInput, CheckFailed
-from wheelbuilder.reports.cells import Cell, merge_cells
-from wheelbuilder.reports.findings import SEVERITIES, Finding, exit_code
+from wheelbuilder.base import errors, files
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.reports.cells import Cell, Status
+from wheelbuilder.reports.findings import Finding, exit_code
 
 FORMAT = 1
-KINDS = ("audit", "load", "smoke", "gpu")
 _OWN_KEYS = ("format", "kind", "wheel", "sha256", "ok", "findings", "cells")
+
+
+class Kind(StrEnum):
+    """The checks that leave a report, in the order in which a wheel meets them."""
+
+    BUILD = "build"  # only of a build that failed before there was a wheel
+    AUDIT = "audit"
+    LOAD = "load"
+    SMOKE = "smoke"
+    GPU = "gpu"
+
+
+class Outcome(StrEnum):
+    """How a report came out."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    INCOMPLETE = "incomplete"
 
 
 @dataclass(frozen=True)
@@ -23,7 +40,7 @@ class Report:
     `sha256` is None for a Triton that was tested as installed, with no wheel to bind it to.
     """
 
-    kind: str
+    kind: Kind
     wheel: str
     sha256: str | None
     findings: tuple[Finding, ...] = ()
@@ -33,34 +50,41 @@ class Report:
     @property
     def exit_code(self) -> int:
         """0 only if every check ran and passed."""
+        if any(cell.status == Status.FAILED for cell in self.cells):
+            return errors.FAILED
         return exit_code(self.findings)
 
     @property
     def ok(self) -> bool:
         """Whether every check ran and passed."""
-        return self.exit_code == 0
+        return self.exit_code == errors.PASSED
 
     @property
-    def verdict(self) -> str:
-        """`passed`, `failed` or `incomplete`."""
-        return {0: "passed", 1: "failed"}.get(self.exit_code, "incomplete")
+    def verdict(self) -> Outcome:
+        """The exit code, as a word."""
+        if self.ok:
+            return Outcome.PASSED
+        return Outcome.FAILED if self.exit_code == errors.FAILED else Outcome.INCOMPLETE
 
     @property
     def cuda_only(self) -> bool:
         """Whether kernels ran, but none on an AMD GPU."""
-        return bool(self.cells) and all(cell.backend != "hip" for cell in self.cells)
+        return bool(self.cells) and not any(cell.is_amd for cell in self.cells)
 
     def passed_targets(self, kernels: Collection[str]) -> list[str]:
         """The AMD targets, never CUDA's, on which all these kernels were tried and none failed."""
-        tried: dict[str, dict[str, set[str]]] = {}
+        tried: dict[str, set[str]] = {}
+        failed = set()
         for cell in self.cells:
-            if cell.backend == "hip":
-                tried.setdefault(cell.target, {}).setdefault(cell.kernel, set()).add(cell.status)
+            if not cell.is_amd:
+                continue
+            tried.setdefault(cell.target, set()).add(cell.kernel)
+            if cell.status == Status.FAILED:
+                failed.add(cell.target)
         return [
             target
-            for target, statuses in tried.items()
-            if set(kernels) <= statuses.keys()
-            and not any("failed" in seen for seen in statuses.values())
+            for target, names in tried.items()
+            if names.issuperset(kernels) and target not in failed
         ]
 
     def to_json(self) -> dict[str, Any]:
@@ -82,14 +106,14 @@ def from_json(document: dict[str, Any], origin: object) -> Report:
     files.check_format(document, FORMAT, origin)
     try:
         report = Report(
-            kind=document["kind"],
+            kind=Kind(document["kind"]),
             wheel=document["wheel"],
             sha256=document["sha256"],
-            findings=tuple(Finding(**finding) for finding in document["findings"]),
-            cells=tuple(Cell(**cell) for cell in document["cells"]),
+            findings=tuple(map(Finding.from_json, document["findings"])),
+            cells=tuple(map(Cell.from_json, document["cells"])),
             facts={key: value for key, value in document.items() if key not in _OWN_KEYS},
         )
-        _validate(report)
+        _check_texts(report)
     except (KeyError, TypeError, ValueError) as error:
         raise BadInput(
             f"{origin} is not a wheelbuilder report ({type(error).__name__}: {error})",
@@ -98,68 +122,16 @@ def from_json(document: dict[str, Any], origin: object) -> Report:
     return report
 
 
-def _validate(report: Report) -> None:
-    texts = [report.wheel, report.sha256 or ""]
-    for finding in report.findings:
-        texts += [finding.rule, finding.file, finding.message, finding.remedy, finding.waiver]
-    for cell in report.cells:
-        texts += [cell.kernel, cell.target, cell.device, cell.note, *cell.matrix, *cell.conversions]
-    if report.kind not in KINDS or any(f.severity not in SEVERITIES for f in report.findings):
-        raise ValueError("unknown kind or severity")
-    if not all(isinstance(value, str) for value in texts):
-        raise TypeError("a text field holds something else")
-
-
 def load(path: Path) -> Report:
     """The report in a file."""
     return from_json(files.read_json(path), path)
 
 
-def path_for(folder: Path, report: Report) -> Path:
-    """Where a report is kept: `WHEEL.KIND.json`, with the GPUs named so that machines differ."""
-    gpus = sorted({Path(cell.target).name for cell in report.cells}) if report.kind == "gpu" else []
-    return folder / f"{Path(report.wheel).name}.{'-'.join([report.kind, *gpus])}.json"
-
-
-def save(folder: Path, report: Report) -> Path:
-    """Write a report where `beside` will find it."""
-    path = path_for(folder, report)
-    files.write(path, files.json_bytes(report.to_json()))
-    return path
-
-
-def beside(wheel: Path) -> list[Path]:
-    """The report files next to a wheel, whichever bytes they are of."""
-    patterns = (f"{glob.escape(wheel.name)}.{kind}*.json" for kind in KINDS)
-    return [path for pattern in patterns for path in sorted(wheel.parent.glob(pattern))]
-
-
-def merge(reports: Iterable[Report]) -> list[Report]:
-    """One report for each kind, from any machines. A failure anywhere stays a failure."""
-    reports = list(reports)
-    if len({(report.sha256 or report.wheel) for report in reports}) > 1:
-        subjects = sorted({f"{report.wheel} ({report.sha256})" for report in reports})
-        raise CheckFailed(
-            "\n  ".join(["these reports are of different bytes:", *subjects]),
-            "Merge only the reports of one wheel.",
-        )
-    groups = ([report for report in reports if report.kind == kind] for kind in KINDS)
-    return [_merge_kind(group) for group in groups if group]
-
-
-def _merge_kind(group: list[Report]) -> Report:
-    cells = merge_cells(cell for report in group for cell in report.cells)
-    tested = {cell.target for cell in cells if cell.backend == "hip"}
-    findings = {
-        (finding.rule, finding.file, finding.message): finding
-        for report in group
-        for finding in report.findings
-        # What one machine could not run is settled once another has run it.
-        if not (finding.severity == "not-run" and finding.file in tested)
-    }
-    facts: dict[str, Any] = {}
-    for key, value in (item for report in group for item in report.facts.items()):
-        earlier = facts.get(key)
-        both_lists = isinstance(value, list) and isinstance(earlier, list)
-        facts[key] = facts[key] + [v for v in value if v not in facts[key]] if both_lists else value
-    return replace(group[0], findings=tuple(findings.values()), cells=cells, facts=facts)
+def _check_texts(report: Report) -> None:
+    texts = [report.wheel, report.sha256 or ""]
+    for finding in report.findings:
+        texts += [finding.rule, finding.file, finding.message, finding.remedy, finding.waiver]
+    for cell in report.cells:
+        texts += [cell.kernel, cell.target, cell.device, cell.note, *cell.matrix, *cell.conversions]
+    if not all(isinstance(value, str) for value in texts):
+        raise TypeError("a text field holds something else")

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from wheelbuilder.base import cache, console, download, files, text
+from wheelbuilder.base.code_key import code_key
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.elf import closure, rocm
 from wheelbuilder.elf import policy as policies
@@ -19,20 +20,6 @@ from wheelbuilder.wheel.components import Component, SourceArchive
 from wheelbuilder.wheel.parts import Runtime
 
 _ABOUT = "runtime.json"
-# The code that decides what the cache entry holds. Checks and engines do not: a check only
-# stops a build, and every engine gives the same bytes.
-_DECIDING_CODE = (
-    "base/archives.py",
-    "elf/closure.py",
-    "elf/policy.py",
-    "runtime/compiled.py",
-    "runtime/conda.py",
-    "runtime/rocr.py",
-    "sandbox/job.py",
-    "toolchain/channel.py",
-    "toolchain/flags.py",
-    "toolchain/install.py",
-)
 
 
 def key(pins: Pins, toolchain: Toolchain) -> str:
@@ -52,7 +39,7 @@ def _entry_key(pins: Pins, toolchain: Toolchain, source: RuntimeSource) -> str:
         source.sha256,
         pins.wheel.policy,  # it says which helper libraries the system provides
         toolchain.key(recipes.runtime(pins.rocm.version)),
-        cache.code_key(*_DECIDING_CODE),
+        code_key(__name__),
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelbuilder.base import cache, text
+from wheelbuilder.base.code_key import code_key
 from wheelbuilder.base.errors import CheckFailed
 from wheelbuilder.pins import Pins
 from wheelbuilder.sandbox import Job, Sandbox, preflight
@@ -55,7 +56,7 @@ def check_pinned_targets(pins: Pins, toolchain: Toolchain, sandbox: Sandbox) -> 
             preflight.tools(sandbox, job, {tools.tool("clang"): _OLDEST_CLANG})
             _check_targets(sandbox, job, targets)
 
-    code = cache.code_key("runtime/fitness.py")
+    code = code_key(__name__)
     key = cache.key(pins.rocm.version, toolchain.key(recipe), targets, code)
     toolchain.cache.entry("runtime-targets", key, check)
 

@@ -12,7 +12,7 @@ from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.closure import Library
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.versions import rocm_series
-from wheelbuilder.reports.findings import Finding
+from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.runtime import conda, licences, rules
 from wheelbuilder.wheel.build_record import Input
 from wheelbuilder.wheel.parts import Runtime
@@ -76,7 +76,7 @@ def _version_findings(pins: Pins, prefix: Path, libraries: Sequence[Library]) ->
         elif pinned.count(".") == version.count(".") and version != pinned:
             # One series has one ABI, so this works; but it is not what the pins say.
             finding = rules.VERSION.found(witness, f"is of ROCm {version}, not {pinned}")
-            yield replace(finding, severity="warning")
+            yield replace(finding, severity=Severity.WARNING)
 
 
 def _stated_versions(prefix: Path, libraries: Sequence[Library]) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from wheelbuilder.base import files, machine_faults, process
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.elf import rocm
-from wheelbuilder.reports.report import Report
+from wheelbuilder.reports.report import Kind, Report
 from wheelbuilder.runtime import rules
 from wheelbuilder.sandbox import faults
 from wheelbuilder.toolchain import recipes
@@ -28,7 +28,7 @@ def check(wheel: Wheel, scan: Scan, toolchain: Toolchain, policy: str) -> Report
 
     Raises CouldNotRun if the machine keeps a probe from answering.
     """
-    blank = Report("load", str(wheel.name), scan.sha256)
+    blank = Report(Kind.LOAD, str(wheel.name), scan.sha256)
     if policy != recipes.SYSROOT_POLICY:
         why = f"not run: the toolchain has the oldest system of {recipes.SYSROOT_POLICY} only"
         return replace(blank, findings=(rules.LOAD_NOT_RUN.found(policy, why),))

@@ -1,15 +1,21 @@
 """The runtime stage's findings."""
 
-from wheelbuilder.reports.findings import Rule
+from wheelbuilder.reports.findings import Rule, Severity
 
 VERSION = Rule(
-    "rocm-version", "error", "Give --rocm an install of the pinned ROCm, or change rocm.version."
+    "rocm-version",
+    Severity.ERROR,
+    "Give --rocm an install of the pinned ROCm, or change rocm.version.",
 )
-INCOMPLETE = Rule("rocm-incomplete", "error", "Install that part of ROCm, or bundle less.")
+INCOMPLETE = Rule("rocm-incomplete", Severity.ERROR, "Install that part of ROCm, or bundle less.")
 NO_LICENCE = Rule(
-    "licence-missing", "warning", "Put its licence in PREFIX/share/doc/NAME/ before you publish."
+    "licence-missing",
+    Severity.WARNING,
+    "Put its licence in PREFIX/share/doc/NAME/ before you publish.",
 )
-LOAD_FAILED = Rule("load-failed", "error", "Compile it against the policy's sysroot.")
-LOAD_NOT_RUN = Rule("load-not-run", "not-run", "Load it by hand on the oldest system you support.")
+LOAD_FAILED = Rule("load-failed", Severity.ERROR, "Compile it against the policy's sysroot.")
+LOAD_NOT_RUN = Rule(
+    "load-not-run", Severity.NOT_RUN, "Load it by hand on the oldest system you support."
+)
 
 WAIVABLE = (VERSION.id, NO_LICENCE.id)

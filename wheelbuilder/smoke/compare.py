@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 
 from wheelbuilder.base import text
+from wheelbuilder.pins.expectations import Support
 from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.changes import Change, Diff
 from wheelbuilder.reports.report import Report
-from wheelbuilder.smoke.expectations import RANKS
 
 _METRICS = ("spills", "vgprs", "agprs", "sgprs", "lds", "occupancy")
 
@@ -37,14 +37,14 @@ def compare(old: Side, new: Side, max_new_spills: int) -> Diff:
 
 
 def _cell(old: Cell, new: Cell, max_new_spills: int) -> Iterator[Change]:
-    compiled = [RANKS.index(cell.observed) >= RANKS.index("emulated") for cell in (old, new)]
-    lost_matrix = bool(old.matrix and not new.matrix)
-    if old.observed != new.observed or old.matrix.keys() != new.matrix.keys():
-        worse = compiled[0] and (
-            lost_matrix or RANKS.index(new.observed) < RANKS.index(old.observed)
-        )
+    before, after = Support(old.observed), Support(new.observed)
+    if before != after or old.matrix.keys() != new.matrix.keys():
+        lost_matrix = bool(old.matrix and not new.matrix)
+        worse = before.compiles and (lost_matrix or after.is_below(before))
         yield Change("instructions", new.place, _summary(old), _summary(new), worse)
-    for name in _METRICS if all(compiled) else ():
+    if not (before.compiles and after.compiles):
+        return
+    for name in _METRICS:
         was, now = old.metrics.get(name, 0), new.metrics.get(name, 0)
         if was != now:
             spilled = name == "spills" and now - was > max_new_spills

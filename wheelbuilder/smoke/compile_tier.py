@@ -7,11 +7,12 @@ from pathlib import Path
 
 from wheelbuilder.base import machine
 from wheelbuilder.pins import Target
-from wheelbuilder.reports.cells import KNOWN_GAP, Cell
+from wheelbuilder.pins.expectations import Expectation, Support
+from wheelbuilder.reports.cells import KNOWN_GAP, Cell, Status
 from wheelbuilder.reports.report import Report
-from wheelbuilder.smoke import codeobject, rules
+from wheelbuilder.smoke import codeobject, rules, waivers
 from wheelbuilder.smoke.codeobject import CodeObject
-from wheelbuilder.smoke.expectations import RANKS, Expectation, Expectations
+from wheelbuilder.smoke.expectations import Expectations
 from wheelbuilder.smoke.worker.catalogue import FNUZ, KERNELS, OCP, Kernel
 from wheelbuilder.smoke.workers import Answer, Interpreter, Json
 
@@ -52,26 +53,26 @@ def run(interpreter: Interpreter, plan: Plan, blank: Report) -> Report:
         judged(_observe(task, answer), plan.expectations.of(task["kernel"], task["target"], triton))
         for task, answer in zip(tasks, answers, strict=True)
     )
-    findings = tuple(
-        rules.KERNEL.found(cell.place, cell.note) for cell in cells if cell.status == "failed"
-    )
-    return replace(blank, findings=findings, cells=cells, facts={"triton": triton})
+    failed = (cell for cell in cells if cell.status == Status.FAILED)
+    findings = tuple(rules.KERNEL.found(cell.place, cell.note) for cell in failed)
+    report = replace(blank, findings=findings, cells=cells, facts={"triton": triton})
+    return waivers.marked(report, plan.expectations)
 
 
 def judged(cell: Cell, expectation: Expectation) -> Cell:
     """The cell with its status: what was observed, or `failed` if that is less than expected."""
-    cell = replace(cell, expected=expectation.status)
-    shortfall = RANKS.index(expectation.status) - RANKS.index(cell.observed)
-    if shortfall > 0:
+    observed, expected = Support(cell.observed), expectation.status or Support.NATIVE
+    cell = replace(cell, expected=expected)
+    if observed.is_below(expected):
         found = ", ".join(cell.matrix or cell.conversions) or "no matrix or conversion instruction"
-        note = f"expected {expectation.status}, but it is {cell.observed}: {cell.note or found}"
-        return replace(cell, status="failed", note=note)
-    gap = KNOWN_GAP + expectation.gap if expectation.gap and not shortfall else ""
-    status = "unsupported" if cell.observed == "broken" else cell.observed
-    return replace(cell, status=status, note=gap or cell.note)
+        note = f"expected {expected}, but it is {observed}: {cell.note or found}"
+        return replace(cell, status=Status.FAILED, note=note)
+    if observed == expected and expectation.gap:
+        cell = replace(cell, note=KNOWN_GAP + expectation.gap)
+    return replace(cell, status=Status(observed) if observed.compiles else Status.UNSUPPORTED)
 
 
-def failure(answer: Answer) -> tuple[str, str]:
+def failure(answer: Answer) -> tuple[Support, str]:
     """Whether a worker's error is an honest `unsupported` or a `broken` compiler, and why."""
     diagnostics = [
         line.partition(marker)[2]
@@ -82,11 +83,11 @@ def failure(answer: Answer) -> tuple[str, str]:
     # MLIR's closing line says only that a pass failed, so any other is preferred.
     diagnostics.sort(key=lambda line: line.startswith("Failures have been detected"))
     why = "; ".join([*diagnostics[:1], answer.error])
-    return "unsupported" if _REFUSAL.search(why) else "broken", why
+    return Support.UNSUPPORTED if _REFUSAL.search(why) else Support.BROKEN, why
 
 
 def _observe(task: Json, answer: Answer) -> Cell:
-    cell = Cell(task["kernel"], task["target"], "failed", observed="broken")
+    cell = Cell(task["kernel"], task["target"], Status.FAILED, observed=Support.BROKEN)
     if answer.error:
         observed, why = failure(answer)
         return replace(cell, observed=observed, note=why)
@@ -102,9 +103,10 @@ def _observe(task: Json, answer: Answer) -> Cell:
         return replace(cell, note=str(error))
     kernel = KERNELS[cell.kernel]
     fault = _fault(kernel, Target(cell.target), code, llir.decode())
+    working = Support.NATIVE if code.has(kernel.native) else Support.EMULATED
     return replace(
         cell,
-        observed="broken" if fault else "native" if code.has(kernel.native) else "emulated",
+        observed=Support.BROKEN if fault else working,
         note=fault,
         matrix=code.count(("v_mfma", "v_wmma", "v_smfmac")),
         conversions=code.count(("v_cvt",)),

@@ -1,51 +1,19 @@
-"""What each kernel must at least be on each target, and upstream's known gaps, read from data."""
+"""The expectation table: the shipped rows, then a pin file's, then those of `--expect`."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import Version
-
-from wheelbuilder.base import files, tables
-from wheelbuilder.base.tables import Invalid, Table
+from wheelbuilder.base import files
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.base.tables import Table
+from wheelbuilder.pins import Pins
+from wheelbuilder.pins.expectations import Expectation, rows_in
 from wheelbuilder.smoke.worker.catalogue import KERNELS
 
 FORMAT = 1
 SHIPPED = Path(__file__).with_name("expectations.toml")
-RANKS = ("broken", "unsupported", "emulated", "native")
-
-
-@dataclass(frozen=True)
-class Allowance:
-    """What a GPU's output may get wrong: any element by `tolerance`, and some in a known way."""
-
-    tolerance: float = 0
-    wrong: tuple[tuple[int, float], ...] = ()
-
-
-@dataclass(frozen=True)
-class Expectation:
-    """One row. `gap` says why it falls short of the hardware; `broken` lets the compiler fail.
-
-    A row speaks of the compiled code (`status`), of the values on a GPU (`allowance`), or of both.
-    """
-
-    kernels: tuple[str, ...]
-    targets: tuple[str, ...]
-    triton: str
-    status: str
-    gap: str
-    allowance: Allowance | None = None
-
-    def covers(self, kernel: str, target: str, triton: str) -> bool:
-        """Whether this row speaks of that cell."""
-        return (
-            any(fnmatchcase(kernel, glob) for glob in self.kernels)
-            and any(fnmatchcase(target, glob) for glob in self.targets or "*")
-            and SpecifierSet(self.triton).contains(Version(triton).base_version)
-        )
 
 
 @dataclass(frozen=True)
@@ -66,57 +34,32 @@ class Expectations:
         return [row for row in reversed(self.rows) if row.covers(kernel, target, triton)]
 
 
-def load(extra: Path | None = None) -> Expectations:
-    """The shipped table, followed by the user's rows."""
-    return Expectations(tuple(row for path in (SHIPPED, extra) if path for row in _rows(path)))
+def load(extra: Path | None = None, pins: Pins | None = None) -> Expectations:
+    """The whole table. Raises BadInput."""
+    rows = list(_read(SHIPPED))
+    if pins:
+        _check_kernels(pins.smoke.expect, pins.path)
+        rows += pins.smoke.expect
+    if extra:
+        rows += _read(extra)
+    return Expectations(tuple(rows))
 
 
-def _rows(path: Path) -> list[Expectation]:
+def _read(path: Path) -> tuple[Expectation, ...]:
     top = Table.parse(files.read_text(path), path)
     files.check_format(top.values, FORMAT, path)
     top.number("format")
-    rows = [_row(table) for table in top.tables("expect")]
+    rows = rows_in(top)
     top.finish(path, "Fix those keys; docs/kernels.md describes each.")
+    _check_kernels(rows, path)
     return rows
 
 
-def _row(table: Table) -> Expectation:
-    allowance = _allowance(table)
-    # A row about values needs no status, but must say why a wrong value may pass.
-    return Expectation(
-        kernels=table.strings("kernels", _kernel_glob, required=True),
-        targets=table.strings("targets", tables.words),
-        triton=table.string("triton", _specifier, ""),
-        status=table.string("status", tables.one_of(RANKS), "" if allowance else None),
-        gap=table.string("gap", tables.words, None if allowance else ""),
-        allowance=allowance,
-    )
-
-
-def _allowance(table: Table) -> Allowance | None:
-    tolerance = table.real("tolerance")
-    if tolerance is not None and not 0 <= tolerance < math.inf:
-        table.complain("tolerance", f"{tolerance} is no size of an error. Give 0 or more.")
-    wrong = tuple(
-        (
-            entry.number("element", required=True, least=0) or 0,
-            entry.real("value", required=True) or 0.0,
-        )
-        for entry in table.tables("wrong")
-    )
-    if tolerance is None and "wrong" not in table.values:
-        return None
-    return Allowance(tolerance or 0, wrong)
-
-
-def _kernel_glob(value: str) -> str:
-    if not any(fnmatchcase(name, value) for name in KERNELS):
-        raise Invalid(f"matches no kernel. Use one of: {', '.join(KERNELS)}.")
-    return value
-
-
-def _specifier(value: str) -> str:
-    try:
-        return str(SpecifierSet(value))
-    except InvalidSpecifier as error:
-        raise Invalid('is not a version range. Write it as in ">=3.5,<3.9".') from error
+def _check_kernels(rows: Sequence[Expectation], origin: Path) -> None:
+    """A misspelt name would expect nothing, in silence."""
+    for row in rows:
+        for glob in row.kernels:
+            if not any(fnmatchcase(name, glob) for name in KERNELS):
+                raise BadInput(
+                    f"{origin}: {glob!r} matches no kernel", f"Use one of: {', '.join(KERNELS)}."
+                )

@@ -6,12 +6,12 @@ from dataclasses import asdict, replace
 
 from wheelbuilder.base import console, gpus, text
 from wheelbuilder.base.errors import CouldNotRun
-from wheelbuilder.reports.cells import KNOWN_GAP, Cell
+from wheelbuilder.pins.expectations import Allowance, Expectation, Support
+from wheelbuilder.reports.cells import KNOWN_GAP, Cell, Status
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.reports.report import Report
-from wheelbuilder.smoke import rules
+from wheelbuilder.smoke import rules, waivers
 from wheelbuilder.smoke.compile_tier import Plan, failure
-from wheelbuilder.smoke.expectations import Allowance, Expectation
 from wheelbuilder.smoke.worker.catalogue import FNUZ, KERNELS
 from wheelbuilder.smoke.workers import Answer, Interpreter, Json, NeverStarted
 
@@ -46,7 +46,7 @@ def run(interpreter: Interpreter, plan: Plan, blank: Report, *, allow_cuda: bool
         for kernel, answer in zip(plan.kernels, answers, strict=True):
             cells.append(_cell(kernel, device, answer, plan, about["triton"]))
         findings += _runtimes(device, answers)
-    findings += [rules.KERNEL.found(c.place, c.note) for c in cells if c.status == "failed"]
+    findings += [rules.KERNEL.found(c.place, c.note) for c in cells if c.status == Status.FAILED]
     amd = {device["target"] for device in devices if device["backend"] == "hip"}
     findings += _untested(plan, amd, enough=bool(amd or (allow_cuda and devices)))
 
@@ -54,7 +54,8 @@ def run(interpreter: Interpreter, plan: Plan, blank: Report, *, allow_cuda: bool
     facts["label"] = "CUDA" if devices and not amd else "AMD"
     if interpreter.launcher:
         facts["launcher"] = text.redact(shlex.join(interpreter.launcher))
-    return replace(blank, findings=tuple(findings), cells=tuple(cells), facts=facts)
+    report = replace(blank, findings=tuple(findings), cells=tuple(cells), facts=facts)
+    return waivers.marked(report, plan.expectations)
 
 
 def without_gpu(blank: Report, plan: Plan, why: str = "no AMD GPU is visible") -> Report:
@@ -101,22 +102,24 @@ def _task(kernel: str, device: Json, plan: Plan, triton: str) -> Json:
 
 def _cell(kernel: str, device: Json, answer: Answer, plan: Plan, triton: str) -> Cell:
     where = f"{device['name']} #{device['index']}"
-    cell = Cell(kernel, device["target"], "failed", device["backend"], device=where)
+    cell = Cell(kernel, device["target"], Status.FAILED, device["backend"], device=where)
     if not answer.error:
         return _by_its_values(cell, answer.values, _allowing_row(kernel, device, plan, triton))
     observed, why = failure(answer)
-    if device["backend"] == "hip":
-        expected = plan.expectations.of(kernel, device["target"], triton).status
-    else:
-        expected = "unsupported" if KERNELS[kernel].types[0] in FNUZ else "native"
-    foreseen = expected in ("broken", observed)
-    return replace(cell, status="unsupported" if foreseen else "failed", note=why)
+    cell = replace(cell, observed=observed, note=why)
+    if not cell.is_amd:
+        lacks_format = KERNELS[kernel].types[0] in FNUZ and observed == Support.UNSUPPORTED
+        return replace(cell, status=Status.UNSUPPORTED) if lacks_format else cell
+    row = plan.expectations.of(kernel, device["target"], triton)
+    if row.status not in (Support.BROKEN, observed):
+        return cell
+    return replace(cell, status=Status.UNSUPPORTED, note=KNOWN_GAP + row.gap if row.gap else why)
 
 
 def _by_its_values(cell: Cell, launch: Json, row: Expectation | None) -> Cell:
     cell = replace(cell, metrics={"microseconds": launch["microseconds"]})
     if not launch["mismatch"]:
-        return replace(cell, status="passed")
+        return replace(cell, status=Status.PASSED)
     if row is None or launch["beyond_allowance"]:
         return replace(cell, note=launch["beyond_allowance"])
-    return replace(cell, status="passed", note=f"{KNOWN_GAP}{row.gap} ({launch['mismatch']})")
+    return replace(cell, status=Status.PASSED, note=f"{KNOWN_GAP}{row.gap} ({launch['mismatch']})")

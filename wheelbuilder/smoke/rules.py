@@ -1,19 +1,21 @@
 """The smoke tiers' findings."""
 
-from wheelbuilder.reports.findings import Rule
+from wheelbuilder.reports.findings import Rule, Severity
 
 UNUSABLE = Rule(
-    "triton-unusable", "error", "Run `wheelbuilder audit` on the wheel, or `doctor` on the install."
+    "triton-unusable",
+    Severity.ERROR,
+    "Run `wheelbuilder audit` on the wheel, or `doctor` on the install.",
 )
 KERNEL = Rule(
     "kernel-failed",
-    "error",
-    "Find the commit with `wheelbuilder bisect`, or record a known gap with --expect.",
+    Severity.ERROR,
+    "Find the commit with `wheelbuilder bisect`, or add a [[smoke.expect]] row to the pin file.",
 )
 BACKEND = Rule(
-    "gpu-backend", "error", "Use a ROCm build of torch; `wheelbuilder doctor` says more."
+    "gpu-backend", Severity.ERROR, "Use a ROCm build of torch; `wheelbuilder doctor` says more."
 )
 RUNTIMES = Rule(
-    "gpu-runtimes", "error", "Build with --bundle none, or for the ROCm that this torch has."
+    "gpu-runtimes", Severity.ERROR, "Build with --bundle none, or for the ROCm that this torch has."
 )
-NO_GPU = Rule("gpu-missing", "not-run", "Run this on a machine with that AMD GPU.")
+NO_GPU = Rule("gpu-missing", Severity.NOT_RUN, "Run this on a machine with that AMD GPU.")

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from wheelbuilder.base import cache, console, files
+from wheelbuilder.base.code_key import code_key
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.elf.policy import version_order
 from wheelbuilder.pins import Pins
@@ -46,7 +47,7 @@ class Build:
                 f"Set wheel.policy to {recipes.SYSROOT_POLICY} or later.",
             )
         tools = [self.toolchain.key(r) for r in (recipes.COMPILER, recipes.python(self.python))]
-        code = cache.code_key("triton", "toolchain", "sandbox")
+        code = code_key(__name__)
         wheel = (self.pins.wheel.name, self.pins.wheel.targets)
         return cache.key(self.snapshot.key, self.compilers.inputs, wheel, tools, code)
 
@@ -106,7 +107,7 @@ class _Work:
 
     def prepare(self) -> None:
         # Ninja goes by times, and an archive's headers are older than what was built from others.
-        code = cache.code_key("triton", "toolchain")
+        code = code_key(__name__)
         settings = cache.key(self.build.compilers.inputs, self.compilers, self.python.prefix, code)
         stamp = self.folder / f"settings-{self.build.python}"
         if not stamp.exists() or stamp.read_text() != settings:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wheelbuilder.base import cache, console, files, text
 from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.code_key import code_key
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.base.git import Git
 from wheelbuilder.pins.model import TritonPins
@@ -35,7 +36,7 @@ def pinned(triton: TritonPins, store: Cache) -> Snapshot:
     for patch in triton.patches:
         files.read_bytes(patch, _MAX_PATCH_BYTES)
     inputs = tuple(Input("patch", patch.name, files.sha256(patch)) for patch in triton.patches)
-    key = cache.key(triton.commit, inputs, cache.code_key("triton"))
+    key = cache.key(triton.commit, inputs, code_key(__name__))
 
     def make(folder: Path) -> None:
         public = text.without_credentials(triton.repository)

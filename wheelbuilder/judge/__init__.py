@@ -1,0 +1,6 @@
+"""The one judge: may this wheel go out? `build`, `publish` and `promote` all ask here."""
+
+from wheelbuilder.judge.requirements import Gate, Requirements
+from wheelbuilder.judge.verdict import Verdict, judge
+
+__all__ = ["Gate", "Requirements", "Verdict", "judge"]

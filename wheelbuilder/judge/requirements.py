@@ -1,0 +1,35 @@
+"""What pins and flags ask of a wheel, and what they let through."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from wheelbuilder.reports.findings import Waiver
+from wheelbuilder.reports.report import Kind
+
+
+class Gate(StrEnum):
+    """A check whose absence can be waived. Its failure cannot."""
+
+    SMOKE = "smoke"
+    GPU = "gpu"
+    MATRIX = "matrix"
+    TORCH = "torch"
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """A failed report stops a wheel whether its kind is required or not."""
+
+    reports: Collection[Kind]
+    """The kinds of report that must be there."""
+    targets: Sequence[str] = ()
+    """The targets that a smoke or GPU report must cover; with none, any one will do."""
+    kernels: Collection[str] = ()
+    """What must have been tried on a target: a run of some kernels does not test it."""
+    rule_waivers: Sequence[Waiver] = ()
+    """The audit rules that may fail."""
+    gate_waivers: Mapping[Gate, str] = field(default_factory=dict)
+    """The gates that may be missing, each with the reason."""
+    unwaived: Collection[Gate] = ()
+    """The gates for which no waiver counts, of whatever kind or age."""

@@ -1,0 +1,172 @@
+"""Hold a wheel's evidence against the requirements."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from wheelbuilder.base import errors, text
+from wheelbuilder.judge import rules
+from wheelbuilder.judge.requirements import Gate, Requirements
+from wheelbuilder.reports.cells import Status
+from wheelbuilder.reports.evidence import Evidence
+from wheelbuilder.reports.findings import NO_REASON, Finding, Severity, exit_code, waive
+from wheelbuilder.reports.report import Kind, Outcome, Report
+
+EVERY_GATE = "every gate"
+"""What an index has on record as waived for a file that it adopted."""
+
+_TIERS = {Kind.SMOKE: Gate.SMOKE, Kind.GPU: Gate.GPU}
+_GATE_OF_RULE = {rule.id: gate for gate, rule in rules.MISSING.items()}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether a wheel may go out, and all that must travel with it if it does."""
+
+    findings: tuple[Finding, ...]
+    reports: Mapping[Kind, Report]
+    """The evidence's reports, with the waivers written into them."""
+    waived: Mapping[str, str]
+    """Each gate or audit rule that was waived, with the targets and the reason."""
+    clean_targets: Mapping[Kind, tuple[str, ...]]
+    """For each tier, the targets that passed with no waiver."""
+
+    @property
+    def exit_code(self) -> int:
+        """0 if the wheel may go out."""
+        return exit_code(self.findings)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the wheel may go out."""
+        return self.exit_code == errors.PASSED
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """One line for each rule that warned."""
+        messages: dict[str, list[str]] = {}
+        for finding in self.findings:
+            if finding.severity == Severity.WARNING:
+                messages.setdefault(finding.rule, []).append(finding.message)
+        return tuple(f"{rule}: {text.some(said, 1)}" for rule, said in messages.items())
+
+
+def judge(evidence: Evidence, requirements: Requirements) -> Verdict:
+    """The verdict. It reads no file and runs nothing."""
+    reports = dict(evidence.reports)
+    if Kind.AUDIT in reports:
+        audit = reports[Kind.AUDIT]
+        waived_findings = waive(audit.findings, requirements.rule_waivers)
+        reports[Kind.AUDIT] = replace(audit, findings=tuple(waived_findings))
+
+    found = [
+        *_unreadable(evidence),
+        *(finding for report in reports.values() for finding in _in_report(report, evidence)),
+        *_missing(evidence, requirements),
+        *evidence.findings,
+    ]
+    findings = [_with_gate_waiver(finding, evidence, requirements) for finding in found]
+
+    waived = {**_waivers(findings, reports), **evidence.waived_before}
+    for gate in requirements.unwaived:
+        for name in waived.keys() & {gate, EVERY_GATE}:
+            message = f"its {gate} gate was waived: {waived[name] or NO_REASON}"
+            findings.append(rules.WAS_WAIVED.found(evidence.wheel, message))
+    clean = {kind: _clean_targets(reports.get(kind), requirements) for kind in _TIERS}
+    return Verdict(tuple(findings), reports, waived, clean)
+
+
+def _unreadable(evidence: Evidence) -> Iterator[Finding]:
+    for report in evidence.unreadable:
+        yield rules.UNREADABLE.found(report.file, f"{report.cause}. {report.remedy}")
+
+
+def _in_report(report: Report, evidence: Evidence) -> Iterator[Finding]:
+    """An audit's findings as they are. Of any other report, its waivers, warnings and failure."""
+    if report.kind == Kind.AUDIT:
+        yield from report.findings
+        return
+    yield from (f for f in report.findings if f.severity in (Severity.WAIVED, Severity.WARNING))
+    if report.verdict == Outcome.FAILED:
+        places = [finding.file for finding in report.findings if finding.severity == Severity.ERROR]
+        places += [cell.place for cell in report.cells if cell.status == Status.FAILED]
+        message = f"its {report.kind} report failed: {text.some(dict.fromkeys(places))}"
+        yield rules.FAILED.found(evidence.wheel, message)
+
+
+def _missing(evidence: Evidence, requirements: Requirements) -> Iterator[Finding]:
+    for kind in requirements.reports:
+        report = evidence.reports.get(kind)
+        if report and report.verdict == Outcome.FAILED:
+            continue  # it has its finding, and that one is not waivable
+        stale = ""
+        if kind in evidence.of_other_bytes:
+            stale = "; there is one, but of other bytes"
+
+        if kind in _TIERS:
+            passed = report.passed_targets(requirements.kernels) if report else []
+            lacking = [target for target in requirements.targets if target not in passed]
+            if lacking or not passed:
+                targets = " ".join(lacking) or "any target"
+                message = f"these bytes have no passing {kind} report for {targets}{stale}"
+                yield rules.MISSING[_TIERS[kind]].found(evidence.wheel, message, lacking=lacking)
+        elif kind == Kind.LOAD and not (report and report.ok):
+            message = f"these bytes were not loaded on the oldest system that they claim{stale}"
+            yield rules.NOT_LOADED.found(evidence.wheel, message)
+        elif kind == Kind.AUDIT and report is None:
+            yield rules.NO_AUDIT.found(evidence.wheel, f"these bytes have no audit report{stale}")
+
+
+def _with_gate_waiver(finding: Finding, evidence: Evidence, requirements: Requirements) -> Finding:
+    """The finding, waived if it is of a missing check for which a waiver is given or on record."""
+    gate = _GATE_OF_RULE.get(finding.rule)
+    if gate is None and finding.rule != rules.NO_AUDIT.id:
+        return finding
+    if gate is not None and gate in requirements.gate_waivers:
+        return finding.waived(requirements.gate_waivers[gate])
+    on_record = evidence.waived_before
+    if gate is not None and gate in on_record:
+        return finding.waived(on_record[gate])
+    return finding.waived(on_record[EVERY_GATE]) if EVERY_GATE in on_record else finding
+
+
+def _waivers(findings: Iterable[Finding], reports: Mapping[Kind, Report]) -> dict[str, str]:
+    """For the index: each waiver's name, with what it covers and why."""
+    said: dict[str, list[str]] = {}
+
+    def note(name: str, covers: Iterable[str], reason: str) -> None:
+        line = ": ".join(part for part in (" ".join(covers), reason) if part)
+        if line not in said.setdefault(name, []):
+            said[name].append(line)
+
+    for finding in findings:
+        if finding.severity == Severity.WAIVED and finding.rule in _GATE_OF_RULE:
+            note(_GATE_OF_RULE[finding.rule], finding.details.get("lacking", ()), finding.waiver)
+    for kind, report in reports.items():
+        if kind in _TIERS:
+            for reason, targets in _waived_targets(report).items():
+                note(kind, targets, reason)
+            continue
+        for finding in report.findings:
+            if finding.severity == Severity.WAIVED:
+                note(f"{kind} {finding.rule}", (), finding.waiver)
+    return {str(name): "; ".join(lines) for name, lines in said.items()}
+
+
+def _waived_targets(report: Report) -> dict[str, list[str]]:
+    """For each reason, the targets on which an expectation let a failing cell through."""
+    target_at = {cell.place: cell.target for cell in report.cells}
+    found: dict[str, list[str]] = {}
+    for finding in report.findings:
+        if finding.severity == Severity.WAIVED:
+            targets = found.setdefault(finding.waiver, [])
+            target = target_at.get(finding.file, finding.file)
+            if target not in targets:
+                targets.append(target)
+    return found
+
+
+def _clean_targets(report: Report | None, requirements: Requirements) -> tuple[str, ...]:
+    if report is None or report.verdict == Outcome.FAILED:
+        return ()
+    waived = {target for targets in _waived_targets(report).values() for target in targets}
+    return tuple(t for t in report.passed_targets(requirements.kernels) if t not in waived)

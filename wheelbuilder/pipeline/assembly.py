@@ -1,0 +1,128 @@
+"""Make a build's wheel from its inputs, with its records, once for each set of inputs."""
+
+import importlib.metadata
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from wheelbuilder import assemble
+from wheelbuilder.base import cache, console, files, text
+from wheelbuilder.base.code_key import code_key
+from wheelbuilder.pipeline.inputs import Inputs
+from wheelbuilder.reports.findings import Finding
+from wheelbuilder.toolchain import recipes
+from wheelbuilder.toolchain.install import Toolchain
+from wheelbuilder.wheel import components, provenance
+from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.wheel.build_record import BuildRecord, Input
+from wheelbuilder.wheel.parts import Runtime, TritonWheel
+
+# Libraries whose version decides the wheel's bytes.
+_LIBRARIES = ("auditwheel", "patchelf", "zlib-ng")
+_ABOUT = "about.json"
+
+
+@dataclass(frozen=True)
+class Assembled:
+    """A wheel in the cache that no gate has seen yet. Its SBOM and provenance lie beside it."""
+
+    path: Path
+    sha256: str
+    runtime_findings: tuple[Finding, ...]
+    from_cache: bool
+
+
+def assembled(
+    chosen: Inputs, python: str, toolchain: Toolchain, vet_runtime: Callable[[Runtime], None]
+) -> Assembled:
+    """The wheel for a Python. `vet_runtime` may raise, to spare the hours of compiling Triton."""
+
+    def make(folder: Path) -> None:
+        console.say(f"building {assemble.wheel_name(chosen.pins, python)}")
+        started = datetime.now(UTC)
+        if chosen.route == "prebuilt":
+            triton = chosen.triton()  # a failed download should not cost a runtime's compilation
+            runtime = chosen.runtime()
+        else:
+            runtime = chosen.runtime()
+            vet_runtime(runtime)
+            triton = chosen.triton()
+        _write(folder, _Parts(chosen, python, triton, runtime, started), toolchain)
+
+    entry = toolchain.cache.obtain("wheel", _key(chosen, python, toolchain), make)
+    about = files.read_json(entry.folder / _ABOUT)
+    findings = tuple(map(Finding.from_json, about["findings"]))
+    return Assembled(entry.folder / about["wheel"], about["sha256"], findings, not entry.is_new)
+
+
+@dataclass(frozen=True)
+class _Parts:
+    chosen: Inputs
+    python: str
+    triton: TritonWheel
+    runtime: Runtime
+    started: datetime
+
+
+def _key(chosen: Inputs, python: str, toolchain: Toolchain) -> str:
+    return cache.key(
+        (chosen.key, _record(chosen, ()), chosen.pins.wheel, python),
+        toolchain.key(recipes.BINUTILS),
+        [importlib.metadata.version(library) for library in _LIBRARIES],
+        code_key(__name__),
+    )
+
+
+def _write(folder: Path, parts: _Parts, toolchain: Toolchain) -> None:
+    pins, triton, runtime = parts.chosen.pins, parts.triton, parts.runtime
+    used, strip = [*triton.inputs, *runtime.inputs], None
+    if pins.wheel.strip:
+        binutils = toolchain.install(recipes.BINUTILS)
+        used += binutils.inputs
+        strip = binutils.tool("strip")
+    record = _record(parts.chosen, tuple(used))
+
+    with (
+        open_wheel(triton.path) as base,
+        toolchain.cache.scratch() as scratch,
+        console.step("Assemble"),
+    ):
+        name = assemble.wheel_name(pins, parts.python, base)
+        assemble.assemble(base, runtime, name, record, strip, scratch / "wheel")
+        path = (scratch / "wheel").replace(folder / str(name))
+    sha256 = files.sha256(path)
+
+    with open_wheel(path) as wheel:
+        sbom = wheel.info_file(components.SBOM_FILE) or b""
+    files.write(folder / f"{name}{provenance.SBOM_SUFFIX}", sbom)
+    statement = provenance.statement(
+        subject=(path.name, sha256),
+        record=record,
+        parameters={"python": name.pythons[0], "name": name.project, "version": name.version},
+        builders={"triton": triton.builder, "runtime": runtime.builder},
+        started=parts.started,
+        unused=runtime.unused_inputs,
+    )
+    files.write(folder / f"{name}{provenance.SUFFIX}", files.json_bytes(statement))
+    findings = [finding.to_json() for finding in runtime.findings]
+    about = {"wheel": path.name, "sha256": sha256, "findings": findings}
+    files.write(folder / _ABOUT, files.json_bytes(about))
+
+
+def _record(chosen: Inputs, used: tuple[Input, ...]) -> BuildRecord:
+    pins = chosen.pins
+    return BuildRecord(
+        repository=text.without_credentials(pins.triton.repository),
+        branch=pins.triton.branch,
+        commit=pins.triton.commit,
+        triton_version=pins.triton.version,
+        route=chosen.route,
+        modified=chosen.modified,
+        rocm=pins.rocm.version,
+        bundle=pins.rocm.bundle,
+        policy=pins.wheel.policy,
+        torch=pins.rocm.torch,
+        targets=tuple(target.name for target in pins.wheel.targets),
+        inputs=tuple(sorted(dict.fromkeys(used), key=lambda item: item.role)),
+    )

@@ -1,0 +1,98 @@
+"""Promote: judge files by what their channel has on record, and copy them to another."""
+
+import hashlib
+import tempfile
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wheelbuilder.base import files
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.judge import Gate, Requirements, Verdict, judge
+from wheelbuilder.pipeline import judging
+from wheelbuilder.publish import upkeep
+from wheelbuilder.publish.catalog import Entry
+from wheelbuilder.publish.channel import Channel
+from wheelbuilder.reports import report as report_format
+from wheelbuilder.reports.evidence import Evidence, Unreadable
+from wheelbuilder.reports.findings import Finding
+from wheelbuilder.reports.report import Kind, Report
+
+
+@dataclass(frozen=True)
+class Promotion:
+    """The files that were chosen, whether they were copied, and the judge's findings."""
+
+    files: tuple[str, ...]
+    applied: bool
+    findings: tuple[Finding, ...]
+
+
+def promote(
+    source: Channel,
+    target: Channel,
+    patterns: Sequence[str],
+    *,
+    require: Collection[Gate] = (),
+    dry_run: bool = False,
+) -> Promotion:
+    """Copy the files that match and are not yanked. If the judge refuses one, none is copied."""
+    requirements = Requirements(judging.TO_PUBLISH, unwaived=require)
+    chosen: upkeep.Selection = {}
+    verdicts = []
+    for project, entries in upkeep.select(source, patterns).items():
+        for entry in entries:
+            if entry.yanked is None:
+                verdicts.append(judge(_evidence(source, entry), requirements))
+                chosen.setdefault(project, []).append(_brought_up_to_date(entry, verdicts[-1]))
+    if not chosen:
+        raise BadInput(
+            "every file that matches is yanked", "Take the mark off with `index yank --undo`."
+        )
+    for project, entries in chosen.items():
+        target.check(project, entries)
+
+    applied = not dry_run and all(verdict.ok for verdict in verdicts)
+    if applied:
+        with tempfile.TemporaryDirectory() as scratch:
+            upkeep.promote(source, target, chosen, Path(scratch))
+    names = tuple(entry.filename for entries in chosen.values() for entry in entries)
+    return Promotion(names, applied, judging.findings_of(verdicts))
+
+
+def _evidence(channel: Channel, entry: Entry) -> Evidence:
+    """The reports that were published with a file, and the waivers in its entry."""
+    reports, unreadable = [], []
+    for kind in Kind:
+        suffix = f".{kind}.json"
+        if suffix not in entry.extras:
+            continue
+        try:
+            reports.append(_published_report(channel, entry, suffix))
+        except BadInput as error:
+            unreadable.append(Unreadable(entry.filename + suffix, error.cause, error.remedy))
+    evidence = Evidence(
+        entry.filename, entry.sha256, unreadable=tuple(unreadable), waived_before=entry.waived
+    )
+    return judging.with_expectations_as_waivers(evidence.with_reports(reports))
+
+
+def _published_report(channel: Channel, entry: Entry, suffix: str) -> Report:
+    key = entry.key + suffix
+    content = channel.store.read(key)
+    if content is None or hashlib.sha256(content).hexdigest() != entry.extras[suffix]:
+        raise BadInput(
+            f"{key} is not the file that was published", "Run `wheelbuilder index verify`."
+        )
+    return report_format.from_json(files.parse_json(content, key), key)
+
+
+def _brought_up_to_date(entry: Entry, verdict: Verdict) -> Entry:
+    """The entry with any waiver that its reports show and its first publisher left out."""
+    return replace(
+        entry,
+        waived=verdict.waived,
+        compiled=tuple(t for t in entry.compiled if t in verdict.clean_targets[Kind.SMOKE]),
+        tested=tuple(t for t in entry.tested if t in verdict.clean_targets[Kind.GPU]),
+        warnings=entry.warnings or verdict.warnings,
+    )

@@ -1,0 +1,111 @@
+"""The one rule for putting reports of the same bytes together: the worst result at a place holds.
+
+A rerun is no exception to it. What the rerun examined again is first taken out of the earlier
+report, by `retract`, and what is left is merged like any other.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from wheelbuilder.base.errors import CheckFailed
+from wheelbuilder.reports.cells import Cell, Status
+from wheelbuilder.reports.findings import Finding, Severity
+from wheelbuilder.reports.report import Kind, Report
+
+_PRECEDENCE = (Status.UNSUPPORTED, Status.EMULATED, Status.NATIVE, Status.PASSED, Status.FAILED)
+"""Of two cells at one place, the one whose status comes later here is kept."""
+
+
+def merge(reports: Iterable[Report]) -> dict[Kind, Report]:
+    """One report for each kind, from any machines. Raises CheckFailed if their bytes differ."""
+    reports = list(reports)
+    if len({report.sha256 or report.wheel for report in reports}) > 1:
+        subjects = sorted({f"{report.wheel} ({report.sha256})" for report in reports})
+        raise CheckFailed(
+            "\n  ".join(["these reports are of different bytes:", *subjects]),
+            "Merge only the reports of one wheel.",
+        )
+    merged = {}
+    for kind in Kind:
+        group = [report for report in reports if report.kind == kind]
+        if group:
+            cells = _cells(group)
+            findings = _findings(group, cells)
+            merged[kind] = replace(group[-1], cells=cells, findings=findings, facts=_facts(group))
+    return merged
+
+
+def rerun_over(earlier: Report, rerun: Report) -> Report:
+    """The earlier report with a rerun's results in place of its own."""
+    left = retract(earlier, rerun)
+    if left is None:
+        return rerun
+    merged = merge([left, rerun])[rerun.kind]
+    # The grid keeps its order, whichever cells were run last.
+    position = {cell.place: index for index, cell in enumerate(earlier.cells)}
+    cells = sorted(merged.cells, key=lambda cell: position.get(cell.place, len(position)))
+    return replace(merged, cells=tuple(cells))
+
+
+def retract(earlier: Report, rerun: Report) -> Report | None:
+    """An earlier report without what a rerun has examined again; None if nothing is left.
+
+    A finding goes only if every cell that it rests on was run again. So a rerun of one kernel
+    cannot erase what a whole run found out about a GPU.
+    """
+    again = {cell.place for cell in rerun.cells}
+    cells = tuple(cell for cell in earlier.cells if cell.place not in again)
+    if not cells:
+        return None
+    findings = tuple(
+        finding for finding in earlier.findings if not _places_behind(finding, earlier) <= again
+    )
+    return replace(earlier, cells=cells, findings=findings)
+
+
+def _places_behind(finding: Finding, report: Report) -> set[str]:
+    """The cells that a finding is about: one cell, those of one GPU, or else the whole run."""
+    own = {
+        cell.place
+        for cell in report.cells
+        if finding.file and finding.file in (cell.place, cell.gpu_name)
+    }
+    return own or {cell.place for cell in report.cells}
+
+
+def _cells(group: Sequence[Report]) -> tuple[Cell, ...]:
+    worst: dict[str, Cell] = {}
+    for report in group:
+        for cell in report.cells:
+            known = worst.setdefault(cell.place, cell)
+            if _PRECEDENCE.index(cell.status) > _PRECEDENCE.index(known.status):
+                worst[cell.place] = cell
+    return tuple(worst.values())
+
+
+def _findings(group: Sequence[Report], cells: Sequence[Cell]) -> tuple[Finding, ...]:
+    tested = {cell.target for cell in cells if cell.is_amd}
+    kept: dict[tuple[str, str, str], Finding] = {}
+    for report in group:
+        for finding in report.findings:
+            # What one machine could not run is settled once another has run it.
+            if finding.severity == Severity.NOT_RUN and finding.file in tested:
+                continue
+            same = (finding.rule, finding.file, finding.message)
+            # A waiver travels with the wheel: finding the very same fault again does not undo it.
+            if same not in kept or finding.severity == Severity.WAIVED:
+                kept[same] = finding
+    return tuple(kept.values())
+
+
+def _facts(group: Sequence[Report]) -> dict[str, Any]:
+    """Lists, such as the devices, are joined. Of any other fact, the latest holds."""
+    facts: dict[str, Any] = {}
+    for report in group:
+        for key, value in report.facts.items():
+            earlier = facts.get(key)
+            if isinstance(value, list) and isinstance(earlier, list):
+                value = earlier + [item for item in value if item not in earlier]
+            facts[key] = value
+    return facts

@@ -1,0 +1,111 @@
+"""The evidence store: a wheel's reports as files in a folder, with a page and a JUnit file."""
+
+import glob
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelbuilder.base import console, files
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.reports import export
+from wheelbuilder.reports import report as report_format
+from wheelbuilder.reports.evidence import Evidence, Unreadable
+from wheelbuilder.reports.findings import Finding
+from wheelbuilder.reports.merge import merge, rerun_over, retract
+from wheelbuilder.reports.report import Kind, Report
+
+
+@dataclass(frozen=True)
+class EvidenceStore:
+    """The files in `folder` that are named after the wheel `wheel`, whichever bytes they are of."""
+
+    folder: Path
+    wheel: str
+
+    @classmethod
+    def beside(cls, wheel: Path) -> "EvidenceStore":
+        """The store in a wheel's own folder, where `publish` looks."""
+        return cls(wheel.parent, wheel.name)
+
+    def read(self, sha256: str | None) -> Evidence:
+        """The evidence for these bytes. A file that cannot be read is a part of it."""
+        reports, unreadable = self._files()
+        return Evidence(self.wheel, sha256, unreadable=unreadable).with_reports(reports.values())
+
+    def record(self, run: Report) -> Path:
+        """Save a new run's report, in place of earlier results for what it examined."""
+        own_path = self._path_for(run)
+        earlier = self._of_same_check(run)
+        replaced = earlier.pop(own_path, None)
+        _write(own_path, rerun_over(replaced, run) if replaced else run)
+        # Other files may have some of the same cells: a GPU report that `report` has merged.
+        for path, report in earlier.items():
+            left = retract(report, run)
+            if left is None:
+                path.unlink()
+            elif left != report:
+                _write(path, left)
+        return own_path
+
+    def add(self, report: Report) -> Path:
+        """Save a report from elsewhere. It is no rerun, so a failure that is here stays."""
+        path = self._path_for(report)
+        earlier = self._of_same_check(report).get(path)
+        _write(path, merge([earlier, report])[report.kind] if earlier else report)
+        return path
+
+    def write_pages(self, sha256: str | None, judged: Sequence[Finding] = ()) -> list[Path]:
+        """Write `WHEEL.report.html` and `WHEEL.junit.xml` from every report of these bytes."""
+        evidence = self.read(sha256)
+        for damaged in evidence.unreadable:
+            console.warn(f"{damaged.cause}; it is left off the page, and `publish` will refuse it")
+        reports = list(evidence.reports.values())
+        pages = {
+            self._file("report.html"): export.html(reports, judged),
+            self._file("junit.xml"): export.junit(reports),
+        }
+        for path, content in pages.items():
+            files.write(path, content)
+        return list(pages)
+
+    def clear(self) -> None:
+        """Remove every report and page."""
+        for path in (*self._paths(), self._file("report.html"), self._file("junit.xml")):
+            path.unlink(missing_ok=True)
+
+    def _of_same_check(self, report: Report) -> dict[Path, Report]:
+        """The stored reports of this kind and these bytes. With no wheel, no two are the same."""
+        stored, _ = self._files()
+        return {
+            path: earlier
+            for path, earlier in stored.items()
+            if report.sha256 and (earlier.kind, earlier.sha256) == (report.kind, report.sha256)
+        }
+
+    def _files(self) -> tuple[dict[Path, Report], tuple[Unreadable, ...]]:
+        reports, unreadable = {}, []
+        for path in self._paths():
+            try:
+                reports[path] = report_format.load(path)
+            except BadInput as error:
+                unreadable.append(Unreadable(path.name, error.cause, error.remedy))
+        return reports, tuple(unreadable)
+
+    def _paths(self) -> Iterable[Path]:
+        for kind in Kind:
+            yield from sorted(self.folder.glob(glob.escape(self._file(kind).name) + "*.json"))
+
+    def _path_for(self, report: Report) -> Path:
+        """`WHEEL.KIND.json`. A GPU report is named after its targets, so that machines differ."""
+        parts = [str(report.kind)]
+        if report.kind == Kind.GPU:
+            parts += sorted({Path(cell.target).name for cell in report.cells})
+        return self._file("-".join(parts) + ".json")
+
+    def _file(self, suffix: str) -> Path:
+        # The names in a report come from outside, and must not lead to another folder.
+        return self.folder / f"{Path(self.wheel).name}.{suffix}"
+
+
+def _write(path: Path, report: Report) -> None:
+    files.write(path, files.json_bytes(report.to_json()))
