@@ -10,8 +10,8 @@ from tests.support.indexes import WAIVED, nightly
 from wheelbuilder import pins
 from wheelbuilder.base import files
 from wheelbuilder.publish import store
+from wheelbuilder.records import build_record
 from wheelbuilder.reports import report
-from wheelbuilder.wheel import build_record
 
 PROJECT = "pytorch-triton-rocm"
 STORED = Path(__file__).with_name("stored")

@@ -9,8 +9,9 @@ from wheelbuilder.audit import rules
 from wheelbuilder.audit.subject import Subject
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.records import build_record
 from wheelbuilder.reports.findings import Finding
-from wheelbuilder.wheel import build_record, record, scan
+from wheelbuilder.wheel import record, scan
 from wheelbuilder.wheel.archive import Wheel
 
 

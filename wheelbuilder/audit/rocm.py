@@ -12,8 +12,9 @@ from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.elf import rocm
 from wheelbuilder.pins.versions import rocm_in, rocm_series
+from wheelbuilder.records import build_record, torch
 from wheelbuilder.reports.findings import Finding, Severity
-from wheelbuilder.wheel import build_record, layout, torch
+from wheelbuilder.wheel import layout
 from wheelbuilder.wheel.archive import is_executable
 
 

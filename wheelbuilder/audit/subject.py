@@ -11,11 +11,11 @@ from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.info import ElfInfo
 from wheelbuilder.elf.policy import Policy
 from wheelbuilder.elf.resolve import Load, Loader
+from wheelbuilder.records.torch import Torch
 from wheelbuilder.reports.findings import Waiver
 from wheelbuilder.wheel.archive import Wheel
 from wheelbuilder.wheel.layout import Layout
 from wheelbuilder.wheel.scan import Scan
-from wheelbuilder.wheel.torch import Torch
 
 
 @dataclass(frozen=True)

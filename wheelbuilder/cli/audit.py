@@ -13,10 +13,10 @@ from wheelbuilder import audit
 from wheelbuilder.base import text
 from wheelbuilder.cli.common import Args, Outcome, Parser, checked, lines, reported
 from wheelbuilder.pins import values
+from wheelbuilder.records import torch
 from wheelbuilder.reports import findings
 from wheelbuilder.reports.findings import Waiver
 from wheelbuilder.reports.report import Report
-from wheelbuilder.wheel import torch
 
 
 def configure(parser: Parser) -> None:

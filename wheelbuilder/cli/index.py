@@ -21,9 +21,9 @@ from wheelbuilder.judge import Gate
 from wheelbuilder.pipeline import promote
 from wheelbuilder.publish import adopt, store, upkeep, verify
 from wheelbuilder.publish.channel import Channel
+from wheelbuilder.records import torch
 from wheelbuilder.reports import findings
 from wheelbuilder.reports.findings import Finding
-from wheelbuilder.wheel import torch
 
 
 def configure(parser: Parser) -> None:

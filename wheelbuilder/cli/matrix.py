@@ -5,10 +5,10 @@ examples:
   wheelbuilder matrix --pins torch-2.9 --json
 """
 
-from wheelbuilder import assemble
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.base import text
 from wheelbuilder.cli.common import Args, Outcome, Parser
+from wheelbuilder.rewrite import assemble
 
 
 def configure(parser: Parser) -> None:

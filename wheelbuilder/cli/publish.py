@@ -17,8 +17,8 @@ from wheelbuilder.judge import Gate
 from wheelbuilder.pipeline import publish
 from wheelbuilder.publish import store
 from wheelbuilder.publish.channel import Channel
+from wheelbuilder.records import torch
 from wheelbuilder.reports import findings
-from wheelbuilder.wheel import torch
 
 DEFAULT_CHANNEL = "test"
 

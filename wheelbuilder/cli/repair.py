@@ -15,7 +15,7 @@ from wheelbuilder.cli.audit import add_audit_flags, audit_options, describe
 from wheelbuilder.cli.common import Args, Outcome, Parser, checked, lines
 from wheelbuilder.pins import values
 from wheelbuilder.pipeline import repair
-from wheelbuilder.repair import Request
+from wheelbuilder.rewrite.repair import RepairRequest
 
 
 def configure(parser: Parser) -> None:
@@ -38,7 +38,7 @@ def run(args: Args) -> Outcome:
     for folder in args.lib_dir:
         if not folder.is_dir():
             raise BadInput(f"--lib-dir {folder} is not a folder", "Check the path.")
-    request = Request(
+    request = RepairRequest(
         name=args.name,
         version=args.version,
         policy=args.policy,

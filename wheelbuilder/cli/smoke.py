@@ -23,6 +23,7 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.cli.common import Args, Outcome, Parser, checked, lines, positive, reported
 from wheelbuilder.pins import Pins, Target, values
 from wheelbuilder.pipeline.smoke import GpuOptions, Smoker, rocm_of
+from wheelbuilder.records import build_record
 from wheelbuilder.reports import cells, findings
 from wheelbuilder.reports.report import Report
 from wheelbuilder.reports.store import EvidenceStore
@@ -32,7 +33,6 @@ from wheelbuilder.smoke.compile_tier import Plan
 from wheelbuilder.smoke.worker.catalogue import KERNELS
 from wheelbuilder.toolchain import pythons
 from wheelbuilder.toolchain.install import Toolchain
-from wheelbuilder.wheel import build_record
 from wheelbuilder.wheel.archive import open_wheel
 
 

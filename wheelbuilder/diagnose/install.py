@@ -15,9 +15,10 @@ from wheelbuilder.base import files, process, text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.diagnose import rules
 from wheelbuilder.pins.versions import commit_in, rocm_in
+from wheelbuilder.records import build_record, torch
+from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.reports.findings import Finding
-from wheelbuilder.wheel import build_record, record, torch
-from wheelbuilder.wheel.build_record import BuildRecord
+from wheelbuilder.wheel import record
 
 _INIT = "triton/__init__.py"
 

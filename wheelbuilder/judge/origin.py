@@ -8,8 +8,8 @@ from wheelbuilder.base import files
 from wheelbuilder.judge import rules
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.versions import rocm_series
+from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.reports.findings import Finding
-from wheelbuilder.wheel.build_record import BuildRecord
 from wheelbuilder.wheel.naming import WheelName
 
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from wheelbuilder import assemble
 from wheelbuilder.base import cache, console, files, text
 from wheelbuilder.base.code_key import code_key
+from wheelbuilder.handoff import Runtime, TritonWheel
 from wheelbuilder.pipeline.inputs import Inputs
+from wheelbuilder.records import components, provenance
+from wheelbuilder.records.build_record import BuildRecord, Input
 from wheelbuilder.reports.findings import Finding
+from wheelbuilder.rewrite import assemble
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.install import Toolchain
-from wheelbuilder.wheel import components, provenance
 from wheelbuilder.wheel.archive import open_wheel
-from wheelbuilder.wheel.build_record import BuildRecord, Input
-from wheelbuilder.wheel.parts import Runtime, TritonWheel
 
 # Libraries whose version decides the wheel's bytes.
 _LIBRARIES = ("auditwheel", "patchelf", "zlib-ng")

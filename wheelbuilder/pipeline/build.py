@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wheelbuilder import assemble, audit
+from wheelbuilder import audit
 from wheelbuilder.base import cache, console, files
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.code_key import code_key
 from wheelbuilder.base.errors import CheckFailed, CouldNotRun, WheelbuilderError
 from wheelbuilder.diagnose import explain
+from wheelbuilder.handoff import Runtime
 from wheelbuilder.judge import Gate, Requirements, Verdict, judge, rules
 from wheelbuilder.pins import Pins
 from wheelbuilder.pipeline import assembly, inputs, judging
@@ -21,6 +22,7 @@ from wheelbuilder.reports import report as report_format
 from wheelbuilder.reports.evidence import Evidence
 from wheelbuilder.reports.findings import Finding, Waiver
 from wheelbuilder.reports.report import Kind, Outcome, Report
+from wheelbuilder.rewrite import assemble
 from wheelbuilder.runtime import load
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.sandbox.compile import CompileFailed
@@ -31,7 +33,6 @@ from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.wheel.archive import open_wheel
 from wheelbuilder.wheel.naming import WheelName
-from wheelbuilder.wheel.parts import Runtime
 from wheelbuilder.wheel.scan import scan
 
 _REPORT = "report.json"

@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from wheelbuilder import assemble
 from wheelbuilder.base import console, files
 from wheelbuilder.base.errors import CheckFailed
 from wheelbuilder.judge import rules
 from wheelbuilder.pipeline.build import Builder, BuiltWheel
+from wheelbuilder.records import provenance
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.reports.report import Kind, Report
 from wheelbuilder.reports.store import EvidenceStore
-from wheelbuilder.wheel import provenance
+from wheelbuilder.rewrite import assemble
 
 FAILED_FOLDER = "failed"
 """Below the output folder. It gets reports only, never a wheel."""

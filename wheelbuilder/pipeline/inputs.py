@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from wheelbuilder.base import cache, console
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.handoff import Runtime, TritonWheel
 from wheelbuilder.pins import Pins
 from wheelbuilder.runtime import compiled as compiled_runtime
 from wheelbuilder.runtime import installed
@@ -15,7 +16,6 @@ from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.triton import compiled as compiled_triton
 from wheelbuilder.triton import llvm, prebuilt, source
-from wheelbuilder.wheel.parts import Runtime, TritonWheel
 
 
 @dataclass(frozen=True)

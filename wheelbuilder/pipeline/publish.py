@@ -16,6 +16,9 @@ from wheelbuilder.pipeline import judging
 from wheelbuilder.publish import completeness, describe
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel, Upload
+from wheelbuilder.records import build_record, provenance
+from wheelbuilder.records.build_record import BuildRecord
+from wheelbuilder.records.torch import Torch
 from wheelbuilder.reports import export
 from wheelbuilder.reports import report as report_format
 from wheelbuilder.reports.evidence import Evidence
@@ -23,11 +26,8 @@ from wheelbuilder.reports.findings import Finding, Waiver, exit_code
 from wheelbuilder.reports.report import Kind, Report
 from wheelbuilder.reports.store import EvidenceStore
 from wheelbuilder.smoke.worker.catalogue import KERNELS
-from wheelbuilder.wheel import build_record, provenance
 from wheelbuilder.wheel.archive import Wheel, open_wheel
-from wheelbuilder.wheel.build_record import BuildRecord
 from wheelbuilder.wheel.naming import WheelName
-from wheelbuilder.wheel.torch import Torch
 
 
 class Action(StrEnum):

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from wheelbuilder import audit, repair
+from wheelbuilder import audit
 from wheelbuilder.base import files
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.reports.report import Report
+from wheelbuilder.rewrite import repair
 from wheelbuilder.wheel import edit, scan
 from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.naming import WheelName
@@ -22,7 +23,7 @@ class _Rejected(Exception):
     """The audit failed, so the output must not get its name."""
 
 
-def run(path: Path, out: Path, request: repair.Request, options: audit.Options) -> Report:
+def run(path: Path, out: Path, request: repair.RepairRequest, options: audit.Options) -> Report:
     """Write `out/<report.wheel>` if the report is ok, and nothing otherwise."""
     with open_wheel(path) as source, tempfile.TemporaryDirectory() as scratch:
         source.name.require_linux()

@@ -8,6 +8,7 @@ from wheelbuilder.base import console, files, gpus
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RocmPins
 from wheelbuilder.pins.versions import rocm_series
+from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.reports.report import Kind, Report
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.smoke import compile_tier, environment, gpu_tier
@@ -15,7 +16,6 @@ from wheelbuilder.smoke.compile_tier import Plan
 from wheelbuilder.smoke.workers import Interpreter
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.wheel.archive import open_wheel
-from wheelbuilder.wheel.build_record import BuildRecord
 
 
 @dataclass(frozen=True)

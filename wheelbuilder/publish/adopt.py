@@ -17,8 +17,8 @@ from wheelbuilder.publish import channel as channels
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel
 from wheelbuilder.publish.store import Store
+from wheelbuilder.records import build_record
 from wheelbuilder.reports.findings import Finding, Rule, Severity
-from wheelbuilder.wheel import build_record
 from wheelbuilder.wheel.archive import open_wheel
 from wheelbuilder.wheel.naming import WheelName
 

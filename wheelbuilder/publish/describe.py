@@ -7,9 +7,9 @@ from wheelbuilder.base import files
 from wheelbuilder.pins.versions import commit_in, rocm_in
 from wheelbuilder.publish import catalog, pages
 from wheelbuilder.publish.catalog import Entry
-from wheelbuilder.wheel import components, provenance, torch
+from wheelbuilder.records import components, provenance, torch
+from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.wheel.archive import Wheel
-from wheelbuilder.wheel.build_record import BuildRecord
 
 
 def entry(wheel: Wheel, sha256: str, record: BuildRecord | None) -> Entry:

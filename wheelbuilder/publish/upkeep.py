@@ -16,7 +16,7 @@ from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.publish import channel as channels
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel, Upload
-from wheelbuilder.wheel import torch
+from wheelbuilder.records import torch
 
 Selection = dict[str, list[Entry]]
 """Entries by project."""

@@ -9,15 +9,15 @@ from wheelbuilder.base.code_key import code_key
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.elf import closure, rocm
 from wheelbuilder.elf import policy as policies
+from wheelbuilder.handoff import Runtime
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RuntimeSource
+from wheelbuilder.records.build_record import Input
+from wheelbuilder.records.components import Component, SourceArchive
 from wheelbuilder.runtime import conda, fitness, rocr
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.install import Environment, Toolchain
-from wheelbuilder.wheel.build_record import Input
-from wheelbuilder.wheel.components import Component, SourceArchive
-from wheelbuilder.wheel.parts import Runtime
 
 _ABOUT = "runtime.json"
 

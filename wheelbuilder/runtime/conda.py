@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder.wheel.components import Component
+from wheelbuilder.records.components import Component
 
 Record = dict[str, Any]
 

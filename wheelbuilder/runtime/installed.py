@@ -10,12 +10,12 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.elf import closure, rocm
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.closure import Library
+from wheelbuilder.handoff import Runtime
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.versions import rocm_series
+from wheelbuilder.records.build_record import Input
 from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.runtime import conda, licences, rules
-from wheelbuilder.wheel.build_record import Input
-from wheelbuilder.wheel.parts import Runtime
 
 _WANTED = {"hsa": (rocm.HSA,), "full": (rocm.HSA, rocm.HIP, rocm.COMGR)}
 _LIBRARY_FOLDERS = ("lib", "lib64", "lib/rocm_sysdeps/lib", "lib/llvm/lib", "llvm/lib", ".")

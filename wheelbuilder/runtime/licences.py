@@ -7,8 +7,8 @@ from pathlib import Path
 
 from wheelbuilder.base import process
 from wheelbuilder.elf import rocm
+from wheelbuilder.records.components import Component
 from wheelbuilder.runtime import conda
-from wheelbuilder.wheel.components import Component
 
 # The folders in share/doc that AMD's packages use, where they are not the library's own name.
 _DOC_FOLDERS = {

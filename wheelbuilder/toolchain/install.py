@@ -10,10 +10,10 @@ from wheelbuilder.base import cache, console, download
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.pins import Pins
+from wheelbuilder.records.build_record import Input
 from wheelbuilder.toolchain import lock
 from wheelbuilder.toolchain.lock import Lock, Package
 from wheelbuilder.toolchain.recipes import TRIPLE, Recipe
-from wheelbuilder.wheel.build_record import Input
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ from wheelbuilder.base import cache, console, files
 from wheelbuilder.base.code_key import code_key
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.elf.policy import version_order
+from wheelbuilder.handoff import TritonWheel
 from wheelbuilder.pins import Pins
+from wheelbuilder.records.build_record import Input
 from wheelbuilder.sandbox import Job, Sandbox, compile, preflight
 from wheelbuilder.sandbox.compile import Jobs
 from wheelbuilder.toolchain import flags, recipes
 from wheelbuilder.toolchain.install import Environment, Toolchain
 from wheelbuilder.triton import cuda_headers, llvm, source, worktree
 from wheelbuilder.triton.source import Snapshot
-from wheelbuilder.wheel.build_record import Input
-from wheelbuilder.wheel.parts import TritonWheel
 
 # MLIR's larger files take about 2 GB to compile, and libtriton several times that to link.
 COMPILE_BYTES, LINK_BYTES = 2_500_000_000, 8_000_000_000

@@ -8,8 +8,8 @@ from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.tree import Archive, Tree
+from wheelbuilder.records.build_record import Input
 from wheelbuilder.sandbox import Job, Sandbox, preflight
-from wheelbuilder.wheel.build_record import Input
 
 CODEGEN = "libtriton_amd_codegen.so"
 _UNPACKED_RATIO = 5

@@ -8,10 +8,10 @@ from wheelbuilder.base import console, download
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.base.pip import Release
+from wheelbuilder.handoff import TritonWheel
 from wheelbuilder.pins import Pins
+from wheelbuilder.records.build_record import Input
 from wheelbuilder.wheel.archive import open_wheel
-from wheelbuilder.wheel.build_record import Input
-from wheelbuilder.wheel.parts import TritonWheel
 
 
 def locked(pins: Pins, python: str) -> tuple[Release, str]:

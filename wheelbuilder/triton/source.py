@@ -12,7 +12,7 @@ from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.base.git import Git
 from wheelbuilder.pins.model import TritonPins
 from wheelbuilder.pins.tree import Tree, inspect
-from wheelbuilder.wheel.build_record import Input
+from wheelbuilder.records.build_record import Input
 
 UNKNOWN_COMMIT = "0" * 40
 _MAX_PATCH_BYTES = 100_000_000

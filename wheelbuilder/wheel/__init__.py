@@ -1,1 +1,1 @@
-"""Wheel files: read, scan, relink and rewrite them, and the records that they carry."""
+"""The wheel format: read, scan and write the archive, its name and its RECORD."""

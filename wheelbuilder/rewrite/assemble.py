@@ -8,13 +8,15 @@ from pathlib import Path
 from wheelbuilder.base import files
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf import read, rocm
+from wheelbuilder.handoff import Runtime
 from wheelbuilder.pins import Pins
-from wheelbuilder.wheel import build_record, components, edit, layout, relink, scan
+from wheelbuilder.records import build_record, components
+from wheelbuilder.records.build_record import BuildRecord
+from wheelbuilder.rewrite import relink
+from wheelbuilder.wheel import edit, layout, scan
 from wheelbuilder.wheel.archive import Wheel, open_wheel
-from wheelbuilder.wheel.build_record import BuildRecord
 from wheelbuilder.wheel.edit import NewFile, WheelEdit
 from wheelbuilder.wheel.naming import WheelName
-from wheelbuilder.wheel.parts import Runtime
 
 # NVIDIA's Python files stay: Triton imports every back end that has an entry point.
 LEFT_OUT = (

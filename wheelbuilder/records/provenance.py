@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from wheelbuilder import __version__
-from wheelbuilder.wheel.build_record import BuildRecord, Input
+from wheelbuilder.records.build_record import BuildRecord, Input
 
 SUFFIX = ".provenance.json"
 SBOM_SUFFIX = ".cdx.json"

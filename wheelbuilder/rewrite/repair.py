@@ -12,7 +12,8 @@ from wheelbuilder.elf import closure, rocm
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.info import ElfInfo
 from wheelbuilder.elf.policy import Policy
-from wheelbuilder.wheel import layout, relink
+from wheelbuilder.rewrite import relink
+from wheelbuilder.wheel import layout
 from wheelbuilder.wheel.archive import Wheel, is_executable, is_symlink
 from wheelbuilder.wheel.edit import WheelEdit
 from wheelbuilder.wheel.naming import WheelName
@@ -20,7 +21,7 @@ from wheelbuilder.wheel.scan import Scan
 
 
 @dataclass(frozen=True)
-class Request:
+class RepairRequest:
     """`exclude` holds globs of libraries to leave to users; `remove`, of members to drop."""
 
     name: str | None = None
@@ -33,7 +34,7 @@ class Request:
     strip_tool: Path | None = None
 
 
-def edit_for(wheel: Wheel, scan: Scan, request: Request, scratch: Path) -> WheelEdit:
+def edit_for(wheel: Wheel, scan: Scan, request: RepairRequest, scratch: Path) -> WheelEdit:
     """The edit, with its patched files in `scratch`. What it cannot fix, the audit will find."""
     removed = frozenset(n for n in wheel.files if any(fnmatchcase(n, g) for g in request.remove))
     _refuse_ambiguous(wheel, removed)
@@ -64,7 +65,7 @@ def _refuse_ambiguous(wheel: Wheel, removed: frozenset[str]) -> None:
             raise CheckFailed(f"{name} {fault}", remedy)
 
 
-def _renamed(wheel: Wheel, scan: Scan, request: Request) -> WheelName:
+def _renamed(wheel: Wheel, scan: Scan, request: RepairRequest) -> WheelName:
     stated = wheel.metadata.get("Name", "").strip()
     spelt = stated if re.sub(r"[-_.]+", "-", stated).lower() == wheel.name.project else None
     name = replace(
@@ -83,7 +84,7 @@ def _is_command(member: str, info: ElfInfo) -> bool:
 
 
 def _bundle(
-    wheel: Wheel, infos: dict[str, ElfInfo], name: WheelName, policy: Policy, request: Request
+    wheel: Wheel, infos: dict[str, ElfInfo], name: WheelName, policy: Policy, request: RepairRequest
 ) -> relink.Bundle:
     inside = {posixpath.basename(member) for member in infos}
 

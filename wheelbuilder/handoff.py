@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheelbuilder.elf.closure import Library
+from wheelbuilder.records.build_record import Input
+from wheelbuilder.records.components import Component
 from wheelbuilder.reports.findings import Finding
-from wheelbuilder.wheel.build_record import Input
-from wheelbuilder.wheel.components import Component
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
-from wheelbuilder.wheel.build_record import BuildRecord
+from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.wheel.naming import WheelName
 
 SBOM_FILE = "sboms/wheelbuilder.cdx.json"

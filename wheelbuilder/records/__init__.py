@@ -1,0 +1,1 @@
+"""What wheels say of themselves: build record, SBOM, provenance, and what a torch requires."""

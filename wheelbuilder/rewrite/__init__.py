@@ -1,0 +1,1 @@
+"""Write a wheel from another: assemble ours, or repair anybody's. Both relink its binaries."""
