@@ -12,7 +12,7 @@ from tests.support import indexes, real
 from tests.support.cli import run_in_process
 from tests.support.servers import file_server
 from wheelbuilder.base import download
-from wheelbuilder.bump import bisect, github
+from wheelbuilder.bump import github
 
 settings.register_profile(
     "quick",

@@ -15,7 +15,7 @@ from wheelbuilder import pins
 from wheelbuilder.base.git import Git
 from wheelbuilder.bump import pull, summary
 from wheelbuilder.bump.move import Bump
-from wheelbuilder.bump.upstream import Commit
+from wheelbuilder.origins.upstream import Commit
 from wheelbuilder.reports import markdown
 from wheelbuilder.reports.changes import Change, Diff
 

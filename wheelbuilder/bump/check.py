@@ -7,7 +7,7 @@ from wheelbuilder.base import download, text
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
 from wheelbuilder.bump import locks, prebuilt
-from wheelbuilder.bump.upstream import Upstream
+from wheelbuilder.origins.upstream import Upstream
 from wheelbuilder.pins import Pins, tree
 from wheelbuilder.reports.findings import Finding, Rule, Severity
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CheckFailed
 from wheelbuilder.bump import locks, prebuilt
-from wheelbuilder.bump.upstream import Commit, Upstream
+from wheelbuilder.origins.upstream import Commit, Upstream
 from wheelbuilder.pins import Pins, tree
 from wheelbuilder.pins.edit import PinFile
 from wheelbuilder.pins.tree import Archive

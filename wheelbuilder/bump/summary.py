@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from wheelbuilder.base import text
 from wheelbuilder.bump.move import Bump
-from wheelbuilder.bump.upstream import Commit
+from wheelbuilder.origins.upstream import Commit
 from wheelbuilder.reports import findings
 from wheelbuilder.reports.changes import Diff
 from wheelbuilder.reports.findings import Severity

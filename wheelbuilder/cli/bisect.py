@@ -10,12 +10,12 @@ examples:
 
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.base import cache, errors, text
-from wheelbuilder.bump import upstream
-from wheelbuilder.bump.bisect import Found, Search
+from wheelbuilder.bisection.search import Found, Search
 from wheelbuilder.cli.build import add_builder_flags, builder_for
 from wheelbuilder.cli.common import Args, Outcome, Parser, lines
 from wheelbuilder.cli.smoke import add_plan_flags, smoker_for
-from wheelbuilder.pipeline.bisect import Tester
+from wheelbuilder.origins import upstream
+from wheelbuilder.pipeline.commit_tests import Tester
 from wheelbuilder.pipeline.inputs import BuildRequest
 
 

@@ -17,10 +17,11 @@ from wheelbuilder import pins as pin_sets
 from wheelbuilder.base import console, text
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun
-from wheelbuilder.bump import locks, prebuilt, pytorch, upstream
+from wheelbuilder.bump import locks, prebuilt, pytorch
 from wheelbuilder.bump.check import Checker
 from wheelbuilder.cli import pins_bump
 from wheelbuilder.cli.common import Args, Outcome, Parser, lines
+from wheelbuilder.origins import upstream
 from wheelbuilder.pins import Pins, read, tree
 from wheelbuilder.pins.edit import PinFile, save
 from wheelbuilder.reports import findings

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from wheelbuilder.base import files, text
 from wheelbuilder.base.cache import Cache
-from wheelbuilder.bump import move, summary, upstream
+from wheelbuilder.bump import move, summary
 from wheelbuilder.bump.move import Bump
 from wheelbuilder.bump.pull import Proposal
 from wheelbuilder.cli.common import Args, Outcome, Parser, checked, lines
+from wheelbuilder.origins import upstream
 from wheelbuilder.pins import read, values
 from wheelbuilder.pins.edit import PinFile, save
 from wheelbuilder.reports import changes, report

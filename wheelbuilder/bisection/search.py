@@ -9,7 +9,7 @@ from typing import Literal
 
 from wheelbuilder.base import console, files
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
-from wheelbuilder.bump.upstream import Commit, Upstream
+from wheelbuilder.origins.upstream import Commit, Upstream
 from wheelbuilder.pins.tree import LLVM_FILES
 
 FORMAT = 1

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from wheelbuilder.base import console, errors, process
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
+from wheelbuilder.bisection.search import Verdict
 from wheelbuilder.bump import move
-from wheelbuilder.bump.bisect import Verdict
-from wheelbuilder.bump.upstream import Upstream
+from wheelbuilder.origins.upstream import Upstream
 from wheelbuilder.pipeline.build import Builder
 from wheelbuilder.pipeline.smoke import Smoker
 from wheelbuilder.reports.findings import Finding, Severity

@@ -1,0 +1,1 @@
+"""Find the commit that broke something."""

@@ -1,0 +1,1 @@
+"""Where inputs come from: mirrors, pip's index, Debian's pool, and upstream's git history."""
