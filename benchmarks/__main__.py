@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.measure import AUDITWHEEL, WHEELBUILDER, Measured, Row, measure, ratio
 from wheelbuilder.base import files, machine, text
 from wheelbuilder.base.cache import Cache
-from wheelbuilder.base.pip import PIP
+from wheelbuilder.origins.pip import PIP
 
 HERE = Path(__file__).parent
 RUNS = 7

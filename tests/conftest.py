@@ -12,6 +12,7 @@ from tests.support import indexes, real
 from tests.support.cli import run_in_process
 from tests.support.servers import file_server
 from wheelbuilder.base import download
+from wheelbuilder.bisection import search
 from wheelbuilder.bump import github
 
 settings.register_profile(
@@ -64,7 +65,7 @@ def wb(capsys):
 def no_waiting(monkeypatch):
     """Record pauses between retries in place of sleeping."""
     slept = []
-    for module in (download, bisect, github):
+    for module in (download, search, github):
         monkeypatch.setattr(module, "time", SimpleNamespace(sleep=slept.append, time=lambda: 1000))
     return slept
 

@@ -7,8 +7,8 @@ import pytest
 
 from tests.support import cli, repos
 from tests.support.debian import private_apt
-from wheelbuilder.base import debian
 from wheelbuilder.base.errors import NotThere
+from wheelbuilder.origins import debian
 
 
 def plain_mirror(address):

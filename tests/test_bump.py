@@ -108,7 +108,7 @@ def test_back_sideways_and_rewritten_need_asking(act, triton):
 
 
 def test_a_failed_bump_changes_nothing(act, triton, served, no_waiting, monkeypatch):
-    monkeypatch.setattr("wheelbuilder.pins.tree.ARCHIVE_HOME", f"{served.url}/upstream")
+    monkeypatch.setattr("wheelbuilder.origins.pinned.ARCHIVE_HOME", f"{served.url}/upstream")
     before = triton.pins.read_bytes()
     triton.commit(files={"cmake/llvm-hash.txt": "c" * 40})
     act("bump").exits(3, "llvm-cccccccc")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import binaries, cli, real, repos, wheels
-from wheelbuilder.base import gpus
+from wheelbuilder import gpus
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.pythons import RUNNING
 

@@ -83,7 +83,7 @@ def test_files_as_people_save_them_read_like_clean_ones(how):
 @pytest.mark.parametrize("how", SAVED)
 def test_an_edit_changes_only_its_own_bytes(how):
     file = PinFile(Path("p.toml"), SAVED[how])
-    changed = file.saying(replace(file.pins, triton=replace(file.pins.triton, version="3.5.2")))
+    changed = file.with_pins(replace(file.pins, triton=replace(file.pins.triton, version="3.5.2")))
     encoding = "utf-16" if how == "utf-16" else "utf-8"
     before, after = (f.content.decode(encoding).splitlines(keepends=True) for f in (file, changed))
     different = [new for old, new in zip(before, after, strict=True) if old != new]
@@ -193,7 +193,7 @@ def test_any_edit_reads_back_and_keeps_the_comments(commit, archives, hashes, so
         triton=triton,
         rocm=replace(file.pins.rocm, sources=file.pins.rocm.sources[-sources:]),
     )
-    changed = file.saying(new)
+    changed = file.with_pins(new)
     assert changed.pins == new
     text = changed.content.decode()
     assert (

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import cli, repos, standin, wheels
-from wheelbuilder import pins
-from wheelbuilder.base import gpus, machine
+from wheelbuilder import gpus, pins
+from wheelbuilder.base import machine
 from wheelbuilder.reports import export, report
 from wheelbuilder.reports.cells import Cell, Status
 from wheelbuilder.reports.findings import Finding, Severity

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import cli, real, repos, standin, wheels
-from wheelbuilder import pins
-from wheelbuilder.base import gpus
+from wheelbuilder import gpus, pins
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.sandbox import Sandbox

@@ -10,7 +10,7 @@ from tests.support.repos import Repo, versioned
 from wheelbuilder.base import download, files
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere
-from wheelbuilder.base.pip import Release
+from wheelbuilder.origins.pip import Release
 from wheelbuilder.toolchain import channel, recipes
 from wheelbuilder.toolchain.lock import Package
 

@@ -11,7 +11,7 @@ import pytest
 from tests.support.cli import COMMAND, run
 from wheelbuilder.base import download
 from wheelbuilder.base.cache import Cache
-from wheelbuilder.base.pip import PIP
+from wheelbuilder.origins.pip import PIP
 from wheelbuilder.toolchain import channel, lock
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.toolchain.pythons import RUNNING

@@ -3,8 +3,6 @@
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent.parent
-STYLE = _PACKAGE / "base/style.css"
-"""The style that every page shares."""
 
 
 def folder(name: str) -> Path:

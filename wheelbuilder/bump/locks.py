@@ -7,6 +7,7 @@ from wheelbuilder.base import console, download
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun, NotThere
 from wheelbuilder.elf.policy import version_order
+from wheelbuilder.origins import pinned
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RocmPins, RuntimeSource
 from wheelbuilder.pins.tree import Archive
@@ -22,7 +23,9 @@ def archives(wanted: Sequence[Archive], pins: Pins, store: Cache) -> dict[str, s
         if known:
             return known
         with console.step(f"Lock {archive.file}"):
-            return download.first_hash(store, archive.file, archive.origins(pins.mirrors))
+            return download.first_hash(
+                store, archive.file, pinned.of_compiler(archive, pins.mirrors)
+            )
 
     return {archive.file: sha256(archive) for archive in wanted}
 
@@ -39,7 +42,9 @@ def rocm(pins: Pins, version: str, store: Cache) -> RocmPins:
         try:
             if source in pins.rocm.sources:
                 raise NotThere(f"{source.file} does not have the ROCm version in its name", "")
-            sha256 = download.first_hash(store, source.file, source.origins(pins.mirrors))
+            sha256 = download.first_hash(
+                store, source.file, pinned.of_runtime(source, pins.mirrors)
+            )
             sources.append(replace(source, sha256=sha256))
         except NotThere as error:
             failures.append(error.cause)

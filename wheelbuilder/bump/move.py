@@ -14,7 +14,7 @@ from wheelbuilder.pins.tree import Archive
 
 
 @dataclass(frozen=True)
-class Request:
+class BumpRequest:
     """`force` allows a step back, or onto a rewritten branch."""
 
     to: str | None = None
@@ -36,7 +36,7 @@ class Bump:
     new_archives: tuple[Archive, ...] = ()
 
 
-def plan(file: PinFile, request: Request, upstream: Upstream, store: Cache) -> Bump:
+def plan(file: PinFile, request: BumpRequest, upstream: Upstream, store: Cache) -> Bump:
     """The bump that a request calls for; it has no `files` if there is nothing to do."""
     old = file.pins
     branch = request.branch or old.triton.branch
@@ -55,7 +55,7 @@ def plan(file: PinFile, request: Request, upstream: Upstream, store: Cache) -> B
         return Bump(old, new, {})
     stale = locks.stale_environments(new) if new.rocm != old.rocm else []
     changed = {new.lock: locks.toolchain(new, stale, store)} if stale else {}
-    changed[file.path] = file.saying(new).content
+    changed[file.path] = file.with_pins(new).content
     # A rewritten branch may have lost the old commit for good.
     had = upstream.known(old.triton.commit)
     return Bump(

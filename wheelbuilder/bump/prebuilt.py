@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wheelbuilder.base import console, download, text
 from wheelbuilder.base.cache import Cache
-from wheelbuilder.base.pip import Published, Release
+from wheelbuilder.origins.pip import Published, Release
 from wheelbuilder.origins.upstream import Upstream
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import Prebuilt

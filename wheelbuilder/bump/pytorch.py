@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.base.tables import Check, Invalid
+from wheelbuilder.base.toml_schema import Check, Invalid
 from wheelbuilder.pins import Pins, values
 
 _CURRENT, _LEGACY, _VERSION = "triton.txt", "triton-rocm.txt", "triton_version.txt"

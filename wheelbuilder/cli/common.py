@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from wheelbuilder.base import errors
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.base.tables import Check, Invalid
+from wheelbuilder.base.toml_schema import Check, Invalid
 from wheelbuilder.reports.report import Report
 
 Args = argparse.Namespace

@@ -116,7 +116,7 @@ def _lock(args: Args) -> Outcome:
     pins = file.pins if args.toolchain_only else _with_triton_locks(file.pins, store)
     wanted = recipes.needed_by(pins) if args.upgrade else locks.stale_environments(pins)
     changes = {pins.lock: locks.toolchain(pins, wanted, store)} if wanted else {}
-    return _saved({**changes, file.path: file.saying(pins).content})
+    return _saved({**changes, file.path: file.with_pins(pins).content})
 
 
 def _with_triton_locks(pins: Pins, store: Cache) -> Pins:
@@ -140,7 +140,7 @@ def _with_triton_locks(pins: Pins, store: Cache) -> Pins:
 def _import(args: Args) -> Outcome:
     """Take the commit and version from PyTorch's pin files."""
     file = PinFile.at(read.locate(args.pins))
-    return _saved({file.path: file.saying(pytorch.imported(file.pins, args.root)).content})
+    return _saved({file.path: file.with_pins(pytorch.imported(file.pins, args.root)).content})
 
 
 def _export(args: Args) -> Outcome:

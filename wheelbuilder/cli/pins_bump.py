@@ -43,7 +43,7 @@ def run(args: Args) -> Outcome:
     path, store = read.locate(args.pins), Cache.default()
     proposal = Proposal.of(path, args.base) if args.pr else None
     file = proposal.file if proposal else PinFile.at(path)
-    request = move.Request(args.to, args.branch, args.rocm_version, args.force)
+    request = move.BumpRequest(args.to, args.branch, args.rocm_version, args.force)
     with upstream.opened(file.pins.triton.repository, store) as history:
         bump = move.plan(file, request, history, store)
     title, body = summary.title(bump), summary.body(bump, reports, diffs)

@@ -17,7 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheelbuilder import pins as pin_sets
-from wheelbuilder.base import console, tables
+from wheelbuilder.base import console, toml_schema
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.cli.common import Args, Outcome, Parser, checked, lines, positive, reported
@@ -62,7 +62,9 @@ def configure(parser: Parser) -> None:
 def add_plan_flags(parser: Parser) -> None:
     """Add the flags that choose kernels and targets, wherever they are compiled."""
     parser.add_list("--target", "T", "a GPU target such as gfx942", checked(values.target))
-    parser.add_list("--kernel", "K", "one kernel of the catalogue", checked(tables.one_of(KERNELS)))
+    parser.add_list(
+        "--kernel", "K", "one kernel of the catalogue", checked(toml_schema.one_of(KERNELS))
+    )
     parser.add_argument("--expect", metavar="FILE", type=Path, help="more expectation rows")
     parser.add_argument(
         "--timeout", metavar="S", type=positive, default=300, help="seconds for one kernel"

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from wheelbuilder.base import gpus
-from wheelbuilder.base.gpus import Gpu
+from wheelbuilder import gpus
 from wheelbuilder.diagnose import rules
+from wheelbuilder.gpus import Gpu
 from wheelbuilder.reports.findings import Finding
 
 _IDS = ("usr/share/libdrm/amdgpu.ids", "opt/amdgpu/share/libdrm/amdgpu.ids")

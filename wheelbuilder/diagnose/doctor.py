@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder import __version__
-from wheelbuilder.base import files, gpus, machine, text
+from wheelbuilder import __version__, gpus
+from wheelbuilder.base import files, machine, text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.diagnose import devices, kernel_cache, rules
 from wheelbuilder.diagnose.install import Install, ask

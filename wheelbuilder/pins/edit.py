@@ -37,7 +37,7 @@ class PinFile:
         """What it says. Raises BadInput."""
         return read.parse(files.decode(self.content, self.path), self.path)
 
-    def saying(self, new: Pins) -> "PinFile":
+    def with_pins(self, new: Pins) -> "PinFile":
         """The file changed to give these Triton and ROCm pins; equal pins change no byte."""
         old = self.pins
         if (old.triton, old.rocm) == (new.triton, new.rocm):

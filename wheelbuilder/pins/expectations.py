@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from wheelbuilder.base import tables
-from wheelbuilder.base.tables import Invalid, Table
+from wheelbuilder.base import toml_schema
+from wheelbuilder.base.toml_schema import Invalid, Table
 
 
 class Support(StrEnum):
@@ -71,13 +71,13 @@ def rows_in(parent: Table) -> tuple[Expectation, ...]:
 def _row(table: Table) -> Expectation:
     allowance = _allowance(table)
     # A row about values needs no status, but must say why a wrong value may pass.
-    status = table.string("status", tables.one_of(Support), "" if allowance else None)
+    status = table.string("status", toml_schema.one_of(Support), "" if allowance else None)
     return Expectation(
-        kernels=table.strings("kernels", tables.words, required=True),
-        targets=table.strings("targets", tables.words),
+        kernels=table.strings("kernels", toml_schema.words, required=True),
+        targets=table.strings("targets", toml_schema.words),
         triton=table.string("triton", _specifier, ""),
         status=Support(status) if status else None,
-        gap=table.string("gap", tables.words, None if allowance else ""),
+        gap=table.string("gap", toml_schema.words, None if allowance else ""),
         allowance=allowance,
     )
 

@@ -1,11 +1,10 @@
 """The values in a pin file."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wheelbuilder.base import debian, download
 from wheelbuilder.pins.expectations import Expectation
 from wheelbuilder.pins.versions import wheel_version
 from wheelbuilder.reports.findings import Waiver
@@ -85,11 +84,6 @@ class RuntimeSource:
     sha256: str
     url: str = ""
     debian: str = ""
-
-    def origins(self, mirrors: Sequence[str]) -> list[download.Origin]:
-        """Where to get it: the mirrors, then its own place."""
-        own = debian.source_file(self.debian, self.file) if self.debian else download.at(self.url)
-        return [*download.mirrored(self.file, mirrors), own]
 
 
 @dataclass(frozen=True)

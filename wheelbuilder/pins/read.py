@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from wheelbuilder.base import files, shipped, tables, text
+from wheelbuilder.base import files, shipped, text, toml_schema
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.base.tables import Invalid, Table
+from wheelbuilder.base.toml_schema import Invalid, Table
 from wheelbuilder.pins import expectations, model, values
 from wheelbuilder.pins.versions import SCHEMES
 from wheelbuilder.reports.findings import Waiver
@@ -51,7 +51,7 @@ def parse(content: str, path: Path) -> model.Pins:
         wheel=_wheel(top.table("wheel")),
         triton=_triton(top.table("triton"), folder),
         rocm=_rocm(top.table("rocm"), folder),
-        lock=folder / toolchain.string("lock", tables.words, "toolchain.lock"),
+        lock=folder / toolchain.string("lock", toml_schema.words, "toolchain.lock"),
         image=toolchain.string("image", values.image),
         mirrors=tuple(_place(place, folder) for place in top.strings("mirrors", values.location)),
         waivers=tuple(map(_waiver, top.tables("waiver"))),
@@ -64,7 +64,7 @@ def parse(content: str, path: Path) -> model.Pins:
 def _wheel(table: Table) -> model.WheelPins:
     return model.WheelPins(
         name=table.string("name", values.project),
-        scheme=table.string("scheme", tables.one_of(SCHEMES)),
+        scheme=table.string("scheme", toml_schema.one_of(SCHEMES)),
         build=table.string("build", values.build_tag, ""),
         pythons=table.strings("pythons", values.python, required=True),
         policy=table.string("policy", _known_policy),
@@ -89,9 +89,9 @@ def _triton(table: Table, folder: Path) -> model.TritonPins:
         branch=table.string("branch", values.branch),
         commit=table.string("commit", values.commit),
         version=table.string("version", values.public_version),
-        patches=tuple(folder / name for name in table.strings("patches", tables.words)),
+        patches=tuple(folder / name for name in table.strings("patches", toml_schema.words)),
         prebuilt=_prebuilt(table.table("prebuilt", required=False)),
-        archives=table.mapping("archives", tables.file_name, tables.sha256),
+        archives=table.mapping("archives", toml_schema.file_name, toml_schema.sha256),
     )
 
 
@@ -101,7 +101,7 @@ def _prebuilt(table: Table) -> model.Prebuilt | None:
     return model.Prebuilt(
         project=table.string("project", values.project, "triton"),
         commit=table.string("commit", values.commit),
-        sha256=table.mapping("sha256", values.python, tables.sha256),
+        sha256=table.mapping("sha256", values.python, toml_schema.sha256),
         abi3=table.mapping("abi3", values.python, values.python),
     )
 
@@ -109,7 +109,7 @@ def _prebuilt(table: Table) -> model.Prebuilt | None:
 def _rocm(table: Table, folder: Path) -> model.RocmPins:
     return model.RocmPins(
         version=table.string("version", values.rocm_version),
-        bundle=table.string("bundle", tables.one_of(model.BUNDLES)),
+        bundle=table.string("bundle", toml_schema.one_of(model.BUNDLES)),
         sources=tuple(_source(source, folder) for source in table.tables("source")),
         torch=table.string("torch", values.requirement, "torch"),
         torch_index=table.string("torch_index", values.location, ""),
@@ -117,14 +117,16 @@ def _rocm(table: Table, folder: Path) -> model.RocmPins:
 
 
 def _source(table: Table, folder: Path) -> model.RuntimeSource:
-    debian = table.string("debian", tables.file_name, "")
+    debian = table.string("debian", toml_schema.file_name, "")
     url = table.string("url", values.location, "" if "debian" in table.values else None)
     if url and debian:
         table.complain("url", "stands beside debian. Give each its own [[rocm.source]].")
     last = re.sub(r"[^\w.+~-]", "_", unquote(url.partition("?")[0].rpartition("/")[2]))
     return model.RuntimeSource(
-        file=table.string("file", tables.file_name, None if debian else last.lstrip(".") or "rocr"),
-        sha256=table.string("sha256", tables.sha256),
+        file=table.string(
+            "file", toml_schema.file_name, None if debian else last.lstrip(".") or "rocr"
+        ),
+        sha256=table.string("sha256", toml_schema.sha256),
         url=_place(url, folder),
         debian=debian,
     )
@@ -132,9 +134,9 @@ def _source(table: Table, folder: Path) -> model.RuntimeSource:
 
 def _waiver(table: Table) -> Waiver:
     return Waiver(
-        rule=table.string("rule", tables.words),
-        reason=table.string("reason", tables.words),
-        files=table.string("files", tables.words, "*"),
+        rule=table.string("rule", toml_schema.words),
+        reason=table.string("reason", toml_schema.words),
+        files=table.string("files", toml_schema.words, "*"),
     )
 
 

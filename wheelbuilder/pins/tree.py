@@ -1,19 +1,18 @@
 """What a Triton source tree says of itself: its version, how it builds, and its LLVM."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from wheelbuilder.base import download, files
+from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.base.tables import Invalid
+from wheelbuilder.base.toml_schema import Invalid
 from wheelbuilder.pins import values
 
 ReadFile = Callable[[str], bytes | None]
 """A file's content by its path in the tree, or None if there is none."""
 
-ARCHIVE_HOME = "https://oaitriton.blob.core.windows.net/public/llvm-builds"
 ARCHIVE_OS = "almalinux-x64"  # the one that is built for glibc 2.28
 VERSION_FILE = "python/triton/__init__.py"
 LLVM_FILES = ("cmake/llvm-hash.txt", "cmake/llvm-info.json", "cmake/amd-llvm-info.json")
@@ -50,10 +49,6 @@ class Archive:
         product = "llvm" if self.kind == "amd-llvm" else self.kind
         parts = (product, self.commit[:8], ARCHIVE_OS, self.build)
         return "-".join(filter(None, parts)) + ".tar.gz"
-
-    def origins(self, mirrors: Sequence[str]) -> list[download.Origin]:
-        """Where to get it: the mirrors, then upstream."""
-        return [*download.mirrored(self.file, mirrors), download.at(f"{ARCHIVE_HOME}/{self.file}")]
 
 
 @dataclass(frozen=True)

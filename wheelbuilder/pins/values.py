@@ -4,7 +4,7 @@ import re
 
 from packaging.version import InvalidVersion, Version
 
-from wheelbuilder.base.tables import Invalid, matching
+from wheelbuilder.base.toml_schema import Invalid, matching
 
 project = matching(
     r"[A-Za-z0-9]([A-Za-z0-9._-]{0,98}[A-Za-z0-9])?",

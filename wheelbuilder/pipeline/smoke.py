@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from wheelbuilder import gpus
 from wheelbuilder import pins as pin_sets
-from wheelbuilder.base import console, files, gpus
+from wheelbuilder.base import console, files
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RocmPins
 from wheelbuilder.pins.versions import rocm_series

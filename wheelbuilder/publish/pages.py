@@ -7,8 +7,9 @@ from html import escape
 from html.parser import HTMLParser
 from urllib.parse import quote
 
-from wheelbuilder.base import shipped, text
+from wheelbuilder.base import text
 from wheelbuilder.publish.catalog import Catalog, Entry
+from wheelbuilder.reports import export
 
 API_VERSION = "1.1"
 METADATA = ".metadata"
@@ -78,7 +79,7 @@ def _page(title: str, revision: int, content: str) -> bytes:
 <meta name="wheelbuilder:revision" content="{revision}">
 <title>{_text(title)}</title>
 <style>
-{shipped.STYLE.read_text()}</style>
+{export.STYLE.read_text()}</style>
 </head>
 <body>
 <h1>{_text(title)}</h1>

@@ -62,9 +62,9 @@ def writable(location: str) -> Store:
 def readable(location: str) -> Readable:
     """Like `writable`, but an HTTP address serves too."""
     if location.startswith(("http://", "https://")):
-        from wheelbuilder.publish.site import Site
+        from wheelbuilder.publish.http_store import HttpStore
 
-        return Site(location.rstrip("/"))
+        return HttpStore(location.rstrip("/"))
     return writable(location)
 
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from wheelbuilder.base import process, text
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
 from wheelbuilder.publish import pages, store
-from wheelbuilder.publish.site import Site
+from wheelbuilder.publish.http_store import HttpStore
 from wheelbuilder.reports.findings import Finding, Rule, Severity
 from wheelbuilder.wheel.archive import Wheel
 
@@ -93,7 +93,7 @@ class Repository:
         if not self.simple:
             return None
         try:
-            page = Site(self.simple).read(f"{project}/index.html", follow=False) or b""
+            page = HttpStore(self.simple).read(f"{project}/index.html", follow=False) or b""
         except CouldNotRun:
             return None  # pages may need other credentials; the upload itself still refuses
         for anchor in pages.anchors(page):

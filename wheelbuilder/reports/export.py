@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from wheelbuilder.base import shipped, text
+from wheelbuilder.base import text
 from wheelbuilder.reports import cells
 from wheelbuilder.reports.cells import Status
 from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.reports.report import Kind, Report
 
+STYLE = Path(__file__).with_name("style.css")
+"""The style that every page shares."""
 TITLES = {
     Kind.BUILD: "Build",
     Kind.AUDIT: "Audit",
@@ -48,7 +50,7 @@ def html(reports: Sequence[Report], judged: Sequence[Finding] = ()) -> bytes:
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([Path(__file__).parent, shipped.STYLE.parent]),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         trim_blocks=True,
         finalize=lambda value: text.printable(value) if type(value) is str else value,

@@ -10,6 +10,7 @@ from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.elf import closure, rocm
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.handoff import Runtime
+from wheelbuilder.origins import pinned
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RuntimeSource
 from wheelbuilder.records.build_record import Input
@@ -88,7 +89,7 @@ def _compile(
     out: Path,
 ) -> None:
     """Fill `out` with the library, its helpers, and a description of them."""
-    origins = source.origins(pins.mirrors)
+    origins = pinned.of_runtime(source, pins.mirrors)
     archive = download.fetch(toolchain.cache, source.file, source.sha256, origins)
     tools = toolchain.install(recipes.runtime(pins.rocm.version))
     fitness.check_pinned_targets(pins, toolchain, sandbox)  # before minutes are spent

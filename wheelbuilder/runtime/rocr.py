@@ -6,6 +6,7 @@ from pathlib import Path
 from wheelbuilder.base import archives, download, files
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun, WheelbuilderError
+from wheelbuilder.origins import pinned
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RuntimeSource
 from wheelbuilder.pins.versions import rocm_series
@@ -26,7 +27,7 @@ def fetch(pins: Pins, cache: Cache) -> tuple[RuntimeSource, Path]:
             return source, path
     failures: list[WheelbuilderError] = []
     for source in pins.rocm.sources:
-        origins = source.origins(pins.mirrors)
+        origins = pinned.of_runtime(source, pins.mirrors)
         try:
             return source, download.fetch(cache, source.file, source.sha256, origins)
         except (CouldNotRun, CheckFailed) as error:

@@ -13,9 +13,10 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
-from wheelbuilder.base import console, files, gpus, process
+from wheelbuilder import gpus
+from wheelbuilder.base import console, files, process
 from wheelbuilder.base.errors import BadInput, CouldNotRun
-from wheelbuilder.base.pip import PIP
+from wheelbuilder.origins.pip import PIP
 from wheelbuilder.pins.model import RocmPins
 from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.sandbox import Sandbox

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.base.tables import Table
+from wheelbuilder.base.toml_schema import Table
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.expectations import Expectation, rows_in
 from wheelbuilder.smoke.worker.catalogue import KERNELS

@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from wheelbuilder.base import console, gpus, text
+from wheelbuilder import gpus
+from wheelbuilder.base import console, text
 from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.pins.expectations import Allowance, Expectation, Support
 from wheelbuilder.reports.cells import KNOWN_GAP, Cell, Status

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from wheelbuilder.base import files, shipped, tables
+from wheelbuilder.base import files, shipped, toml_schema
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.base.tables import Table
+from wheelbuilder.base.toml_schema import Table
 from wheelbuilder.toolchain.recipes import Recipe
 
 FORMAT = 1
@@ -79,17 +79,17 @@ def load(path: Path | None = None) -> Lock:
 
 def _environment(table: Table) -> tuple[Recipe, tuple[Package, ...]]:
     recipe = Recipe(
-        name=table.string("name", tables.file_name),
-        specs=table.strings("specs", tables.words),
-        alone=table.strings("alone", tables.words),
+        name=table.string("name", toml_schema.file_name),
+        specs=table.strings("specs", toml_schema.words),
+        alone=table.strings("alone", toml_schema.words),
     )
     return recipe, tuple(map(_package, table.tables("packages")))
 
 
 def _package(table: Table) -> Package:
     names = ("name", "version", "build", "subdir", "kind")
-    named = {name: table.string(name, tables.file_name) for name in names}
-    return Package(**named, sha256=table.string("sha256", tables.sha256))
+    named = {name: table.string(name, toml_schema.file_name) for name in names}
+    return Package(**named, sha256=table.string("sha256", toml_schema.sha256))
 
 
 def _package_line(package: Package) -> str:

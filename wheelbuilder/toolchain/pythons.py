@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wheelbuilder.base import process
 from wheelbuilder.base.errors import BadInput, CheckFailed
-from wheelbuilder.base.pip import PIP
+from wheelbuilder.origins.pip import PIP
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.install import Toolchain
 

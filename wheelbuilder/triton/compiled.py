@@ -33,7 +33,7 @@ class Build:
     pins: Pins
     python: str
     snapshot: Snapshot
-    compilers: llvm.Choice
+    compilers: llvm.LlvmInputs
     toolchain: Toolchain
     sandbox: Sandbox
     jobs: int | None

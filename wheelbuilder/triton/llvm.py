@@ -6,6 +6,7 @@ from pathlib import Path
 from wheelbuilder.base import archives, cache, console, download, files, text
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed
+from wheelbuilder.origins import pinned
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.tree import Archive, Tree
 from wheelbuilder.records.build_record import Input
@@ -19,7 +20,7 @@ _PROBE = "define amdgpu_kernel void @probe() {\n  ret void\n}\n"
 
 
 @dataclass(frozen=True)
-class Choice:
+class LlvmInputs:
     """Which compilers to use, decided before any is downloaded. `local` is `--llvm DIR`."""
 
     locked: tuple[tuple[Archive, str], ...]
@@ -36,7 +37,7 @@ class Choice:
         return found
 
 
-def choose(tree: Tree, pins: Pins, local: Path | None) -> Choice:
+def choose(tree: Tree, pins: Pins, local: Path | None) -> LlvmInputs:
     """Raises BadInput for an archive that neither the pin set nor the tree gives a hash for."""
     wanted, inputs = list(tree.archives), []
     if local:
@@ -50,7 +51,7 @@ def choose(tree: Tree, pins: Pins, local: Path | None) -> Choice:
         inputs.append(Input("local-llvm", "llvm", cache.digest(content)))
     locked = tuple((archive, _hash_of(archive, pins)) for archive in wanted)
     inputs += [Input("llvm", archive.file, sha256) for archive, sha256 in locked]
-    return Choice(locked, local, tuple(inputs))
+    return LlvmInputs(locked, local, tuple(inputs))
 
 
 def check(sandbox: Sandbox, job: Job, found: dict[str, Path], pins: Pins) -> None:
@@ -120,7 +121,9 @@ def _hash_of(archive: Archive, pins: Pins) -> str:
 def _unpacked(archive: Archive, sha256: str, pins: Pins, store: Cache) -> Path:
     def make(folder: Path) -> None:
         with console.step(f"Get {archive.file}"):
-            path = download.fetch(store, archive.file, sha256, archive.origins(pins.mirrors))
+            path = download.fetch(
+                store, archive.file, sha256, pinned.of_compiler(archive, pins.mirrors)
+            )
             preflight.resources(folder, _UNPACKED_RATIO * path.stat().st_size, 0)
             archives.unpack(path, folder)
 

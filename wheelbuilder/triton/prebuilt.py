@@ -7,8 +7,8 @@ from packaging.version import Version
 from wheelbuilder.base import console, download
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed
-from wheelbuilder.base.pip import Release
 from wheelbuilder.handoff import TritonWheel
+from wheelbuilder.origins.pip import Release
 from wheelbuilder.pins import Pins
 from wheelbuilder.records.build_record import Input
 from wheelbuilder.wheel.archive import open_wheel

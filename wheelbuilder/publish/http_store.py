@@ -13,7 +13,7 @@ from wheelbuilder.base.errors import BadInput, CouldNotRun
 
 
 @dataclass(frozen=True)
-class Site:
+class HttpStore:
     """See `Readable`."""
 
     url: str
