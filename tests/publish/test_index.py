@@ -14,7 +14,7 @@ from wheelbuilder.records import build_record
 from wheelbuilder.reports import report
 
 PROJECT = "pytorch-triton-rocm"
-STORED = Path(__file__).with_name("stored")
+STORED = cli.ROOT / "tests/stored"
 
 
 @pytest.fixture
