@@ -30,7 +30,7 @@ class Git:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)
 
-    def attempt(self, *args: str | Path, stdin: bytes = b"") -> process.Result:
+    def attempt(self, *args: str | Path, stdin: bytes = b"") -> process.Finished:
         """Run a git command whose failure is an answer."""
         inherited = {name: value for name, value in os.environ.items() if name not in _LOCAL}
         env = {**inherited, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self.env}
@@ -40,7 +40,7 @@ class Git:
             env["GIT_CONFIG_COUNT"] = str(index + 1)
         return process.run(["git", "-C", self.folder, *args], env=env, stdin=stdin)
 
-    def run(self, *args: str | Path, stdin: bytes = b"") -> process.Result:
+    def run(self, *args: str | Path, stdin: bytes = b"") -> process.Finished:
         """Run a git command that must succeed. Raises CouldNotRun with git's own words."""
         command = next(word for word in map(str, args) if not word.startswith("-"))
         return self.attempt(*args, stdin=stdin).require(

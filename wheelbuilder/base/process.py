@@ -19,7 +19,7 @@ MAX_LINE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Result:
+class Finished:
     """How a program ended. `code` is negative if a signal ended it."""
 
     code: int
@@ -56,7 +56,7 @@ class Result:
 
     def require(
         self, what: str, remedy: str, error: type[WheelbuilderError] = CouldNotRun
-    ) -> "Result":
+    ) -> "Finished":
         """Itself if it succeeded; otherwise raise `error`, replaying its output.
 
         A full disk or a lack of memory is CouldNotRun, whatever `error` is.
@@ -84,7 +84,7 @@ def run(
     cwd: Path | None = None,
     stdin: bytes = b"",
     timeout: float | None = None,
-) -> Result:
+) -> Finished:
     """Run a program to its end and capture its output. `env` replaces the environment.
 
     Raises CouldNotRun only if it cannot start. A timeout or an interrupt kills its whole tree.
@@ -95,11 +95,11 @@ def run(
             stdout, stderr = child.communicate(stdin, timeout)
         except subprocess.TimeoutExpired as expired:
             reaper.kill_session(child.pid)
-            return Result(-signal.SIGKILL, expired.stdout or b"", expired.stderr or b"", True)
+            return Finished(-signal.SIGKILL, expired.stdout or b"", expired.stderr or b"", True)
         except BaseException:
             reaper.kill_session(child.pid)
             raise
-        return Result(child.returncode, stdout, stderr)
+        return Finished(child.returncode, stdout, stderr)
 
 
 def stream(

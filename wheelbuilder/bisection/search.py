@@ -20,7 +20,7 @@ Test = Callable[[str], tuple[Verdict, str]]
 
 
 @dataclass(frozen=True)
-class Found:
+class Bisection:
     """The first bad commit; or several, if skipped commits hide which it is."""
 
     suspects: tuple[Commit, ...]
@@ -41,7 +41,7 @@ class Search:
     test: Test
     state: Path
 
-    def run(self, good: str, bad: str) -> Found:
+    def run(self, good: str, bad: str) -> Bisection:
         """Confirm both ends, then bisect."""
         if good == bad or not self.upstream.is_ancestor(good, bad):
             raise BadInput(
@@ -55,7 +55,7 @@ class Search:
                     "Choose ends that the test tells apart.",
                 )
         suspects = self.upstream.commits("--no-walk", *self._bisect(good, bad))
-        found = Found(tuple(suspects), self._verdicts())
+        found = Bisection(tuple(suspects), self._verdicts())
         self.state.unlink()
         return found
 

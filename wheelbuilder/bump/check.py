@@ -30,7 +30,7 @@ NOT_RUN = Rule("not-checked", Severity.NOT_RUN, "Run `wheelbuilder pins check` w
 
 
 @dataclass
-class Checked:
+class PinCheck:
     """Each check's outcome (`passed`, `failed` or `not run`), and how many commits the pin lags."""
 
     outcomes: dict[str, str] = field(default_factory=dict)
@@ -47,9 +47,9 @@ class Checker:
     store: Cache
     offline: bool
 
-    def run(self) -> Checked:
+    def run(self) -> PinCheck:
         """Run every check that can run."""
-        checked = Checked()
+        checked = PinCheck()
         checks: dict[str, Callable[[], Iterator[Finding]]] = {
             "locks": self._locks,
             "branch": lambda: self._branch(checked),
@@ -86,7 +86,7 @@ class Checker:
         ):
             yield STALE.found("triton.prebuilt", f"has no hash for Python {', '.join(absent)}")
 
-    def _branch(self, checked: Checked) -> Iterator[Finding]:
+    def _branch(self, checked: PinCheck) -> Iterator[Finding]:
         triton = self.pins.triton
         if self.offline:  # a cached branch may have been rewritten since
             raise CouldNotRun("offline", "")

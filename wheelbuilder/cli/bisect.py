@@ -10,7 +10,7 @@ examples:
 
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.base import cache, errors, text
-from wheelbuilder.bisection.search import Found, Search
+from wheelbuilder.bisection.search import Bisection, Search
 from wheelbuilder.cli.build import add_builder_flags, builder_for
 from wheelbuilder.cli.common import Args, Outcome, Parser, lines
 from wheelbuilder.cli.smoke import add_plan_flags, smoker_for
@@ -63,7 +63,7 @@ def run(args: Args) -> Outcome:
     return Outcome(data, _describe(found), errors.PASSED if single else errors.FAILED)
 
 
-def _describe(found: Found) -> str:
+def _describe(found: Bisection) -> str:
     listed = [f"  {commit.id} {text.one_line(commit.subject)}" for commit in found.suspects]
     if listed[1:]:
         return lines("Skipped commits hide which of these is the first bad one:", *listed)

@@ -33,7 +33,7 @@ def source_file(package: str, name: str) -> Origin:
     return Origin(f"Debian source package {package}", save)
 
 
-def _failure(result: process.Result) -> CouldNotRun:
+def _failure(result: process.Finished) -> CouldNotRun:
     if " 404 " in result.tail:
         return NotThere("this machine's apt mirror does not have it", "Use another origin.")
     errors = [line for line in result.tail.splitlines() if line.startswith("E:")]

@@ -83,7 +83,7 @@ class Sandbox:
                 on_line(line)
         return code
 
-    def capture(self, job: Job) -> process.Result:
+    def capture(self, job: Job) -> process.Finished:
         """Run a short job, and return its own output and exit code, with nothing of the engine's.
 
         Raises CouldNotRun if it is the engine or the machine that failed.
@@ -91,7 +91,7 @@ class Sandbox:
         with self.cache.scratch() as folder:
             recording = Recording(folder)
             code = self._record(recording, job, merged=False, stop_when=lambda: False)
-            result = process.Result(code, recording.stdout, recording.stderr)
+            result = process.Finished(code, recording.stdout, recording.stderr)
         faults.blame_machine(f"a job in the {self.engine.name} engine", result)
         return result
 

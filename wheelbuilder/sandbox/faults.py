@@ -25,7 +25,7 @@ def outside_signal(code: int) -> signal.Signals | None:
     return None
 
 
-def blame_machine(what: str, result: process.Result) -> None:
+def blame_machine(what: str, result: process.Finished) -> None:
     """Raise CouldNotRun if a program failed by a time-out, a kill, or a lack of disk or memory."""
     if result.ok:
         return
