@@ -11,8 +11,7 @@ from hypothesis import HealthCheck, settings
 from tests.support import indexes, real
 from tests.support.cli import run_in_process
 from tests.support.servers import file_server
-from wheelbuilder.base import download
-from wheelbuilder.bisection import search
+from wheelbuilder.base import retry
 from wheelbuilder.bump import github
 
 settings.register_profile(
@@ -65,7 +64,7 @@ def wb(capsys):
 def no_waiting(monkeypatch):
     """Record pauses between retries in place of sleeping."""
     slept = []
-    for module in (download, search, github):
+    for module in (retry, github):
         monkeypatch.setattr(module, "time", SimpleNamespace(sleep=slept.append, time=lambda: 1000))
     return slept
 

@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from wheelbuilder.base import console, files
+from wheelbuilder.base import console, files, retry
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere, Refused
 
@@ -86,9 +86,9 @@ def _from_first(origins: Sequence[Origin], path: Path, sha256: str | None) -> st
     wrong_bytes = unreachable = mirror_refused = False
     for origin in origins:
         try:
-            _with_retries(origin, path)
+            retry.call(partial(_save_afresh, origin, path), RETRY_SECONDS)
         except CouldNotRun as error:
-            problems.append(f"{origin.label}: {error}")
+            problems.append(error.cause)
             if isinstance(error, Refused) and origin.is_mirror:
                 mirror_refused = True
             elif not isinstance(error, NotThere):
@@ -109,15 +109,10 @@ def _from_first(origins: Sequence[Origin], path: Path, sha256: str | None) -> st
     )
 
 
-def _with_retries(origin: Origin, path: Path) -> None:
-    for pause in (*RETRY_SECONDS, None):
-        path.unlink(missing_ok=True)
-        try:
-            origin.save(path)
-        except CouldNotRun as error:
-            if pause is None or isinstance(error, (NotThere, Refused)):
-                raise
-            console.say(f"    {origin.label}: {error}; trying again")
-            time.sleep(pause)
-        else:
-            return
+def _save_afresh(origin: Origin, path: Path) -> None:
+    """One attempt, whose failure names the origin."""
+    path.unlink(missing_ok=True)  # an earlier attempt may have left half a file
+    try:
+        origin.save(path)
+    except CouldNotRun as error:
+        raise type(error)(f"{origin.label}: {error}", error.remedy, error.output) from error

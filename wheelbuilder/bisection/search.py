@@ -1,13 +1,12 @@
 """Drive `git bisect` with a test, remembering verdicts so that a search can be resumed."""
 
 import re
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from wheelbuilder.base import console, files
+from wheelbuilder.base import console, files, retry
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
 from wheelbuilder.origins.upstream import Commit, Upstream
 from wheelbuilder.pins.tree import LLVM_FILES
@@ -85,14 +84,8 @@ class Search:
         return verdicts[commit]
 
     def _patiently(self, commit: str) -> tuple[Verdict, str]:
-        for pause in RETRY_SECONDS:
-            try:
-                return self.test(commit)
-            except CouldNotRun as error:
-                console.warn(f"{error}; trying {commit[:10]} again")
-                time.sleep(pause)
         try:
-            return self.test(commit)
+            return retry.call(lambda: self.test(commit), RETRY_SECONDS)
         except CouldNotRun as error:
             remedy = f"{error.remedy} The same command resumes the search."
             raise CouldNotRun(error.cause, remedy, error.output) from error

@@ -3,14 +3,17 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from typing import Any
 
 import requests
 
-from wheelbuilder.base import console, web
+from wheelbuilder.base import retry, web
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 
-ATTEMPTS = 5
+_PAUSES = retry.doubling(1, attempts=5)
+# GitHub asks for a minute, and then more each time, when its reply names no wait.
+_RATE_LIMIT_PAUSES = retry.doubling(60, attempts=5)
 MAX_WAIT_SECONDS = 900
 MAX_PAGES = 100
 Json = dict[str, Any]
@@ -20,8 +23,8 @@ class _Unanswered(CouldNotRun):
     """A 5xx or no reply: the request may have taken effect or not."""
 
 
-class _Exists(BadInput):
-    """There is a pull request for that branch already."""
+class _Exists(_Unanswered):
+    """There is a pull request for that branch already, though it may not be listed yet."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,17 @@ class GitHub:
     def open(self, branch: str, base: str, title: str, body: str) -> Json:
         """Open a pull request. After a lost reply, look for it before asking again."""
         fields = {"head": branch, "base": base, "title": title, "body": body}
-        attempt = 1
-        while True:
+
+        def create_or_find() -> Json:
             try:
                 return dict(_json(self._send("POST", self._pulls, json=fields)))
-            except (_Unanswered, _Exists) as error:
-                if pull := self.find(branch):
-                    return pull
-                _back_off(error, attempt := attempt + 1)
+            except _Unanswered:
+                pull = self.find(branch)
+                if pull is None:
+                    raise
+                return pull
+
+        return retry.call(create_or_find, _PAUSES, on=_Unanswered)
 
     def update(self, number: int, **fields: str) -> Json:
         """Change a pull request's title, body or state."""
@@ -74,32 +80,30 @@ class GitHub:
         raise CouldNotRun(f"GitHub listed over {MAX_PAGES} pages", "Check GITHUB_API_URL.")
 
     def _repeatable(self, method: str, url: str, **options: Any) -> requests.Response:
-        attempt = 1
-        while True:
-            try:
-                return self._send(method, url, **options)
-            except _Unanswered as error:
-                _back_off(error, attempt := attempt + 1)
+        """A request that does no harm if it arrives twice."""
+        try:
+            return retry.call(lambda: self._send(method, url, **options), _PAUSES, on=_Unanswered)
+        except _Unanswered as error:
+            # As a plain error, it does not start the retries of a caller all over again.
+            raise CouldNotRun(error.cause, error.remedy) from error
 
     def _send(self, method: str, url: str, **options: Any) -> requests.Response:
         """One request, waiting out rate limits: a request that they refuse has had no effect."""
-        for attempt in range(ATTEMPTS):
-            try:
-                with web.session() as client:
-                    reply = client.request(
-                        method, url, auth=self._sign, timeout=web.TIMEOUT, **options
-                    )
-            except requests.RequestException as error:
-                raise _Unanswered(
-                    f"GitHub did not answer: {web.describe(error)}", "Try again."
-                ) from error
-            if (wait := _rate_limit_wait(reply, attempt)) is None:
-                return self._accepted(reply)
-            if wait > MAX_WAIT_SECONDS or attempt == ATTEMPTS - 1:
-                break
-            console.say(f"    GitHub's rate limit: waiting {wait:.0f} s")
-            time.sleep(wait)
-        raise CouldNotRun("GitHub's rate limit is used up", f"Try again in {wait:.0f} s.")
+        return retry.call(
+            lambda: self._send_once(method, url, **options), _RATE_LIMIT_PAUSES, on=retry.TryAgain
+        )
+
+    def _send_once(self, method: str, url: str, **options: Any) -> requests.Response:
+        try:
+            with web.session() as client:
+                reply = client.request(method, url, auth=self._sign, timeout=web.TIMEOUT, **options)
+        except requests.RequestException as error:
+            cause = f"GitHub did not answer: {web.describe(error)}"
+            raise _Unanswered(cause, "Try again.") from error
+        _check_rate_limit(reply)
+        if not reply.ok:
+            raise self._error_for(reply)
+        return reply
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         # Given as `auth`, the token is not overridden by a netrc file.
@@ -108,37 +112,44 @@ class GitHub:
         request.headers["X-GitHub-Api-Version"] = "2022-11-28"
         return request
 
-    def _accepted(self, reply: requests.Response) -> requests.Response:
-        if reply.ok:
-            return reply
-        cause = (
-            f"GitHub answered {reply.status_code}: {reply.text.replace(self.token, '***')[:300]}"
-        )
-        if reply.status_code >= 500:
-            raise _Unanswered(cause, "Try again later.")
-        raise (
-            _Exists if reply.status_code == 422 and "already exists" in reply.text else BadInput
-        )(cause, f"Check that GITHUB_TOKEN may write pull requests in {self.repository}.")
+    def _error_for(self, reply: requests.Response) -> CouldNotRun | BadInput:
+        # A proxy's error page may repeat the request's headers.
+        said = reply.text.replace(self.token, "***")
+        cause = f"GitHub answered {reply.status_code}: {said[:300]}"
+        if reply.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            return _Unanswered(cause, "Try again later.")
+        remedy = f"Check that GITHUB_TOKEN may write pull requests in {self.repository}."
+        if reply.status_code == HTTPStatus.UNPROCESSABLE_ENTITY and "already exists" in said:
+            return _Exists(cause, remedy)
+        return BadInput(cause, remedy)
 
 
-def _rate_limit_wait(reply: requests.Response, attempt: int) -> float | None:
-    """Seconds to wait if a primary or secondary rate limit refused the request."""
-    if reply.status_code not in (403, 429):
-        return None
-    after, reset = (reply.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
-    if after.isdecimal():
-        return float(after)
+def _check_rate_limit(reply: requests.Response) -> None:
+    """Raise TryAgain if a rate limit refused the request, or CouldNotRun if it lasts too long."""
+    if reply.status_code not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
+        return
+    cause = "GitHub's rate limit is used up"
+    wait = _requested_wait(reply)
+    if wait is None:
+        # 403 is also the answer to a token that lacks a permission.
+        if reply.status_code == HTTPStatus.TOO_MANY_REQUESTS or "rate limit" in reply.text.lower():
+            raise retry.TryAgain(cause, "Try again later.")
+        return
+    remedy = f"Try again in {wait:.0f} s."
+    if wait > MAX_WAIT_SECONDS:
+        raise CouldNotRun(cause, remedy)
+    raise retry.TryAgain(cause, remedy, wait)
+
+
+def _requested_wait(reply: requests.Response) -> float | None:
+    """The seconds that a reply's headers ask for, if they do."""
+    retry_after = reply.headers.get("retry-after", "")
+    if retry_after.isdecimal():
+        return float(retry_after)
+    reset = reply.headers.get("x-ratelimit-reset", "")
     if reply.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
-        return max(0, int(reset) - time.time()) + 1
-    limited = reply.status_code == 429 or "rate limit" in reply.text.lower()
-    return 60.0 * 2**attempt if limited else None
-
-
-def _back_off(error: _Unanswered | _Exists, next_attempt: int) -> None:
-    if next_attempt > ATTEMPTS:
-        raise CouldNotRun(error.cause, error.remedy) from error
-    console.say(f"    {error}; trying again")
-    time.sleep(2 ** (next_attempt - 2))
+        return max(0, int(reset) - time.time()) + 1  # the header is in whole seconds
+    return None
 
 
 def _json(reply: requests.Response) -> Any:
