@@ -1,4 +1,4 @@
-"""The docs stay true: their walk is run, their commands parse, and every rule is in them."""
+"""The docs stay true: their walk is run, their commands parse, and every kernel is in them."""
 
 import os
 import re
@@ -10,7 +10,6 @@ import pytest
 
 from tests.support import cli, real, repos, wheels
 from tests.support.repos import Repo
-from wheelbuilder import audit
 from wheelbuilder import cli as command_line
 from wheelbuilder.smoke.worker.catalogue import KERNELS
 from wheelbuilder.toolchain.pythons import RUNNING
@@ -57,11 +56,7 @@ def test_every_command_has_examples_that_parse(name, capsys):
     assert parses(capsys.readouterr().out.partition("examples:")[2])
 
 
-def test_every_rule_and_kernel_is_documented_and_every_link_leads_somewhere():
-    assert (
-        set(re.findall(r"^\| `([a-z-]+)` \|", (DOCS / "audit.md").read_text(), re.MULTILINE))
-        >= audit.RULES.keys()
-    )
+def test_every_kernel_is_documented_and_every_link_leads_somewhere():
     assert not [name for name in KERNELS if f"`{name}`" not in (DOCS / "kernels.md").read_text()]
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):

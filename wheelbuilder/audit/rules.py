@@ -1,13 +1,20 @@
 """Every audit rule. Ids are stable: waivers and programs depend on them."""
 
+from wheelbuilder.reports import shared_rules
 from wheelbuilder.reports.findings import Rule, Severity
 
 ALL: dict[str, Rule] = {}
 _REPAIR = "Run `wheelbuilder repair`"
 
 
+def _listed(rule: Rule) -> Rule:
+    """Enter a rule in ALL, against which waivers are checked."""
+    ALL[rule.id] = rule
+    return rule
+
+
 def _rule(name: str, remedy: str, severity: Severity = Severity.ERROR) -> Rule:
-    return ALL.setdefault(name, Rule(name, severity, remedy))
+    return _listed(Rule(name, severity, remedy))
 
 
 SYMBOL_VERSION = _rule(
@@ -58,21 +65,19 @@ RUNTIME_MANGLED = _rule(
 )
 RUNTIME_DUPLICATED = _rule("runtime-duplicated", "Keep one copy: two in a process give error 709.")
 DLOPEN_MISSING = _rule("dlopen-missing", f"{_REPAIR} with --lib-dir and --add for that library.")
-ROCM_MIXED = _rule("rocm-mixed", "Take every ROCm library from one ROCm release.")
+ROCM_MIXED = _listed(shared_rules.ROCM_MIXED)
 LLD_MISSING = _rule(
     "lld-missing", "Build with --bundle full --rocm PREFIX, which ships an executable ld.lld."
 )
 BACKEND_MISSING = _rule(
     "amd-backend-missing", "Keep triton/backends/amd and its entry point when you repack the wheel."
 )
-TORCH_REQUIREMENT = _rule(
-    "torch-requirement", "Set wheel.name and wheel.scheme so that they give what torch requires."
-)
+TORCH_REQUIREMENT = _listed(shared_rules.TORCH_REQUIREMENT)
 TORCH_ROCM = _rule("torch-rocm", "Build with the pin set for torch's ROCm, or with --bundle none.")
 
 RECORD_HASH = _rule("record-hash", f"{_REPAIR} to rebuild RECORD.")
 RECORD_UNLISTED = _rule("record-unlisted", f"{_REPAIR} to rebuild RECORD.")
-RECORD_ABSENT = _rule("record-absent", f"Restore the file, or {_REPAIR[0].lower()}{_REPAIR[1:]}.")
+RECORD_ABSENT = _rule("record-absent", "Restore the file, or run `wheelbuilder repair`.")
 METADATA_INVALID = _rule("metadata-invalid", "Build the wheel again with a current build back end.")
 NAME_MISMATCH = _rule("name-mismatch", f"{_REPAIR} --name and --version; do not rename by hand.")
 TAG_MISMATCH = _rule("tag-mismatch", f"{_REPAIR} to write the same tags in both places.")

@@ -1,12 +1,15 @@
 """What `doctor` can find."""
 
+from dataclasses import replace
+
+from wheelbuilder.reports import shared_rules
 from wheelbuilder.reports.findings import Rule, Severity
 
 _ONE_TRITON = "Uninstall every Triton distribution, then install one."
 NO_TRITON = Rule("triton-missing", Severity.ERROR, "Install the wheel, or give another --python.")
 OVERWRITTEN = Rule("triton-overwritten", Severity.ERROR, _ONE_TRITON)
 IMPORT = Rule("import-failed", Severity.ERROR, "Give that message to `wheelbuilder explain -`.")
-REQUIREMENT = Rule("torch-requirement", Severity.ERROR, "Install the Triton that torch names.")
+REQUIREMENT = replace(shared_rules.TORCH_REQUIREMENT, remedy="Install the Triton that torch names.")
 BACKEND = Rule("wrong-backend", Severity.ERROR, "Install the ROCm builds of torch and Triton.")
 OLD_LIBSTDCXX = Rule(
     "libstdcxx-too-old",
@@ -21,13 +24,14 @@ NO_HIP = Rule(
 CLASH = Rule(
     "runtime-clash", Severity.ERROR, "Unset TRITON_LIBHIP_PATH, or use a wheel that bundles no HIP."
 )
-MIXED = Rule(
-    "rocm-mixed", Severity.ERROR, "Use one ROCm release for torch, Triton and the runtime."
+MIXED = replace(
+    shared_rules.ROCM_MIXED, remedy="Use one ROCm release for torch, Triton and the runtime."
 )
-NO_GPU = Rule(
-    "gpu-missing",
-    Severity.WARNING,
-    "Load the amdgpu driver; give a container /dev/kfd and /dev/dri.",
+# Only a warning here: a machine with no GPU can still build and compile.
+NO_GPU = replace(
+    shared_rules.GPU_MISSING,
+    severity=Severity.WARNING,
+    remedy="Load the amdgpu driver; give a container /dev/kfd and /dev/dri.",
 )
 ACCESS = Rule(
     "gpu-access", Severity.ERROR, "Join the render and video groups; give a container the device."

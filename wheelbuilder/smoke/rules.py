@@ -1,5 +1,6 @@
 """The smoke tiers' findings."""
 
+from wheelbuilder.reports import shared_rules
 from wheelbuilder.reports.findings import Rule, Severity
 
 UNUSABLE = Rule(
@@ -18,4 +19,4 @@ BACKEND = Rule(
 RUNTIMES = Rule(
     "gpu-runtimes", Severity.ERROR, "Build with --bundle none, or for the ROCm that this torch has."
 )
-NO_GPU = Rule("gpu-missing", Severity.NOT_RUN, "Run this on a machine with that AMD GPU.")
+NO_GPU = shared_rules.GPU_MISSING
