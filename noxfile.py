@@ -113,9 +113,11 @@ def publish(session: nox.Session) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the tests; `-- -m "not real"` leaves out those that download or build real wheels."""
+    """Run the tests that are not marked `slow`; `-- -m ""` runs those too."""
     _install(session, "test")
-    session.run("pytest", "--numprocesses=2", "--dist=loadgroup", *session.posargs)
+    # A later -m takes the place of this one.
+    selection = ("-m", "not slow")
+    session.run("pytest", "--numprocesses=2", "--dist=worksteal", *selection, *session.posargs)
 
 
 @nox.session

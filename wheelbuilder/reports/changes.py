@@ -9,6 +9,7 @@ from wheelbuilder.reports import markdown
 
 FORMAT = 1
 _MINOR = ("occupancy", "vgprs", "agprs", "sgprs", "lds", "file")
+_MOST_MINOR = 5
 _HEAD = ("what", "where", "old", "new")
 
 
@@ -48,7 +49,7 @@ class Diff:
     def to_text(self) -> str:
         """For a terminal, with the regressions last, where they are seen."""
         ordered = sorted(self._condensed(), key=lambda change: change.regression)
-        rows = [("REGRESSION" * change.regression, *change.row) for change in ordered]
+        rows = [("REGRESSION" if change.regression else "", *change.row) for change in ordered]
         grid = text.table([("", *_HEAD), *rows]) + "\n" if rows else ""
         return f"{self.old['wheel']}\n-> {self.new['wheel']}\n{grid}diff: {self._tally}"
 
@@ -71,8 +72,9 @@ class Diff:
         for kind in _MINOR:
             group = [change for change in self.changes if change.kind == kind]
             group.sort(key=_magnitude, reverse=True)
-            rest = Change(kind, f"and {len(group) - 5} more", "", "")
-            kept += group[:5] + [rest] * (len(group) > 5)
+            kept += group[:_MOST_MINOR]
+            if len(group) > _MOST_MINOR:
+                kept.append(Change(kind, f"and {len(group) - _MOST_MINOR} more", "", ""))
         return kept
 
     @property
@@ -103,10 +105,10 @@ def from_json(document: dict[str, Any], origin: object) -> Diff:
 
 
 def _table(changes: list[Change], most: int) -> str:
-    more = f"\n\nand {len(changes) - most} more" * (len(changes) > most)
-    return (
-        markdown.table(_HEAD, (change.row for change in changes[:most])) + more if changes else ""
-    )
+    if not changes:
+        return ""
+    table = markdown.table(_HEAD, (change.row for change in changes[:most]))
+    return f"{table}\n\nand {len(changes) - most} more" if len(changes) > most else table
 
 
 def _magnitude(change: Change) -> int:

@@ -177,8 +177,10 @@ def _contained(interpreter: Interpreter, toolchain: Toolchain) -> Interpreter:
 
 
 def _requirements(wheel: Wheel, python: str) -> list[str]:
-    # Before 3.4 Triton imports setuptools without requiring it.
-    wanted = ["setuptools"] * (Version(wheel.name.version).release[:2] < (3, 4))
+    """What to install beside the wheel."""
+    wanted = []
+    if Version(wheel.name.version).release[:2] < (3, 4):
+        wanted.append("setuptools")  # it imports that without requiring it
     for line in wheel.metadata.get_all("Requires-Dist", []):
         try:
             requirement = Requirement(line)
