@@ -1,4 +1,4 @@
-"""Progress for people, on stderr. Results go to stdout, through the CLI alone."""
+"""Progress for people: on stderr, or to an API caller's callback. Only the CLI prints results."""
 
 import os
 import sys
@@ -6,13 +6,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from wheelbuilder.base import text
 
+Progress = Callable[[str], object]
+"""Called with each message of progress."""
 Update = Callable[[float, float | None], None]
 """Called with the amount done and, if known, the total."""
 
 QUIET_SECONDS = 15.0
+# A terminal shows one bar at a time, and Actions cannot nest groups.
 _one_bar = threading.Lock()
 _one_group = threading.Lock()
 
@@ -31,9 +35,30 @@ def inert(message: str) -> str:
     return "\n".join(f"| {line}" if line.lstrip().startswith("::") else line for line in lines)
 
 
-def say(message: str) -> None:
-    """Print a line of progress."""
+def to_stderr(message: str) -> None:
+    """The command line's progress. It alone also gets bars, and GitHub Actions' folds."""
     print(inert(message), file=sys.stderr, flush=True)
+
+
+# A context variable, so that calls on different threads each have their own.
+_listener: ContextVar[Progress | None] = ContextVar("listener", default=to_stderr)
+
+
+@contextmanager
+def sent_to(listener: Progress | None) -> Iterator[None]:
+    """Send the progress of the work within to a callback, or with None, nowhere."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def say(message: str) -> None:
+    """Give a line of progress."""
+    listener = _listener.get()
+    if listener is not None:
+        listener(text.printable(message))
 
 
 def warn(message: str) -> None:
@@ -43,7 +68,7 @@ def warn(message: str) -> None:
 
 def workflow_command(name: str, message: str = "", **properties: str) -> None:
     """Send a command, such as an annotation, to the Actions runner if there is one."""
-    if not in_actions():
+    if not (in_actions() and _goes_to_stderr()):
         return
 
     def escape(value: str, special: str) -> str:
@@ -57,14 +82,15 @@ def workflow_command(name: str, message: str = "", **properties: str) -> None:
 @contextmanager
 def step(title: str) -> Iterator[None]:
     """Announce and time a piece of work. Actions folds the outermost one."""
-    folds = _one_group.acquire(blocking=False)
-    if folds:
-        workflow_command("group", title)
-    say(f"==> {title}")
+    folds = _goes_to_stderr() and _one_group.acquire(blocking=False)
     start = time.monotonic()
     try:
+        if folds:
+            workflow_command("group", title)
+        say(f"==> {title}")
         yield
-        if (seconds := time.monotonic() - start) >= 1:
+        seconds = time.monotonic() - start
+        if seconds >= 1:
             say(f"    {title}: {seconds:.1f} s")
     finally:
         if folds:
@@ -75,7 +101,8 @@ def step(title: str) -> Iterator[None]:
 @contextmanager
 def progress(title: str, *, in_bytes: bool = False) -> Iterator[Update]:
     """A bar on a terminal; elsewhere a plain line now and then."""
-    if not (sys.stderr.isatty() and _one_bar.acquire(blocking=False)):
+    on_terminal = _goes_to_stderr() and sys.stderr.isatty()
+    if not (on_terminal and _one_bar.acquire(blocking=False)):
         yield _occasional_lines(title, in_bytes)
         return
     try:
@@ -83,6 +110,10 @@ def progress(title: str, *, in_bytes: bool = False) -> Iterator[Update]:
             yield update
     finally:
         _one_bar.release()
+
+
+def _goes_to_stderr() -> bool:
+    return _listener.get() is to_stderr
 
 
 def _occasional_lines(title: str, in_bytes: bool) -> Update:

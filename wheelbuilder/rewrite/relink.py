@@ -3,12 +3,12 @@
 import posixpath
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from pathlib import Path
 
 from wheelbuilder.base import machine
+from wheelbuilder.base.threads import Pool
 from wheelbuilder.elf import patch, resolve, rocm
 from wheelbuilder.elf.closure import Library
 from wheelbuilder.elf.info import ElfInfo
@@ -71,7 +71,7 @@ def rework(
         return NewFile(path, binary.executable or was_executable)
 
     folders = [scratch / f"binary-{index}" for index in range(len(binaries))]
-    with ThreadPoolExecutor(min(machine.cpus(), 4)) as pool:
+    with Pool(min(machine.cpus(), 4)) as pool:
         results = zip(binaries, pool.map(rework_one, binaries, folders), strict=True)
         return {name: new for name, new in results if new}
 

@@ -1,9 +1,10 @@
 """conda-forge through rattler, which knows its address and the user's mirrors and proxies."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Coroutine, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 import rattler
 from rattler import package_streaming
@@ -11,10 +12,14 @@ from rattler.exceptions import SolverError
 
 from wheelbuilder.base.download import Origin
 from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere
+from wheelbuilder.base.threads import Pool
 from wheelbuilder.toolchain.lock import Package
 from wheelbuilder.toolchain.recipes import Recipe
 
+T = TypeVar("T")
+
 CHANNEL = "conda-forge"
+# The solver is told of this system, so that a lock does not depend on the machine that made it.
 _SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
 
@@ -35,7 +40,7 @@ def origin(package: Package) -> Origin:
     def save(destination: Path) -> None:
         url = f"{rattler.Channel(CHANNEL).base_url.rstrip('/')}/{package.subdir}/{package.file}"
         with _errors(f"download {package.file}"):
-            asyncio.run(package_streaming.download_to_path(_client(), url, destination))
+            _wait_for(package_streaming.download_to_path(_client(), url, destination))
 
     return Origin(CHANNEL, save)
 
@@ -50,13 +55,28 @@ def install(archives: Sequence[Path], prefix: Path, scratch: Path) -> None:
         )
 
     with _errors(f"install the toolchain in {prefix}"):
-        asyncio.run(link())
+        _wait_for(link())
 
 
 def extract(archive: Path, destination: Path) -> None:
     """Unpack one package as it was built, with no prefix written into it."""
     with _errors(f"unpack {archive.name}"):
         package_streaming.extract(archive, destination)
+
+
+def _wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Run one of rattler's coroutines to its end, on a loop and a thread of its own.
+
+    `asyncio.run` refuses a thread whose loop is running, and elsewhere it replaces the thread's
+    loop and the handler of SIGINT.
+    """
+    with closing(asyncio.new_event_loop()) as loop, Pool(1) as pool:
+        task = loop.create_task(work)
+        try:
+            return pool.submit(loop.run_until_complete, task).result()
+        finally:
+            # After an interrupt, the pool must not wait for the rest of a download.
+            loop.call_soon_threadsafe(task.cancel)
 
 
 def _client() -> rattler.Client:
@@ -70,7 +90,7 @@ def _solve(specs: Sequence[str], gateway: rattler.Gateway) -> list[rattler.RepoD
         )
         for name, version in _SYSTEM.items()
     ]
-    return asyncio.run(
+    return _wait_for(
         rattler.solve(
             [CHANNEL], specs, gateway, platforms=["linux-64", "noarch"], virtual_packages=system
         )

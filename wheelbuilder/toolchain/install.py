@@ -2,13 +2,13 @@
 
 import platform
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from wheelbuilder.base import cache, console, download
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun
+from wheelbuilder.base.threads import Pool
 from wheelbuilder.pins import Pins
 from wheelbuilder.records.build_record import Input
 from wheelbuilder.toolchain import lock
@@ -86,7 +86,7 @@ class Toolchain:
 
     def _fetch_all(self, packages: tuple[Package, ...]) -> list[Path]:
         archives = []
-        pool = ThreadPoolExecutor(4)
+        pool = Pool(4)
         try:
             with console.progress("packages") as update:
                 for archive in pool.map(self._fetch, packages):

@@ -3,12 +3,12 @@
 import io
 import re
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheelbuilder.base import machine
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.base.threads import Pool
 from wheelbuilder.wheel import record
 from wheelbuilder.wheel.archive import Member, Wheel, is_executable
 from wheelbuilder.wheel.naming import WheelName
@@ -44,7 +44,7 @@ def write(wheel: Wheel, scan: Scan, edit: WheelEdit, destination: Path) -> dict[
     contents = _contents(wheel, edit)
     names = sorted(contents, key=lambda name: (name.startswith(f"{dist_info}/"), name))
     threads = min(machine.cpus(), 32)
-    with destination.open("wb") as out, ThreadPoolExecutor(threads) as pool:
+    with destination.open("wb") as out, Pool(threads) as pool:
         writer = ZipWriter(out, pool, 2 * threads)
         rows = [_add(writer, wheel, scan, name, contents[name]) for name in names]
         rows.append(record.Row(f"{dist_info}/RECORD", "", ""))
