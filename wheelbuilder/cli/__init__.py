@@ -6,14 +6,16 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import NoReturn
 
 from wheelbuilder import __version__
 from wheelbuilder.base import console, errors, text
 from wheelbuilder.base.errors import BadInput, CouldNotRun, WheelbuilderError
-from wheelbuilder.cli.common import Outcome, Parser
+from wheelbuilder.cli.common import Outcome, Parser, Printout
 
 COMMANDS = {
     "build": "turn a pin set into a checked wheel",
@@ -30,6 +32,9 @@ COMMANDS = {
     "doctor": "diagnose a Triton install and this machine",
     "explain": "find the first real error in a log",
 }
+# A thread that inflates a wheel needs the GIL for a moment after each piece. By default it would
+# wait 5 ms for it each time that another thread is reading symbols.
+_SWITCH_SECONDS = 0.0003
 _EPILOG = """\
 examples:
   wheelbuilder build --pins torch-2.9
@@ -43,12 +48,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line; return its exit code."""
     words = list(sys.argv[1:] if argv is None else argv)
     own = words[: words.index("--")] if "--" in words else words
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, _terminate)
     try:
-        args = _parser(own).parse_args(words)
-        outcome: Outcome = args.run(args)
+        with _as_the_program():
+            args = _parser(own).parse_args(words)
+            outcome = args.run(args)
+        if isinstance(outcome, Printout):
+            outcome = Outcome(outcome.result.to_json(), outcome.text, outcome.result.exit_code)
     except WheelbuilderError as error:
         outcome = _failure(error)
     except (OSError, MemoryError) as error:
@@ -63,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         console.say("interrupted")
         return 128 + signal.SIGINT
     _print(outcome, as_json="--json" in own)
-    return outcome.exit_code
+    return int(outcome.exit_code)
 
 
 def _parser(words: Sequence[str]) -> Parser:
@@ -80,6 +85,21 @@ def _parser(words: Sequence[str]) -> Parser:
             command.describe(module.__doc__ or "")
             module.configure(command)
     return parser
+
+
+@contextmanager
+def _as_the_program() -> Iterator[None]:
+    """The process-wide settings that a program may make, and a library may not."""
+    with ExitStack() as undo:
+        # On any other thread this is a guest of another program, and Python refuses it signals.
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) is signal.SIG_DFL:  # `nohup` must stay in force
+                    signal.signal(number, _terminate)
+                    undo.callback(signal.signal, number, signal.SIG_DFL)
+            undo.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(_SWITCH_SECONDS)
+        yield
 
 
 def _terminate(number: int, _: FrameType | None) -> NoReturn:

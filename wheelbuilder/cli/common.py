@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from wheelbuilder import api
 from wheelbuilder.base import errors
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.toml_schema import Check, Invalid
@@ -20,6 +21,14 @@ class Outcome:
     data: object
     text: str
     exit_code: int = errors.PASSED
+
+
+@dataclass(frozen=True)
+class Printout:
+    """A command's result, and its text for people."""
+
+    result: api.CommandResult
+    text: str
 
 
 class Parser(argparse.ArgumentParser):
@@ -45,7 +54,7 @@ class Parser(argparse.ArgumentParser):
         self.description, marker, examples = docstring.partition("examples:")
         self.epilog = marker + examples
 
-    def runs(self, run: Callable[[Args], Outcome]) -> None:
+    def runs(self, run: Callable[[Args], Outcome | Printout]) -> None:
         """Say which function is this command."""
         self.set_defaults(run=run)
 
@@ -53,7 +62,7 @@ class Parser(argparse.ArgumentParser):
         self,
         actions: "argparse._SubParsersAction[Parser]",
         name: str,
-        run: Callable[[Args], Outcome],
+        run: Callable[[Args], Outcome | Printout],
     ) -> "Parser":
         """Add an action that is described by its function's docstring, and shows its examples."""
         made = actions.add_parser(name, help=run.__doc__, description=run.__doc__)

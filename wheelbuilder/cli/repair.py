@@ -8,24 +8,20 @@ examples:
   wheelbuilder repair a.whl --out fixed --lib-dir /opt/rocm/lib --add libhsa-runtime64.so --strip
 """
 
-from pathlib import Path
-
-from wheelbuilder.base.errors import BadInput
-from wheelbuilder.cli.audit import add_audit_flags, audit_options, describe
-from wheelbuilder.cli.common import Args, Outcome, Parser, checked, lines
-from wheelbuilder.pins import values
-from wheelbuilder.pipeline import repair
-from wheelbuilder.rewrite.repair import RepairRequest
+from wheelbuilder import api
+from wheelbuilder.base.console import to_stderr
+from wheelbuilder.cli.audit import add_audit_flags, describe
+from wheelbuilder.cli.common import Args, Parser, Printout, lines
 
 
 def configure(parser: Parser) -> None:
     """Declare the command."""
-    parser.add_argument("wheel", metavar="WHEEL", type=Path)
-    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="where to write")
-    parser.add_argument("--name", type=checked(values.project), help="the new project name")
-    parser.add_argument("--version", type=checked(values.any_version), help="the new version")
-    parser.add_argument("--policy", type=checked(values.policy), help="the policy to tag it with")
-    parser.add_list("--lib-dir", "DIR", "a folder to bundle needed libraries from", Path)
+    parser.add_argument("wheel", metavar="WHEEL")
+    parser.add_argument("--out", metavar="DIR", required=True, help="where to write")
+    parser.add_argument("--name", help="the new project name")
+    parser.add_argument("--version", help="the new version")
+    parser.add_argument("--policy", help="the policy to tag it with")
+    parser.add_list("--lib-dir", "DIR", "a folder to bundle needed libraries from")
     parser.add_list("--add", "LIB", "a library to bundle that is opened with dlopen")
     parser.add_list("--remove", "GLOB", "members to leave out")
     parser.add_switch("--strip", "remove symbols and debug data")
@@ -33,24 +29,23 @@ def configure(parser: Parser) -> None:
     parser.runs(run)
 
 
-def run(args: Args) -> Outcome:
+def run(args: Args) -> Printout:
     """Repair one wheel."""
-    for folder in args.lib_dir:
-        if not folder.is_dir():
-            raise BadInput(f"--lib-dir {folder} is not a folder", "Check the path.")
-    request = RepairRequest(
+    result = api.repair(
+        args.wheel,
+        out=args.out,
         name=args.name,
         version=args.version,
         policy=args.policy,
         lib_dirs=args.lib_dir,
         add=args.add,
-        exclude=args.exclude,
         remove=args.remove,
-        strip_tool=repair.strip_tool(args.wheel) if args.strip else None,
+        strip=args.strip,
+        torch=args.torch,
+        max_size_mb=args.max_size_mb,
+        exclude=args.exclude,
+        waive=args.waive,
+        progress=to_stderr,
     )
-    report = repair.run(args.wheel, args.out, request, audit_options(args))
-    path = str(args.out / report.wheel) if report.ok else None
-    closing = f"wrote {path}" if path else "nothing was written"
-    return Outcome(
-        {**report.to_json(), "path": path}, lines(describe(report), closing), report.exit_code
-    )
+    closing = f"wrote {result.path}" if result.path else "nothing was written"
+    return Printout(result, lines(describe(result.report), closing))

@@ -2,16 +2,15 @@
 
 import hashlib
 import re
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
 from wheelbuilder.base import machine
+from wheelbuilder.base.threads import Pool
 from wheelbuilder.elf import read, rocm
 from wheelbuilder.elf.image import MAGIC
 from wheelbuilder.elf.info import Damaged, ElfInfo
@@ -60,11 +59,7 @@ def scan(wheel: Wheel, names: Iterable[str] | None = None) -> Scan:
     def work(batch: list[Member]) -> dict[str, Scanned]:
         return {m.orig_filename: _scan_member(wheel, m, stop) for m in batch}
 
-    # An inflating thread needs the GIL for a moment after each piece, and would otherwise wait
-    # 5 ms for it each time that another is reading symbols.
-    usual_interval = sys.getswitchinterval()
-    sys.setswitchinterval(0.0003)
-    pool = ThreadPoolExecutor(min(machine.cpus(), MAX_THREADS))
+    pool = Pool(min(machine.cpus(), MAX_THREADS))
     try:
         tasks = [pool.submit(work, large[:1])]
         whole = pool.submit(digest, wheel.span(0, wheel.size), "sha256")
@@ -74,7 +69,6 @@ def scan(wheel: Wheel, names: Iterable[str] | None = None) -> Scan:
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
-        sys.setswitchinterval(usual_interval)
 
 
 def digest(chunks: Iterable[bytes], algorithm: str) -> bytes:

@@ -1,0 +1,83 @@
+"""wheelbuilder from Python: one function for each command. See docs/api.md.
+
+To add a command, write `_NAME.py` here and list its names twice below: for the type checker, and
+in `_MODULES`. The underscore keeps the module from taking its function's place in this package.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wheelbuilder.api._audit import AuditResult as AuditResult
+    from wheelbuilder.api._audit import audit as audit
+    from wheelbuilder.api._index import AdoptResult as AdoptResult
+    from wheelbuilder.api._index import IndexVerifyResult as IndexVerifyResult
+    from wheelbuilder.api._index import PromoteResult as PromoteResult
+    from wheelbuilder.api._index import PruneResult as PruneResult
+    from wheelbuilder.api._index import YankResult as YankResult
+    from wheelbuilder.api._index import index_adopt as index_adopt
+    from wheelbuilder.api._index import index_promote as index_promote
+    from wheelbuilder.api._index import index_prune as index_prune
+    from wheelbuilder.api._index import index_verify as index_verify
+    from wheelbuilder.api._index import index_yank as index_yank
+    from wheelbuilder.api._publish import PublishResult as PublishResult
+    from wheelbuilder.api._publish import publish as publish
+    from wheelbuilder.api._repair import RepairResult as RepairResult
+    from wheelbuilder.api._repair import repair as repair
+    from wheelbuilder.api._result import CommandResult as CommandResult
+    from wheelbuilder.base.console import Progress as Progress
+    from wheelbuilder.base.console import to_stderr as to_stderr
+    from wheelbuilder.base.errors import BadInput as BadInput
+    from wheelbuilder.base.errors import CheckFailed as CheckFailed
+    from wheelbuilder.base.errors import CouldNotRun as CouldNotRun
+    from wheelbuilder.base.errors import WheelbuilderError as WheelbuilderError
+    from wheelbuilder.diagnose.explain import Hit as Hit
+    from wheelbuilder.judge import Gate as Gate
+    from wheelbuilder.pins.model import BUNDLES as BUNDLES
+    from wheelbuilder.pipeline.build import BuiltWheel as BuiltWheel
+    from wheelbuilder.reports.findings import Finding as Finding
+    from wheelbuilder.reports.findings import Severity as Severity
+    from wheelbuilder.reports.findings import Waiver as Waiver
+    from wheelbuilder.reports.report import Report as Report
+    from wheelbuilder.sandbox import ENGINES as ENGINES
+
+# Each module is imported at first use: an audit must not pay for rattler, requests or jinja2.
+_MODULES = {
+    "api._audit": ["AuditResult", "audit"],
+    "api._index": [
+        "AdoptResult",
+        "IndexVerifyResult",
+        "PromoteResult",
+        "PruneResult",
+        "YankResult",
+        "index_adopt",
+        "index_promote",
+        "index_prune",
+        "index_verify",
+        "index_yank",
+    ],
+    "api._publish": ["PublishResult", "publish"],
+    "api._repair": ["RepairResult", "repair"],
+    "api._result": ["CommandResult"],
+    "base.console": ["Progress", "to_stderr"],
+    "base.errors": ["BadInput", "CheckFailed", "CouldNotRun", "WheelbuilderError"],
+    "diagnose.explain": ["Hit"],
+    "judge": ["Gate"],
+    "pins.model": ["BUNDLES"],
+    "pipeline.build": ["BuiltWheel"],
+    "reports.findings": ["Finding", "Severity", "Waiver"],
+    "reports.report": ["Report"],
+    "sandbox": ["ENGINES"],
+}
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
+
+if not TYPE_CHECKING:  # a type checker that saw `__getattr__` would accept any misspelt name
+    __all__ = sorted(_MODULE_OF)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"wheelbuilder.{_MODULE_OF[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

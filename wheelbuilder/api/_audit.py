@@ -1,0 +1,50 @@
+"""`audit`."""
+
+from dataclasses import dataclass
+
+from wheelbuilder import audit as auditing
+from wheelbuilder.api import _arguments as arguments
+from wheelbuilder.api._arguments import Paths, StrPath, Texts, Waivers
+from wheelbuilder.api._result import ReportsResult, running
+from wheelbuilder.base.console import Progress
+from wheelbuilder.pins import values
+from wheelbuilder.records import torch as torch_wheels
+
+
+@dataclass(frozen=True)
+class AuditResult(ReportsResult):
+    """A report for each wheel, in the order given."""
+
+
+def audit(
+    wheels: Paths,
+    *,
+    policy: str | None = None,
+    torch: StrPath | None = None,
+    max_size_mb: float | None = None,
+    exclude: Texts = (),
+    waive: Waivers = (),
+    progress: Progress | None = None,
+) -> AuditResult:
+    """Check wheels' symbol versions, linkage, ROCm libraries and archive, without running them."""
+    with running(progress):
+        paths = arguments.paths("WHEEL", wheels, required=True)
+        options = audit_options(policy, torch, max_size_mb, exclude, waive)
+        return AuditResult(tuple(auditing.audit(path, options) for path in paths))
+
+
+def audit_options(
+    policy: str | None,
+    torch: StrPath | None,
+    max_size_mb: float | None,
+    exclude: Texts,
+    waive: Waivers,
+) -> auditing.Options:
+    """The arguments that shape an audit, wherever one is run."""
+    return auditing.Options(
+        policy=arguments.optional_text("--policy", policy, values.policy),
+        exclude=arguments.texts("--exclude", exclude),
+        max_size_mb=arguments.optional_size("--max-size-mb", max_size_mb),
+        waivers=arguments.waivers("--waive", waive),
+        torch=None if torch is None else torch_wheels.read(arguments.path("--torch", torch)),
+    )

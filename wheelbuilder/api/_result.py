@@ -1,0 +1,112 @@
+"""What every function returns, and the setting that every function runs in."""
+
+import errno
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from wheelbuilder.base import console, errors
+from wheelbuilder.base.errors import BadInput, CouldNotRun
+from wheelbuilder.reports import findings
+from wheelbuilder.reports.findings import Finding
+from wheelbuilder.reports.report import Report
+
+# The errors that a wrong path causes. Any other is the machine's, and worth a retry.
+_BAD_PATH = (
+    errno.EACCES,
+    errno.EEXIST,
+    errno.EISDIR,
+    errno.ELOOP,
+    errno.ENAMETOOLONG,
+    errno.ENOENT,
+    errno.ENOTDIR,
+    errno.EROFS,
+)
+
+
+@dataclass(frozen=True)
+class CommandResult(ABC):
+    """The result of a command that ran to its end, whether or not its checks passed."""
+
+    @property
+    def exit_code(self) -> int:
+        """The command's exit code."""
+        return errors.PASSED
+
+    @property
+    def ok(self) -> bool:
+        """Whether every check ran and passed."""
+        return self.exit_code == errors.PASSED
+
+    def to_json(self) -> dict[str, Any]:
+        """What the command prints with `--json`, as plain values that are the caller's own."""
+        # The round trip turns tuples and enums into lists and strings.
+        document: dict[str, Any] = json.loads(json.dumps(self._document()))
+        return document
+
+    @abstractmethod
+    def _document(self) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class FindingsResult(CommandResult):
+    """A result whose findings decide its exit code."""
+
+    findings: tuple[Finding, ...]
+
+    @property
+    def exit_code(self) -> int:
+        """1 for any error; else 3 if a check could not run; else 0."""
+        return findings.exit_code(self.findings)
+
+    def _with_findings(self, **keys: object) -> dict[str, Any]:
+        return {"ok": self.ok, **keys, "findings": [finding.to_json() for finding in self.findings]}
+
+
+@dataclass(frozen=True)
+class ReportsResult(CommandResult):
+    """A result that is made of reports."""
+
+    reports: tuple[Report, ...]
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Every report's findings."""
+        return tuple(finding for report in self.reports for finding in report.findings)
+
+    @property
+    def exit_code(self) -> int:
+        """The worst of the reports' codes."""
+        return _worst(report.exit_code for report in self.reports)
+
+    def _document(self) -> dict[str, Any]:
+        if len(self.reports) == 1:
+            return self.reports[0].to_json()
+        return {"ok": self.ok, "wheels": [report.to_json() for report in self.reports]}
+
+
+@contextmanager
+def running(progress: console.Progress | None) -> Iterator[None]:
+    """Send progress to the callback alone, and raise the system's errors as wheelbuilder's."""
+    if progress is not None and not callable(progress):
+        raise BadInput(f"progress {progress!r} cannot be called", "Give a function, as `print`.")
+    try:
+        with console.sent_to(progress):
+            yield
+    except MemoryError as error:
+        raise CouldNotRun("out of memory", "Free some memory and try again.") from error
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        if error.errno in _BAD_PATH:
+            raise BadInput(cause, "Check the path and its permissions.") from error
+        remedy = "Check the free disk and this machine's limits, and try again."
+        raise CouldNotRun(cause, remedy) from error
+
+
+def _worst(codes: Iterable[int]) -> int:
+    # A real failure must not hide behind a code that invites a retry.
+    mildest_first = (errors.PASSED, errors.COULD_NOT_RUN, errors.FAILED)
+    return max(codes, key=mildest_first.index, default=errors.PASSED)
