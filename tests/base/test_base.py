@@ -196,4 +196,4 @@ def test_outside_text_steers_neither_a_terminal_nor_a_runner(value):
 
 def test_credentials_in_addresses_are_hidden():
     shown = text.printable("https://me:s3cret@example.com/a?X-Amz-Signature=s3cret&b=1")
-    assert shown == "https://***@example.com/a?X-Amz-Signature=***&b=1"
+    assert shown == "https://***@example.com/a?***"

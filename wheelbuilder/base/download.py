@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from wheelbuilder.base import console, files, retry
+from wheelbuilder.base import console, files, retry, text
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere, Refused
 
@@ -39,18 +39,22 @@ def at(location: str) -> Origin:
             raise NotThere("no such file", "Check the path.")
         shutil.copyfile(path, destination)
 
-    return Origin(location, save)
+    return Origin(text.redact(location), save)
 
 
 def mirrored(name: str, mirrors: Sequence[str] = ()) -> list[Origin]:
     """The file `name` in each of `$WHEELBUILDER_MIRRORS` (comma-separated), then of `mirrors`."""
     listed = [base.strip() for base in os.environ.get("WHEELBUILDER_MIRRORS", "").split(",")]
-    locations = [
-        f"{base.rstrip('/')}/{quote(name) if '://' in base else name}"
-        for base in (*listed, *mirrors)
-        if base
-    ]
+    locations = [_inside(base, name) for base in (*listed, *mirrors) if base]
     return [replace(at(location), is_mirror=True) for location in locations]
+
+
+def _inside(mirror: str, name: str) -> str:
+    if "://" not in mirror:
+        return f"{mirror.rstrip('/')}/{name}"
+    # A mirror's query, such as a shared access signature, applies to every file in it.
+    folder, mark, query = mirror.partition("?")
+    return f"{folder.rstrip('/')}/{quote(name)}{mark}{query}"
 
 
 def cached(cache: Cache, name: str, sha256: str) -> Path | None:

@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+from wheelbuilder.base import text
+
 PASSED, FAILED, BAD_INPUT, COULD_NOT_RUN = 0, 1, 2, 3
 
 
@@ -11,10 +13,11 @@ class WheelbuilderError(Exception):
     exit_code: ClassVar[int]
 
     def __init__(self, cause: str, remedy: str, output: str = "") -> None:
-        super().__init__(cause, remedy, output)
-        self.cause = cause
-        self.remedy = remedy
-        self.output = output
+        # An error is printed, stored in reports and handed to callers, so it never holds a secret.
+        self.cause = text.redact(cause)
+        self.remedy = text.redact(remedy)
+        self.output = text.redact(output)
+        super().__init__(self.cause, self.remedy, self.output)
 
     def __str__(self) -> str:
         return self.cause

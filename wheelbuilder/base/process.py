@@ -11,11 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder.base import machine_faults, reaper
+from wheelbuilder.base import machine_faults, reaper, text
 from wheelbuilder.base.errors import CouldNotRun, WheelbuilderError
 
 Argv = Sequence[str | Path]
 MAX_LINE_BYTES = 1 << 16
+_TAIL_LINES = 20
+_TAIL_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,8 @@ class Finished:
     @property
     def tail(self) -> str:
         """The last lines that it printed, for an error."""
-        printed = (self.stdout[-4000:] + self.stderr[-4000:]).decode(errors="replace")
-        return "\n".join(printed.strip().splitlines()[-20:])
+        printed = _end_of(self.stdout) + _end_of(self.stderr)
+        return "\n".join(printed.strip().splitlines()[-_TAIL_LINES:])
 
     @property
     def reason(self) -> str:
@@ -68,6 +70,12 @@ class Finished:
         if fault := machine_faults.named_in(self.tail):
             raise CouldNotRun(f"could not {what}: {fault.cause}", fault.remedy, self.tail)
         raise error(f"could not {what}: it {self.ending}", remedy, self.tail)
+
+
+def _end_of(output: bytes) -> str:
+    # Credentials are hidden before the final cut, which could part one from its URL's start.
+    ample = output[-MAX_LINE_BYTES:].decode(errors="replace")
+    return text.redact(ample)[-_TAIL_CHARACTERS:]
 
 
 def ending(code: int) -> str:

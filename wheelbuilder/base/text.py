@@ -2,22 +2,63 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 # C0 and C1 controls but tab and newline, bidirectional overrides, and undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_USERINFO = re.compile(r"(?<=://)[^/\s]{1,4096}@")
-_SECRET_QUERY = re.compile(r"(?i)([?&][\w-]{0,32}(?:token|signature|sig|key|credential)=)[^&\s]+")
+_USERINFO = re.compile(
+    r"""(?<=://)(?:
+        [^/\s]{1,4096}@
+        # A pasted password may have a slash that was never escaped. Digits alone are a port.
+        | [^/\s:@\[]{1,256}:(?!\d*/)[^\s@]{1,4096}@
+    )""",
+    re.VERBOSE,
+)
+# Any parameter may be the secret, whatever its name. Punctuation at the end is the sentence's.
+_QUERY = re.compile(r"""(://[^\s?]{1,4096}\?)[^\s'"<>`]*[^\s'"<>`:;,.)]""")
+# Clients also quote a request's path without its scheme and host. There the name must tell.
+_SECRET_PARAMETER = re.compile(
+    r"(?i)([?&][\w-]{0,32}(?:token|signature|sig|key|credential|password|secret|auth)=)[^&\s]+"
+)
 
 
 def redact(text: str) -> str:
-    """Hide credentials that ride in URLs."""
-    return _SECRET_QUERY.sub(r"\1***", _USERINFO.sub("***@", text))
+    """Hide what may be a credential in each URL of a text: the user, password and query."""
+    text = _USERINFO.sub("***@", text)
+    text = _QUERY.sub(r"\1***", text)
+    return _SECRET_PARAMETER.sub(r"\1***", text)
 
 
-def without_credentials(url: str) -> str:
-    """The URL without its user and password, for storing."""
-    return _USERINFO.sub("", url) if url.startswith("http") else url  # ssh needs its user
+def redact_all(value: Any) -> Any:
+    """A JSON value with `redact` applied to every string in it."""
+    if isinstance(value, str):
+        hidden = redact(value)
+        return value if hidden == value else hidden  # a member of a StrEnum stays one
+    if isinstance(value, Mapping):
+        return {key: redact_all(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(redact_all, value))
+    return value
+
+
+def without_credentials(location: str) -> str:
+    """A URL without its user, password and query. A path stays as it is."""
+    scheme, separator, _ = location.partition("://")
+    if not separator:
+        return location
+    user = ""
+    userinfo = _USERINFO.search(location)
+    if userinfo and "ssh" in scheme.lower():
+        # There the user is part of the address, such as `git`, and a key is the credential.
+        user = re.split("[:@]", userinfo[0])[0] + "@"
+    return _USERINFO.sub(lambda _: user, location, count=1).partition("?")[0]
+
+
+def public_address(location: str) -> str:
+    """What a wheel may say of a URL or path. A place on this machine gives the empty string."""
+    is_local = location.lower().startswith(("/", "file:"))
+    return "" if is_local else without_credentials(location)
 
 
 def printable(text: str) -> str:

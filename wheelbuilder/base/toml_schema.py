@@ -49,6 +49,11 @@ words = matching(r"[^\x00-\x1f]+", "is empty or has control characters. Give one
 file_name = matching(r"\w[\w.+~!=-]{0,200}", "is not a plain file name. Leave out any folder.")
 
 
+def _excerpt(value: object) -> str:
+    # Cut first, a URL could lose the `@` by which its password is known.
+    return text.redact(str(value))[:80]
+
+
 @dataclass
 class Table:
     """One table. A getter that meets a problem notes it and returns a placeholder."""
@@ -162,10 +167,10 @@ class Table:
 
     def _checked(self, key: str, value: object, check: Check[str]) -> str:
         if not isinstance(value, str):
-            self.complain(key, f"{str(value)[:80]} is not text. Put it in quotes.")
+            self.complain(key, f"{_excerpt(value)} is not text. Put it in quotes.")
             return ""
         try:
             return check(value.strip(_BLANKS))
         except Invalid as problem:
-            self.complain(key, f"{value[:80]!r} {problem}")
+            self.complain(key, f"{_excerpt(value)!r} {problem}")
             return ""

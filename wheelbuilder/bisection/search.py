@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from wheelbuilder.base import console, files, retry
+from wheelbuilder.base import console, files, retry, text
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
 from wheelbuilder.origins.upstream import Commit, Upstream
 from wheelbuilder.pins.tree import LLVM_FILES
@@ -76,7 +76,7 @@ class Search:
         verdicts = self._verdicts()
         remembered = " (from the interrupted run)" * (commit in verdicts)
         if commit not in verdicts:
-            verdicts[commit] = list(self._patiently(commit))
+            verdicts[commit] = text.redact_all(list(self._patiently(commit)))
             files.write(self.state, files.json_bytes({"format": FORMAT, "verdicts": verdicts}))
         console.say(
             f"bisect: {commit[:10]} is {verdicts[commit][0]}: {verdicts[commit][1]}{remembered}"

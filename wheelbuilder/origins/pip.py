@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from wheelbuilder.base import console, download, errors, files, process, text
+from wheelbuilder.base import console, download, errors, files, process
 from wheelbuilder.base.download import Origin
 from wheelbuilder.base.errors import CouldNotRun, NotThere
 
@@ -127,7 +127,7 @@ def _failure(log: Path, printed: str) -> CouldNotRun:
         status = _HTTP_STATUS.search(skipped)
         kind = errors.for_http_status(int(status[1])) if status else CouldNotRun
         if kind is not NotThere:
-            why = text.redact(skipped.removesuffix(" - skipping"))
+            why = skipped.removesuffix(" - skipping")
             return kind(f"pip cannot reach its index: {why}", _REMEDY, printed)
     if absent := re.search(r"No matching distribution.*", logged):
         return NotThere(absent[0], _REMEDY, printed)

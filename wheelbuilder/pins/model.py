@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from wheelbuilder.base import text
 from wheelbuilder.pins.expectations import Expectation
 from wheelbuilder.pins.versions import wheel_version
 from wheelbuilder.reports.findings import Waiver
@@ -95,6 +96,17 @@ class RocmPins:
     sources: tuple[RuntimeSource, ...]
     torch: str
     torch_index: str
+
+    @property
+    def public_torch(self) -> str:
+        """The torch requirement as a wheel may record it. It can be `torch @ URL`."""
+        if "@" not in self.torch:
+            return self.torch
+        from packaging.requirements import Requirement  # slow to import, and rarely needed
+
+        requirement = Requirement(self.torch)
+        requirement.url = text.public_address(requirement.url or "") or None
+        return str(requirement)
 
 
 @dataclass(frozen=True)

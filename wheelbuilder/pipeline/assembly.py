@@ -113,7 +113,7 @@ def _write(folder: Path, parts: _Parts, toolchain: Toolchain) -> None:
 def _record(chosen: Inputs, used: tuple[Input, ...]) -> BuildRecord:
     pins = chosen.pins
     return BuildRecord(
-        repository=text.without_credentials(pins.triton.repository),
+        repository=text.public_address(pins.triton.repository),
         branch=pins.triton.branch,
         commit=pins.triton.commit,
         triton_version=pins.triton.version,
@@ -122,7 +122,7 @@ def _record(chosen: Inputs, used: tuple[Input, ...]) -> BuildRecord:
         rocm=pins.rocm.version,
         bundle=pins.rocm.bundle,
         policy=pins.wheel.policy,
-        torch=pins.rocm.torch,
+        torch=pins.rocm.public_torch,
         targets=tuple(target.name for target in pins.wheel.targets),
         inputs=tuple(sorted(dict.fromkeys(used), key=lambda item: item.role)),
     )

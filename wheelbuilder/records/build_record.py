@@ -25,6 +25,7 @@ class BuildRecord:
     """`route` is `prebuilt`, `source` or `local-source`; `modified` marks uncommitted changes."""
 
     repository: str
+    """Its address without credentials; empty if it was a folder of the building machine."""
     branch: str
     commit: str
     triton_version: str

@@ -54,9 +54,8 @@ def license_files(components: Sequence[Component]) -> dict[str, bytes]:
 def sbom(name: WheelName, record: BuildRecord, components: Sequence[Component]) -> dict[str, Any]:
     """A CycloneDX 1.6 document (PEP 770). It has no time or serial number, so that it repeats."""
     purl = f"pkg:pypi/{canonicalize_name(name.project)}@{quote(name.version)}"
-    triton = Component(
-        "triton", record.triton_version, "MIT", f"{record.repository}#{record.commit}"
-    )
+    source = f"{record.repository}#{record.commit}" if record.repository else ""
+    triton = Component("triton", record.triton_version, "MIT", source)
     parts = [_entry(component) for component in (triton, *components)]
     wheel = {"type": "library", "bom-ref": purl, "purl": purl}
     return {

@@ -23,7 +23,8 @@ def statement(
 
     `unused` are alternatives that the record lists and this build did not read.
     """
-    commit = {"uri": f"git+{record.repository}", "digest": {"gitCommit": record.commit}}
+    origin = {"uri": f"git+{record.repository}"} if record.repository else {"name": "triton"}
+    commit = {**origin, "digest": {"gitCommit": record.commit}}
     inputs = [
         {"name": item.name, "digest": {"sha256": item.sha256}, "annotations": {"role": item.role}}
         for item in record.inputs

@@ -33,6 +33,11 @@ class Finding:
     details: Mapping[str, Any] = field(default_factory=dict)
     waiver: str = ""
 
+    def __post_init__(self) -> None:
+        # A finding is stored and published, and may quote an address or a tool's output.
+        for name in ("file", "message", "remedy", "details", "waiver"):
+            object.__setattr__(self, name, text.redact_all(getattr(self, name)))
+
     def to_json(self) -> dict[str, Any]:
         """The finding as JSON values."""
         return asdict(self)

@@ -160,9 +160,7 @@ def _public_location(source: RuntimeSource) -> str:
     """Where others can find an origin. A local path is of this machine, so it is left out."""
     if source.debian:
         return f"pkg:deb/debian/{source.debian}?arch=source"
-    if source.url.startswith(("http://", "https://")):
-        return text.without_credentials(source.url)
-    return ""
+    return text.public_address(source.url)
 
 
 def _asked_as(library: closure.Library) -> str:
