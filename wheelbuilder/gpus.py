@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path("/")
+"""Where /sys and /dev are looked for."""
+
 VISIBILITY = (
     "ROCR_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
     "CUDA_VISIBLE_DEVICES",
     "GPU_DEVICE_ORDINAL",
 )
+"""The variables that hide GPUs from a process."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,22 @@ def amd() -> list[Gpu]:
     """The GPUs in the driver's order, which the visibility variables count in."""
     nodes = (ROOT / "sys/class/kfd/kfd/topology/nodes").glob("[0-9]*")
     found = []
+    # Shorter names first, so that node 10 follows node 9.
     for node in sorted(nodes, key=lambda path: (len(path.name), path.name)):
         properties = _properties(node)
-        if version := properties.get("gfx_target_version"):  # 0 for a CPU
-            target = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
-            found.append(Gpu(target, ROOT / f"dev/dri/renderD{properties.get('drm_render_minor')}"))
+        version = properties.get("gfx_target_version")
+        if not version:
+            continue  # a CPU is a node too, with version 0
+        render_node = ROOT / f"dev/dri/renderD{properties.get('drm_render_minor')}"
+        found.append(Gpu(_target_name(version), render_node))
     return found
+
+
+def _target_name(version: int) -> str:
+    """gfx90a for 90010: the driver packs two decimal digits for each of the last two parts."""
+    major, rest = divmod(version, 10000)
+    minor, stepping = divmod(rest, 100)
+    return f"gfx{major}{minor:x}{stepping:x}"
 
 
 def _properties(node: Path) -> dict[str, int]:

@@ -25,7 +25,8 @@ def unpack(archive: Path, destination: Path) -> Path:
 def top_folder(unpacked: Path) -> Path:
     """The single folder that an archive wrapped its files in, if it did."""
     entries = [path for path in unpacked.iterdir() if not path.name.startswith(".")]
-    return entries[0] if len(entries) == 1 and entries[0].is_dir() else unpacked
+    is_wrapped = len(entries) == 1 and entries[0].is_dir()
+    return entries[0] if is_wrapped else unpacked
 
 
 def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, destination: Path) -> None:
@@ -35,8 +36,13 @@ def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, destination: Path) -
     # Python before 3.11.4, which Debian 12 ships, has no filters.
     root = destination.resolve()
     path = root / member.name
-    link = (path.parent if member.issym() else root) / member.linkname
-    if member.isdev() or not all(p.resolve().is_relative_to(root) for p in (path, link)):
+    # A symbolic link counts from its own folder, and a hard link from the archive's top.
+    link_base = path.parent if member.issym() else root
+    touched = (path, link_base / member.linkname)
+    stays_inside = all(place.resolve().is_relative_to(root) for place in touched)
+    if member.isdev() or not stays_inside:
         raise tarfile.TarError(f"{member.name} leads outside the archive's folder")
-    member.mode = member.mode & 0o755 | (0o700 if member.isdir() else 0o600)
+    # No set-id bits and no writing by others, but we must be able to read and delete it.
+    owner_access = 0o700 if member.isdir() else 0o600
+    member.mode = (member.mode & 0o755) | owner_access
     tar.extract(member, destination)

@@ -33,7 +33,10 @@ def covered(*names: str) -> list[Path]:
     waiting: list[Path] = []
     for name in names:
         path = ROOT.joinpath(*name.split("."))
-        waiting += path.rglob("*.py") if path.is_dir() else _files_run_by(name)
+        if path.is_dir():
+            waiting += path.rglob("*.py")
+        else:
+            waiting += _files_run_by(name)
     reached: set[Path] = set()
     while waiting:
         source = waiting.pop()
@@ -55,10 +58,21 @@ def _imports(source: Path) -> tuple[str, ...]:
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            start = package[: len(package) + 1 - node.level] if node.level else ()
-            module = ".".join([*start, node.module] if node.module else start)
+            module = _absolute_module(node, package)
+            # Each name may be a submodule. One that is not matches no file later on.
             names += [f"{module}.{alias.name}" for alias in node.names]
     return tuple(names)
+
+
+def _absolute_module(node: ast.ImportFrom, package: tuple[str, ...]) -> str:
+    """The module that a `from` statement in this package names."""
+    names: list[str] = []
+    if node.level:
+        # One dot is the package itself, and each further dot goes up one.
+        names += package[: len(package) + 1 - node.level]
+    if node.module:
+        names.append(node.module)
+    return ".".join(names)
 
 
 @functools.cache

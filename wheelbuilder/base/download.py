@@ -17,7 +17,10 @@ RETRY_SECONDS = (0.5, 2.0)
 
 @dataclass(frozen=True)
 class Origin:
-    """A place to get a file from. `save` writes it to the given path or raises CouldNotRun."""
+    """A place to get a file from. `save` writes it to the given path or raises CouldNotRun.
+
+    `label` names it in messages, so it holds no credentials.
+    """
 
     label: str
     save: Callable[[Path], None]
@@ -28,13 +31,13 @@ def at(location: str) -> Origin:
     """The origin for a URL or a local path."""
 
     def save(destination: Path) -> None:
-        parts = urlsplit(location)
-        if parts.scheme in ("http", "https"):
-            from wheelbuilder.base import web
+        url = urlsplit(location)
+        if url.scheme in ("http", "https"):
+            from wheelbuilder.base import web  # requests is slow to import
 
             web.save(location, destination)
             return
-        path = Path(unquote(parts.path) if parts.scheme == "file" else location)
+        path = Path(unquote(url.path) if url.scheme == "file" else location)
         if not path.is_file():
             raise NotThere("no such file", "Check the path.")
         shutil.copyfile(path, destination)
@@ -71,10 +74,13 @@ def fetch(cache: Cache, name: str, sha256: str | None, origins: Sequence[Origin]
     such file, and otherwise CouldNotRun.
     """
     with cache.lock(f"download-{sha256 or name}"):
-        if sha256 and (path := cached(cache, name, sha256)):
-            return path
-        if sha256 and (cache.root / "downloads" / sha256 / name).exists():
-            console.warn(f"the cached {name} is damaged; fetching it again")
+        if sha256:
+            path = cached(cache, name, sha256)
+            if path:
+                return path
+            if (cache.root / "downloads" / sha256 / name).exists():
+                console.warn(f"the cached {name} is damaged; fetching it again")
+        # Scratch is on the cache's disk, so the verified file appears there in one rename.
         with cache.scratch() as scratch:
             digest = _from_first(origins, scratch / name, sha256)
             return (scratch / name).replace(cache.folder("downloads", digest) / name)
@@ -82,10 +88,11 @@ def fetch(cache: Cache, name: str, sha256: str | None, origins: Sequence[Origin]
 
 def first_hash(cache: Cache, name: str, origins: Sequence[Origin]) -> str:
     """Download a file that has no pinned hash yet, keep it, and return its hash for locking."""
-    return fetch(cache, name, None, origins).parent.name
+    return fetch(cache, name, None, origins).parent.name  # a download's folder is its hash
 
 
 def _from_first(origins: Sequence[Origin], path: Path, sha256: str | None) -> str:
+    """Save the file from the first origin that has the right bytes, and return its hash."""
     problems = []
     wrong_bytes = unreachable = mirror_refused = False
     for origin in origins:
@@ -99,7 +106,7 @@ def _from_first(origins: Sequence[Origin], path: Path, sha256: str | None) -> st
                 unreachable = True
             continue
         digest = files.sha256(path)
-        if sha256 in (None, digest):
+        if sha256 is None or digest == sha256:
             return digest
         problems.append(f"{origin.label}: its sha256 is {digest}, not the pinned {sha256}")
         wrong_bytes = True
@@ -108,9 +115,10 @@ def _from_first(origins: Sequence[Origin], path: Path, sha256: str | None) -> st
     # refusal must not hide that a file has changed, though it is no proof of absence either.
     if wrong_bytes and not unreachable:
         raise CheckFailed(cause, "Find out why the file changed before you change the pinned hash.")
-    raise (CouldNotRun if unreachable or mirror_refused else NotThere)(
-        cause, "Check the network, or name a folder or URL that has it in WHEELBUILDER_MIRRORS."
-    )
+    remedy = "Check the network, or name a folder or URL that has it in WHEELBUILDER_MIRRORS."
+    if unreachable or mirror_refused:
+        raise CouldNotRun(cause, remedy)
+    raise NotThere(cause, remedy)
 
 
 def _save_afresh(origin: Origin, path: Path) -> None:

@@ -4,7 +4,11 @@ from typing import ClassVar
 
 from wheelbuilder.base import text
 
-PASSED, FAILED, BAD_INPUT, COULD_NOT_RUN = 0, 1, 2, 3
+# The exit codes of every command.
+PASSED = 0
+FAILED = 1
+BAD_INPUT = 2
+COULD_NOT_RUN = 3
 
 
 class WheelbuilderError(Exception):
@@ -53,6 +57,6 @@ def for_http_status(status: int) -> type[CouldNotRun]:
     """The kind of error that a failed request is. Only 404 and 410 show that a file is absent."""
     if status in (404, 410):
         return NotThere
-    if status in (401, 403, 407):
+    if status in (401, 403, 407):  # 407 is a proxy's 401
         return Refused
     return CouldNotRun

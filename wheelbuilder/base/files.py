@@ -16,6 +16,8 @@ from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
 
 PARTIAL_GLOB = ".wheelbuilder-*.part"
+"""The name of a file that is still being written, or that a killed run left."""
+
 MAX_TEXT_BYTES = 1_000_000
 MAX_JSON_BYTES = 100_000_000
 
@@ -30,7 +32,7 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
     """A small file's content. Raises BadInput if it is missing or past `limit`."""
     try:
         with path.open("rb") as stream:
-            data = stream.read(limit + 1)
+            data = stream.read(limit + 1)  # one byte more shows that it is past the limit
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}", "Check the path.") from error
     if len(data) > limit:
@@ -89,7 +91,7 @@ def json_bytes(value: object) -> bytes:
 def check_format(document: dict[str, Any], supported: int, origin: object) -> None:
     """Refuse a stored document whose `format` this release does not read."""
     found = document.get("format")
-    if type(found) is not int or found < 1:
+    if type(found) is not int or found < 1:  # isinstance would take `true` for 1
         raise BadInput(f"{origin} has no format version", "Check that wheelbuilder wrote it.")
     if found > supported:
         raise BadInput(
@@ -116,9 +118,11 @@ def replacing(path: Path) -> Iterator[Path]:
     An existing file keeps its mode, and a symbolic link keeps pointing at it.
     """
     path = Path(os.path.realpath(path))
+    # Beside its destination, as a rename is atomic only within one file system.
     partial = make_folder(path.parent) / PARTIAL_GLOB.replace("*", secrets.token_hex(8))
     try:
         yield partial
+        # Unless the bytes reach the disk first, a power cut could leave the new name empty.
         with partial.open("rb") as stream:
             os.fsync(stream.fileno())
         with suppress(FileNotFoundError):
@@ -145,9 +149,10 @@ def remove_tree(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     if not path.exists():
         return
+    # What is left lies in folders that may not be written to.
     for parent, folders, _ in os.walk(path):
         for folder in (Path(parent, name) for name in folders):
-            if not folder.is_symlink():
+            if not folder.is_symlink():  # chmod would follow it out of the tree
                 folder.chmod(stat.S_IRWXU)
     shutil.rmtree(path)
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from wheelbuilder.base import process
 
-_LOCAL = (
+# git sets these for its hooks. Inherited, they would aim our commands at the user's repository.
+_REPOSITORY_VARIABLES = (
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
@@ -32,13 +33,7 @@ class Git:
 
     def attempt(self, *args: str | Path, stdin: bytes = b"") -> process.Finished:
         """Run a git command whose failure is an answer."""
-        inherited = {name: value for name, value in os.environ.items() if name not in _LOCAL}
-        env = {**inherited, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self.env}
-        first = int(env.get("GIT_CONFIG_COUNT") or 0)
-        for index, (key, value) in enumerate({**_SETTINGS, **self.settings}.items(), first):
-            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-            env["GIT_CONFIG_COUNT"] = str(index + 1)
-        return process.run(["git", "-C", self.folder, *args], env=env, stdin=stdin)
+        return process.run(["git", "-C", self.folder, *args], env=self._environment(), stdin=stdin)
 
     def run(self, *args: str | Path, stdin: bytes = b"") -> process.Finished:
         """Run a git command that must succeed. Raises CouldNotRun with git's own words."""
@@ -47,3 +42,19 @@ class Git:
             f"run git {command} in {self.folder}",
             "Check the repository's address, your access to it and the network.",
         )
+
+    def _environment(self) -> dict[str, str]:
+        env = {
+            name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES
+        }
+        env["GIT_TERMINAL_PROMPT"] = "0"  # nobody is there to type a password
+        env["LC_ALL"] = "C"  # callers read git's messages
+        env.update(self.env)
+        # The user may pass settings in the same way, so ours are numbered after theirs.
+        count = int(env.get("GIT_CONFIG_COUNT") or 0)
+        for key, value in {**_SETTINGS, **self.settings}.items():
+            env[f"GIT_CONFIG_KEY_{count}"] = key
+            env[f"GIT_CONFIG_VALUE_{count}"] = value
+            count += 1
+        env["GIT_CONFIG_COUNT"] = str(count)
+        return env

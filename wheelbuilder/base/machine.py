@@ -7,18 +7,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PROC = Path("/proc")
+# Page cache counts as use but is given back on demand, so only these count: v2's, then v1's.
+_UNRECLAIMABLE = ("anon", "shmem", "total_rss", "total_shmem")
+# /proc/self/cgroup lists the one hierarchy of v2 with no controller's name.
+_V2_HIERARCHY = ""
 
 
 def cpus(proc: Path = PROC) -> int:
     """How many CPUs the affinity mask and the cgroups' quotas allow."""
     limits = [len(os.sched_getaffinity(0))]
     for group in _groups("cpu", proc):
-        quota = _numbers(group / "cpu.max") or [
-            *_numbers(group / "cpu.cfs_quota_us"),
-            *_numbers(group / "cpu.cfs_period_us"),
-        ]
-        if len(quota) == 2 and min(quota) > 0:
-            limits.append(math.ceil(quota[0] / quota[1]))
+        allowance = _numbers(group / "cpu.max")
+        if not allowance:  # v1 keeps the same two numbers in a file each
+            allowance = _numbers(group / "cpu.cfs_quota_us") + _numbers(group / "cpu.cfs_period_us")
+        if len(allowance) == 2 and min(allowance) > 0:  # v1 spells "no limit" as -1
+            quota, period = allowance
+            limits.append(math.ceil(quota / period))
     return min(limits)
 
 
@@ -28,9 +32,8 @@ def memory(proc: Path = PROC) -> int:
     for group in _groups("memory", proc):
         limit = _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes")
         if limit:
-            # Page cache counts as use but is given back on demand, so leave it out.
-            pinned = ("anon", "shmem", "total_rss", "total_shmem")
-            free.append(limit[0] - sum(_field(group / "memory.stat", key) for key in pinned))
+            used = sum(_field(group / "memory.stat", key) for key in _UNRECLAIMABLE)
+            free.append(limit[0] - used)
     return max(0, min(free))
 
 
@@ -41,19 +44,29 @@ def workers(bytes_each: int) -> int:
 
 def _groups(controller: str, proc: Path) -> Iterator[Path]:
     """This process's cgroup folders for a controller, with their ancestors: any may limit it."""
-    paths = {}
+    own_groups = {}
     for line in _read(proc / "self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        paths.update(dict.fromkeys(controllers.split(","), path))
+        for name in controllers.split(","):
+            own_groups[name] = Path(path)
+
+    # Each line is `ID PARENT DEVICE ROOT MOUNT-POINT ... - TYPE SOURCE OPTIONS`.
     for line in _read(proc / "self/mountinfo").splitlines():
         mount, _, filesystem = line.partition(" - ")
-        root, point = mount.split()[3:5]
-        kind, options = filesystem.split()[0], filesystem.split()[-1].split(",")
-        key = "" if kind == "cgroup2" else controller
-        if key in paths and (kind == "cgroup2" or (kind == "cgroup" and controller in options)):
-            own = Path(paths[key])
-            inside = own.relative_to(root) if own.is_relative_to(root) else Path()
-            yield from (point / part for part in (inside, *inside.parents))
+        root, mount_point = mount.split()[3:5]
+        kind, *_rest, options = filesystem.split()
+        if kind == "cgroup2":
+            own = own_groups.get(_V2_HIERARCHY)
+        elif kind == "cgroup" and controller in options.split(","):
+            own = own_groups.get(controller)
+        else:
+            continue
+        if own is None:
+            continue
+        # A container has only its own part of the hierarchy mounted.
+        inside = own.relative_to(root) if own.is_relative_to(root) else Path()
+        for group in (inside, *inside.parents):
+            yield mount_point / group
 
 
 def _read(path: Path) -> str:
@@ -70,5 +83,6 @@ def _numbers(path: Path) -> list[int]:
 
 
 def _field(path: Path, name: str) -> int:
+    """The number after a name in a file of `name value` lines; 0 if there is none."""
     match = re.search(rf"^{name}:?\s+(\d+)", _read(path), re.MULTILINE)
     return int(match[1]) if match else 0

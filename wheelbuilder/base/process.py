@@ -18,6 +18,10 @@ Argv = Sequence[str | Path]
 MAX_LINE_BYTES = 1 << 16
 _TAIL_LINES = 20
 _TAIL_CHARACTERS = 4000
+# How long to wait for output before looking at the program, and at `stop_when`, again.
+_POLL_SECONDS = 0.2
+# A program that has closed its output is about to end, so look again soon.
+_EXIT_POLL_SECONDS = 0.005
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,10 @@ class Finished:
     def reason(self) -> str:
         """One line on why it failed."""
         lines = self.tail.splitlines()
-        return lines[-1].strip() if lines and self.code > 0 else self.ending
+        # A program that a signal ended had no time to say why.
+        if lines and self.code > 0:
+            return lines[-1].strip()
+        return self.ending
 
     @property
     def ending(self) -> str:
@@ -67,7 +74,8 @@ class Finished:
             return self
         if self.code == -signal.SIGKILL and not self.timed_out:
             raise machine_faults.killed(f"could not {what}: it")
-        if fault := machine_faults.named_in(self.tail):
+        fault = machine_faults.named_in(self.tail)
+        if fault:
             raise CouldNotRun(f"could not {what}: {fault.cause}", fault.remedy, self.tail)
         raise error(f"could not {what}: it {self.ending}", remedy, self.tail)
 
@@ -103,11 +111,17 @@ def run(
             stdout, stderr = child.communicate(stdin, timeout)
         except subprocess.TimeoutExpired as expired:
             reaper.kill_session(child.pid)
-            return Finished(-signal.SIGKILL, expired.stdout or b"", expired.stderr or b"", True)
+            return Finished(
+                -signal.SIGKILL, expired.stdout or b"", expired.stderr or b"", timed_out=True
+            )
         except BaseException:
             reaper.kill_session(child.pid)
             raise
         return Finished(child.returncode, stdout, stderr)
+
+
+def _never() -> bool:
+    return False
 
 
 def stream(
@@ -117,7 +131,7 @@ def stream(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     cleanup: Argv = (),
-    stop_when: Callable[[], bool] = bool,
+    stop_when: Callable[[], bool] = _never,
 ) -> int:
     """Run a long program, passing each line of its output to `on_line`; return its exit code.
 
@@ -133,21 +147,31 @@ def stream(
 
 
 def _lines(child: "subprocess.Popen[bytes]", stop_when: Callable[[], bool]) -> Iterator[bytes]:
+    """The program's output, line by line, until it ends. An endless line is cut short."""
     assert child.stdout is not None
-    pending, pipes = b"", [child.stdout.fileno()]
+    open_pipes = [child.stdout.fileno()]
+    unfinished = b""
     while not stop_when():
         # A daemon that it left behind may hold the pipe open, so watch the program too.
-        ended = child.poll() is not None
-        if select.select(pipes, [], [], 0 if ended else 0.2 if pipes else 0.005)[0]:
-            data = os.read(pipes[0], MAX_LINE_BYTES)
-            pipes = pipes if data else []
-            *complete, pending = (pending + data).split(b"\n")
+        has_ended = child.poll() is not None
+        if has_ended:
+            wait = 0.0  # take only what is in the pipe already
+        elif open_pipes:
+            wait = _POLL_SECONDS
+        else:
+            wait = _EXIT_POLL_SECONDS
+        readable, _, _ = select.select(open_pipes, [], [], wait)
+        if readable:
+            data = os.read(readable[0], MAX_LINE_BYTES)
+            if not data:
+                open_pipes.clear()
+            *complete, unfinished = (unfinished + data).split(b"\n")
             yield from complete
-            pending = pending[:MAX_LINE_BYTES]
-        elif ended:
+            unfinished = unfinished[:MAX_LINE_BYTES]
+        elif has_ended:
             break
-    if pending:
-        yield pending
+    if unfinished:
+        yield unfinished
 
 
 def environment(**changes: str) -> dict[str, str]:
@@ -156,6 +180,7 @@ def environment(**changes: str) -> dict[str, str]:
 
 
 def _start(argv: Argv, **options: Any) -> "subprocess.Popen[bytes]":
+    """Start a program in a session of its own, by which all that it forks can be found."""
     try:
         return subprocess.Popen([str(part) for part in argv], start_new_session=True, **options)
     except OSError as error:
@@ -167,10 +192,11 @@ def _start(argv: Argv, **options: Any) -> "subprocess.Popen[bytes]":
 
 @contextmanager
 def _reaped(session: int, cleanup: Argv, env: Mapping[str, str] | None) -> Iterator[None]:
+    """Have a watcher kill the session and run `cleanup` when this block, or this process, ends."""
     argv = [sys.executable, "-I", "-S", reaper.__file__, str(session), *cleanup]
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     watcher = _start(argv, env=env if cleanup else None, stdin=subprocess.PIPE, **silent)
     try:
         yield
     finally:
-        watcher.communicate()
+        watcher.communicate()  # closing its stdin is the signal

@@ -11,21 +11,30 @@ import signal
 import sys
 import time
 
+# A process that is stuck in the kernel never dies, and must not be waited for for ever.
+_PATIENCE_SECONDS = 10
+
 
 def _living_members(session: int) -> list[int]:
     members = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:
+            # The fields follow the program's name, which may itself hold spaces and brackets.
             fields = stat.read().rpartition(b")")[2].split()
-            if int(fields[3]) == session and fields[0] != b"Z":
+            is_zombie = fields[0] == b"Z"
+            its_session = int(fields[3])
+            if its_session == session and not is_zombie:
                 members.append(int(pid))
     return members
 
 
 def kill_session(session: int) -> None:
     """Kill every process of a session, and any that it forks meanwhile."""
-    deadline = time.monotonic() + 10
-    while (members := _living_members(session)) and time.monotonic() < deadline:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        members = _living_members(session)
+        if not members:
+            return
         for pid in members:
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
@@ -35,5 +44,6 @@ def kill_session(session: int) -> None:
 if __name__ == "__main__":
     sys.stdin.buffer.read()
     kill_session(int(sys.argv[1]))
-    if sys.argv[2:]:
-        os.execvp(sys.argv[2], sys.argv[2:])
+    cleanup = sys.argv[2:]
+    if cleanup:
+        os.execvp(cleanup[0], cleanup)

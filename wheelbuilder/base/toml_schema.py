@@ -13,7 +13,9 @@ T = TypeVar("T")
 Check = Callable[[str], T]
 """Turns a string into a clean value, or raises Invalid."""
 
+# What comes along when a value is pasted: no-break and zero-width spaces, and a BOM.
 _BLANKS = " \t\n\u00a0\u200b\ufeff"
+_MOST_PROBLEMS_SHOWN = 50
 
 
 class Invalid(ValueError):
@@ -24,7 +26,8 @@ def matching(pattern: str, problem: str, *, lower: bool = False) -> Check[str]:
     """A check that the whole value matches a pattern."""
 
     def check(value: str) -> str:
-        value = value.lower() if lower else value
+        if lower:
+            value = value.lower()
         if not re.fullmatch(pattern, value, re.ASCII):
             raise Invalid(problem)
         return value
@@ -56,7 +59,11 @@ def _excerpt(value: object) -> str:
 
 @dataclass
 class Table:
-    """One table. A getter that meets a problem notes it and returns a placeholder."""
+    """One table. A getter that meets a problem notes it and returns a placeholder.
+
+    Read every key, then call `finish` on the top table: a key that nobody asked for is unknown.
+    `path` is the table's dotted prefix, and all tables of a document share one `problems` list.
+    """
 
     values: dict[str, Any]
     path: str = ""
@@ -83,7 +90,9 @@ class Table:
     def string(self, key: str, check: Check[str], default: str | None = None) -> str:
         """A string; required unless it has a default."""
         value = self._get(key, required=default is None)
-        return (default or "") if value is None else self._checked(key, value, check)
+        if value is None:
+            return default or ""
+        return self._checked(key, value, check)
 
     def strings(self, key: str, check: Check[str], *, required: bool = False) -> tuple[str, ...]:
         """A list of strings, without repeats."""
@@ -115,7 +124,9 @@ class Table:
     def real(self, key: str, *, required: bool = False) -> float | None:
         """Any number, with or without a fraction."""
         value = self.values.get(key)
-        kind = int if type(value) is int and abs(value) < 2**63 else float
+        # TOML's integers have 64 bits. Python reads longer ones, which can overflow a float.
+        is_whole = type(value) is int and abs(value) < 2**63
+        kind = int if is_whole else float
         number = self._typed(key, kind, "a number", required=required)
         return None if number is None else float(number)
 
@@ -138,7 +149,8 @@ class Table:
         self._refuse_unknown_keys()
         if self.problems:
             head = f"{origin} has {text.plural(len(self.problems), 'problem')}"
-            raise BadInput("\n  ".join([head, *map(text.one_line, self.problems[:50])]), remedy)
+            shown = map(text.one_line, self.problems[:_MOST_PROBLEMS_SHOWN])
+            raise BadInput("\n  ".join([head, *shown]), remedy)
 
     def _refuse_unknown_keys(self) -> None:
         for key in self.values:
@@ -159,7 +171,7 @@ class Table:
 
     def _typed(self, key: str, kind: type[T], wanted: str, *, required: bool) -> T | None:
         value = self._get(key, required=required)
-        if type(value) is kind:
+        if type(value) is kind:  # isinstance would take `true` for a number
             return value
         if value is not None:
             self.complain(key, f"has the wrong type. Give {wanted}.")

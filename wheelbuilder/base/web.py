@@ -12,18 +12,22 @@ from wheelbuilder.base.errors import CouldNotRun
 TIMEOUT = (15, 120)
 """Seconds to connect, and to wait for the next byte."""
 
+_CHUNK_BYTES = 1 << 20
+
 
 def session() -> requests.Session:
     """A session that says who is calling."""
-    made = requests.Session()
-    made.headers["User-Agent"] = f"wheelbuilder/{__version__}"
-    return made
+    client = requests.Session()
+    client.headers["User-Agent"] = f"wheelbuilder/{__version__}"
+    return client
 
 
 def describe(error: BaseException) -> str:
     """The root cause of a failed request, without the layers that wrap it."""
-    while (inner := error.__cause__ or error.__context__) is not None:
+    inner: BaseException | None = error
+    while inner is not None:
         error = inner
+        inner = error.__cause__ or error.__context__
     return str(error) or type(error).__name__
 
 
@@ -48,8 +52,9 @@ def _write_body(reply: requests.Response, destination: Path) -> None:
     total = int(length) if length.isdecimal() else None
     with destination.open("wb") as out, console.progress(destination.name, in_bytes=True) as update:
         try:
-            for chunk in reply.raw.stream(1 << 20, decode_content=False):
+            for chunk in reply.raw.stream(_CHUNK_BYTES, decode_content=False):
                 out.write(chunk)
                 update(out.tell(), total)
         except HTTPError as error:
+            # Reading the raw stream goes round requests, which would have wrapped this.
             raise requests.ConnectionError from error
