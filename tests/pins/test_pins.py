@@ -251,3 +251,8 @@ def test_import_and_export_are_byte_for_byte(wb, name):
     wb("pins", "export", "pytorch", "--pins", "p.toml").exits(0)
     assert {path: Path("pytorch", path).read_bytes() for path in theirs} == theirs
     wb("pins", "import", "elsewhere", "--pins", "p.toml").exits(2, "PyTorch checkout")
+
+
+def test_writing_the_shipped_lock_changes_no_byte():
+    shipped = lock.load()
+    assert shipped.dumps() == shipped.path.read_text()

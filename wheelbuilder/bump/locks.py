@@ -3,16 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from packaging.version import Version
+
 from wheelbuilder.base import console, download
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun, NotThere
-from wheelbuilder.elf.policy import version_order
 from wheelbuilder.origins import pinned
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RocmPins, RuntimeSource
 from wheelbuilder.pins.tree import Archive
 from wheelbuilder.toolchain import lock, recipes
 from wheelbuilder.toolchain.recipes import Recipe
+
+# ROCR-Runtime had a repository of its own, and moved into a shared one with this release.
+_MOVED_IN = Version("7.2")
+_OWN_REPOSITORY = "/ROCm/ROCR-Runtime/"
+_SHARED_REPOSITORY = "/ROCm/rocm-systems/"
 
 
 def archives(wanted: Sequence[Archive], pins: Pins, store: Cache) -> dict[str, str]:
@@ -80,9 +86,17 @@ def toolchain(pins: Pins, wanted: Sequence[Recipe], store: Cache) -> bytes:
 
 
 def _moved(source: RuntimeSource, old: str, new: str) -> RuntimeSource:
-    """The same origin for another version. Tags have three parts, and 7.2 moved repository."""
-    old, new = (version + ".0" * (2 - version.count(".")) for version in (old, new))
-    homes = ["/ROCm/ROCR-Runtime/", "/ROCm/rocm-systems/"]
-    gone, home = homes if version_order(new) >= (7, 2) else homes[::-1]
-    url = source.url.replace(old, new).replace(gone, home)
-    return replace(source, file=source.file.replace(old, new), url=url)
+    """The same origin for another version. Its hash is still the old one."""
+    old_tag, new_tag = _as_tagged(old), _as_tagged(new)
+    url = source.url.replace(old_tag, new_tag)
+    if Version(new) >= _MOVED_IN:
+        url = url.replace(_OWN_REPOSITORY, _SHARED_REPOSITORY)
+    else:
+        url = url.replace(_SHARED_REPOSITORY, _OWN_REPOSITORY)
+    return replace(source, file=source.file.replace(old_tag, new_tag), url=url)
+
+
+def _as_tagged(rocm: str) -> str:
+    """`7.2.0` for `7.2`: tags always have three parts."""
+    version = Version(rocm)
+    return f"{version.major}.{version.minor}.{version.micro}"

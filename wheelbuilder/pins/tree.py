@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from packaging.version import Version
+
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.toml_schema import Invalid
@@ -75,7 +77,7 @@ def inspect(read: ReadFile, origin: str) -> Tree:
     found = version(read, origin)
     setup = read(f"{project}/setup.py".lstrip("./")) or b""
     offline = b"TRITON_OFFLINE_BUILD" in setup + (read("python/build_helpers.py") or b"")
-    if int(found.partition(".")[0]) < 3 or (b"urllib" in setup and not offline):
+    if Version(found).major < 3 or (b"urllib" in setup and not offline):
         raise BadInput(
             f"{origin} is Triton {found}, whose build cannot run offline",
             "Use Triton 3.2 or later, or build it by hand and use `wheelbuilder repair`.",

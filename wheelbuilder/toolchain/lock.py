@@ -1,6 +1,5 @@
 """The toolchain lock file: exact packages for each environment, with no addresses."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,8 +11,9 @@ from wheelbuilder.toolchain.recipes import Recipe
 
 FORMAT = 1
 _HEADER = (
-    "# conda-forge packages for each toolchain environment. Written by `wheelbuilder pins lock`."
+    "conda-forge packages for each toolchain environment. Written by `wheelbuilder pins lock`."
 )
+_MAX_BYTES = 10 * files.MAX_TEXT_BYTES
 
 
 @dataclass(frozen=True, order=True)
@@ -54,13 +54,27 @@ class Lock:
         return self.environments[recipe.name][1]
 
     def dumps(self) -> str:
-        """The file's text."""
-        lines = [_HEADER, f"format = {FORMAT}"]
+        """The file's text: sorted, with one line for each package, so that a diff reads well."""
+        import tomlkit  # slow to import, and a build only reads locks
+
+        environments = tomlkit.aot()
         for name, (recipe, packages) in sorted(self.environments.items()):
-            lines += ["", "[[environment]]", f"name = {json.dumps(name)}"]
-            lines += [f"specs = {json.dumps(recipe.specs)}", f"alone = {json.dumps(recipe.alone)}"]
-            lines += ["packages = [", *map(_package_line, sorted(packages)), "]"]
-        return "\n".join([*lines, ""])
+            rows = tomlkit.array()
+            for package in sorted(packages):
+                row = tomlkit.inline_table()
+                row.add(tomlkit.ws(" "))
+                row.update(asdict(package))
+                row.add(tomlkit.ws(" "))
+                rows.add_line(row, indent="  ")
+            rows.add_line(indent="")  # the closing bracket gets a line of its own
+            environments.append(
+                {"name": name, "specs": recipe.specs, "alone": recipe.alone, "packages": rows}
+            )
+        document = tomlkit.document()
+        document.add(tomlkit.comment(_HEADER))
+        document["format"] = FORMAT
+        document["environment"] = environments
+        return tomlkit.dumps(document)
 
 
 def load(path: Path | None = None) -> Lock:
@@ -69,7 +83,7 @@ def load(path: Path | None = None) -> Lock:
     path = path if path and (path.exists() or not fallback.exists()) else fallback
     if not path.exists():
         return Lock(path, {})
-    top = Table.parse(files.read_text(path, 10 * files.MAX_TEXT_BYTES), path)
+    top = Table.parse(files.read_text(path, _MAX_BYTES), path)
     files.check_format(top.values, FORMAT, path)
     top.number("format")
     environments = [_environment(table) for table in top.tables("environment")]
@@ -90,8 +104,3 @@ def _package(table: Table) -> Package:
     names = ("name", "version", "build", "subdir", "kind")
     named = {name: table.string(name, toml_schema.file_name) for name in names}
     return Package(**named, sha256=table.string("sha256", toml_schema.sha256))
-
-
-def _package_line(package: Package) -> str:
-    pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in asdict(package).items())
-    return f"  {{ {pairs} }},"
