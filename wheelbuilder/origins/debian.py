@@ -13,6 +13,7 @@ _HELPER = Path("/usr/lib/apt/apt-helper")
 
 def source_file(package: str, name: str) -> Origin:
     """The origin for one file of a source package, in whichever suite the pool holds it for."""
+    # The pool sorts packages by their first letter, and libraries by the one after `lib`.
     shelf = package[:4] if package.startswith("lib") else package[:1]
 
     def save(destination: Path) -> None:
@@ -26,6 +27,7 @@ def source_file(package: str, name: str) -> Origin:
             )
             if result.ok:
                 return
+            # A mirror that did not answer may have the file, so a later 404 must not hide it.
             if isinstance(failure, NotThere):
                 failure = _failure(result)
         raise failure
@@ -46,5 +48,6 @@ def mirrors() -> list[str]:
         return []
     query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)"]
     listed = process.run([*query, "Component: main"], timeout=60).text
+    # The security archive lays its pool out differently.
     rows = (line.partition(" ") for line in listed.splitlines())
     return list(dict.fromkeys(uri for uri, _, suite in rows if "security" not in suite))

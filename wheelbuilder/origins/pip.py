@@ -15,6 +15,7 @@ from wheelbuilder.base.download import Origin
 from wheelbuilder.base.errors import CouldNotRun, NotThere
 
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
+# The platform tags of upstream's wheels, newest first: a mirror has them under those names.
 _UPSTREAM_PLATFORMS = (
     "manylinux_2_27_x86_64.manylinux_2_28_x86_64",
     "manylinux_2_17_x86_64.manylinux2014_x86_64",
@@ -81,8 +82,8 @@ class Release:
             if not sha256:  # the index gave pip the metadata alone, and no hash
                 self._save(Path(scratch, self.filename))
                 sha256 = files.sha256(Path(scratch, self.filename))
-        stable = re.search(r"-cp3(\d+)-abi3-[^-/]+$", urlsplit(found["url"]).path)
-        return Published(sha256, f"3.{stable[1]}" if stable else None)
+        stable_abi = re.search(r"-cp3(\d+)-abi3-[^-/]+$", urlsplit(found["url"]).path)
+        return Published(sha256, f"3.{stable_abi[1]}" if stable_abi else None)
 
     def sha256(self) -> str | None:
         """Its hash, or None if the index has no such wheel."""
@@ -90,6 +91,8 @@ class Release:
         return published.sha256 if published else None
 
     def _selection(self) -> list[str]:
+        """pip's arguments that pick this wheel, whichever Python and system pip runs on."""
+        # pip takes a given platform literally, so each glibc from 2.28 down to 2.17 is named.
         tags = [f"manylinux_2_{minor}" for minor in range(28, 16, -1)] + ["manylinux2014"]
         return [
             *("--no-deps", "--only-binary=:all:", "--implementation=cp"),
@@ -106,8 +109,10 @@ class Release:
         with console.progress(destination.name, in_bytes=True) as update:
 
             def on_line(line: str) -> None:
-                if match := re.fullmatch(r"Progress (\d+) of (\d+)", line):
-                    update(int(match[1]), int(match[2]) or None)
+                progress = re.fullmatch(r"Progress (\d+) of (\d+)", line)
+                if progress:
+                    done, total = map(int, progress.groups())
+                    update(done, total or None)  # pip says 0 for an unknown size
                 else:
                     printed.append(line)
 
@@ -126,10 +131,11 @@ def _failure(log: Path, printed: str) -> CouldNotRun:
     for skipped in _PAGE_SKIPPED.findall(logged):
         status = _HTTP_STATUS.search(skipped)
         kind = errors.for_http_status(int(status[1])) if status else CouldNotRun
-        if kind is not NotThere:
+        if kind is not NotThere:  # a 404 is an index's way to say that it lacks the project
             why = skipped.removesuffix(" - skipping")
             return kind(f"pip cannot reach its index: {why}", _REMEDY, printed)
-    if absent := re.search(r"No matching distribution.*", logged):
+    absent = re.search(r"No matching distribution.*", logged)
+    if absent:
         return NotThere(absent[0], _REMEDY, printed)
     complaints = re.findall(r"^ERROR: (.*)", printed, re.MULTILINE)
     cause = complaints[-1] if complaints else printed.strip().rpartition("\n")[2]

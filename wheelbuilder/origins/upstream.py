@@ -12,6 +12,7 @@ from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.base.git import Git
 from wheelbuilder.pins.tree import ReadFile
 
+# Commits and trees only. git fetches a file's content when it is first read.
 _FETCH = (
     "fetch",
     "--quiet",
@@ -59,18 +60,26 @@ class Upstream:
     def resolve(self, revision: str) -> str:
         """The commit that a hash, short hash, tag or branch names upstream now."""
         revision = revision.strip()
-        if re.fullmatch("[0-9a-fA-F]{7,40}", revision) and (commit := self.known(revision.lower())):
+        # A hash means the same for ever, so the clone may answer. A name may have moved.
+        is_hash = re.fullmatch("[0-9a-fA-F]{7,40}", revision)
+        commit = self.known(revision.lower()) if is_hash else None
+        if commit:
             return commit
-        if re.fullmatch(r"\w[\w./+-]*", revision) and self.git.attempt(*_FETCH, revision).ok:
+        # Anything else, git could read as an option or a refspec.
+        is_plain_name = re.fullmatch(r"\w[\w./+-]*", revision)
+        if is_plain_name and self.git.attempt(*_FETCH, revision).ok:
             return self.git.run("rev-parse", "FETCH_HEAD^{commit}").text
+        # No server resolves a short hash or `main~3`. Those need the whole history here.
         self.git.run(*_FETCH, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-        if commit := self.known(revision):
+        commit = self.known(revision)
+        if commit:
             return commit
         raise BadInput(f"{self.repository} has no {revision}", "Give a commit, a tag or a branch.")
 
     def is_release(self, commit: str, version: str) -> bool:
         """Whether upstream's tag for this version is on this commit."""
         tag = f"refs/tags/v{version}"
+        # An annotated tag has a hash of its own; `^{}` lists the commit behind it.
         listed = self.git.run("ls-remote", "origin", tag, f"{tag}^{{}}").text
         return commit in listed.split()
 
@@ -90,16 +99,21 @@ class Upstream:
         commits = []
         for entry in filter(None, printed.removeprefix("\0").split("\0\0")):
             head, *paths = entry.rstrip("\0").split("\0")
-            commits.append(Commit(head[:40], head[41:], tuple(path.lstrip("\n") for path in paths)))
+            commit, _, subject = head.partition(" ")
+            # git puts a newline between a commit's header and its first file.
+            commits.append(Commit(commit, subject, tuple(path.lstrip("\n") for path in paths)))
         return commits
 
     def blobs(self, commit: str, *paths: str) -> dict[str, str]:
         """Each file's blob hash, by path."""
-        listed = self.git.run("ls-tree", "-rz", commit, "--", *paths).stdout.decode(
-            errors="replace"
-        )
-        rows = (entry.partition("\t") for entry in listed.split("\0") if entry)
-        return {path: about.split()[2] for about, _, path in rows if about.split()[1] == "blob"}
+        listed = self.git.run("ls-tree", "-rz", commit, "--", *paths).stdout
+        blobs = {}
+        for entry in filter(None, listed.decode(errors="replace").split("\0")):
+            about, _, path = entry.partition("\t")
+            _mode, kind, object_id = about.split()
+            if kind == "blob":  # a submodule is listed as a commit
+                blobs[path] = object_id
+        return blobs
 
     def reader(self, commit: str) -> ReadFile:
         """A way to read a commit's files, fetching each when it is first wanted."""
@@ -119,13 +133,20 @@ def opened(
     with store.lock(f"git-{name}"):
         folder = store.folder("git", name)
         # Given through the environment, an address with a token is neither stored nor listed.
-        settings = {"remote.origin.url": repository, "remote.origin.promisor": "true"}
-        settings |= {"remote.origin.partialclonefilter": "blob:none"}
-        env = {"GIT_DIR": str(folder), **({"GIT_ALLOW_PROTOCOL": "none"} if offline else {})}
+        settings = {
+            "remote.origin.url": repository,
+            "remote.origin.promisor": "true",
+            "remote.origin.partialclonefilter": "blob:none",
+        }
+        env = {"GIT_DIR": str(folder)}
+        if offline:
+            env["GIT_ALLOW_PROTOCOL"] = "none"  # or git would fetch a missing file by itself
         git = Git(folder, env, settings)
-        for stale in (*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")):  # of a killed run
+        # We hold the clone's lock, so any lock of git's own was left by a killed run.
+        for stale in (*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")):
             stale.unlink()
-        if not git.attempt("for-each-ref").ok:
+        is_sound_clone = git.attempt("for-each-ref").ok
+        if not is_sound_clone:
             files.remove_tree(folder)
             folder.mkdir()
             git.run("init", "--quiet", "--bare")

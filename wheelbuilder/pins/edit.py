@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,20 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.pins import read
 from wheelbuilder.pins.model import Pins, Prebuilt, RuntimeSource
 
+# `[table]` or `[[table]]`, without the comment that may follow it.
 _HEADER = re.compile(r"[ \t]*\[\[?[\w.\"' \t-]+\]\]?(?=[ \t]*(#.*)?$)")
-LeadIns = dict[tuple[str, int], str]
-"""The comments and blank lines above each header, by its text and its count so far."""
+
+_SectionKey = tuple[str, int]
+"""A header's text, and which occurrence of it this is: `[[rocm.source]]` repeats."""
+
+
+@dataclass
+class _Section:
+    """A table's lines. `lead_in` is the comments and blank lines above its header."""
+
+    key: _SectionKey
+    lead_in: str = ""
+    body: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,21 +53,25 @@ class PinFile:
         old = self.pins
         if (old.triton, old.rocm) == (new.triton, new.rocm):
             return self
+        # The reader accepts no-break spaces, which TOML forbids.
         original = files.decode(self.content, self.path).replace("\u00a0", " ")
         # tomlkit ties a comment to the table above it, and would move or drop it with that one.
-        bare, lead_ins = _detach(original if original.endswith("\n") else original + "\n")
-        document: Any = tomlkit.parse(bare)
+        # So the comments above headers are taken out for the edit, and put back after it.
+        sections = _sections(original.removesuffix("\n") + "\n")
+        document: Any = tomlkit.parse("".join(section.body for section in sections))
         _set_triton(document["triton"], old, new)
         _set_rocm(document["rocm"], old, new)
-        changed = _attach(tomlkit.dumps(document), lead_ins)
-        return PinFile(
-            self.path, self._encoded(changed if original.endswith("\n") else changed[:-1])
-        )
+        changed = _with_lead_ins(tomlkit.dumps(document), sections)
+        if not original.endswith("\n"):
+            changed = changed.removesuffix("\n")
+        return PinFile(self.path, self._encoded(changed))
 
     def _encoded(self, content: str) -> bytes:
+        """New text in this file's encoding and line endings."""
         encoding = files.encoding_of(self.content)
         if "\r\n" in self.content.decode(encoding):
             content = content.replace("\n", "\r\n")
+        # Python's utf-16 writes this machine's byte order, whichever it read.
         if self.content.startswith(codecs.BOM_UTF16_BE):
             return codecs.BOM_UTF16_BE + content.encode("utf-16-be")
         return content.encode(encoding)
@@ -64,7 +79,12 @@ class PinFile:
 
 def save(contents: Mapping[Path, bytes]) -> list[Path]:
     """Atomically write, in order, each file whose content differs; return those."""
-    changed = [p for p, content in contents.items() if not p.exists() or p.read_bytes() != content]
+    changed = [
+        path
+        for path, content in contents.items()
+        if not path.exists() or path.read_bytes() != content
+    ]
+    # Refuse before the first write, so that the files never disagree with each other.
     for path in changed:
         if shipped.is_installed(path):
             raise BadInput(
@@ -107,6 +127,7 @@ def _prebuilt_table(prebuilt: Prebuilt | None) -> dict[str, Any]:
 
 
 def _set_table(parent: Any, key: str, values: Mapping[str, Any]) -> None:
+    """Make a child table hold just these values; with none, remove it."""
     if not values:
         parent.pop(key, None)
     elif key not in parent:
@@ -116,6 +137,7 @@ def _set_table(parent: Any, key: str, values: Mapping[str, Any]) -> None:
 
 
 def _fill(table: Any, values: Mapping[str, Any]) -> None:
+    """Edit a table in place, so that the lines which stay keep their comments and order."""
     for stale in [key for key in table if key not in values]:
         del table[stale]
     for key, value in values.items():
@@ -130,34 +152,39 @@ def _set_sources(rocm: Any, sources: Sequence[RuntimeSource]) -> None:
     while len(tables) > len(sources):
         del tables[-1]
     for table, source in zip(tables, sources, strict=True):
-        place = (
-            {"debian": source.debian, "file": source.file} if source.debian else {"url": source.url}
-        )
-        named = {"file": source.file} if "file" in table and "url" in table else {}
-        _fill(table, {**place, **named, "sha256": source.sha256})
-
-
-def _detach(content: str) -> tuple[str, LeadIns]:
-    parts = list(_parts(content))
-    return "".join(rest for _, _, rest in parts), {key: lead_in for key, lead_in, _ in parts}
-
-
-def _attach(content: str, lead_ins: LeadIns) -> str:
-    return "".join(lead_ins.get(key, "\n") + rest for key, _, rest in _parts(content))
-
-
-def _parts(content: str) -> Iterator[tuple[tuple[str, int], str, str]]:
-    """Each table as (key, lead-in, the rest). The top table and the file's end count too."""
-    seen: Counter[str] = Counter()
-    key, lead_in, rest, pending = ("top", 0), "", "", ""
-    for line in re.findall(r".*\n", content):
-        if header := _HEADER.match(line):
-            yield key, lead_in, rest
-            seen[header[0]] += 1
-            key, lead_in, rest, pending = (header[0], seen[header[0]]), pending, line, ""
-        elif line.lstrip()[:1] in ("", "#"):
-            pending += line
+        if source.debian:
+            values = {"debian": source.debian, "file": source.file}
         else:
-            rest, pending = rest + pending + line, ""
-    yield key, lead_in, rest
-    yield ("end", 0), pending, ""
+            values = {"url": source.url}
+            # Beside a URL the file's name is optional: write it only where the user did.
+            if "file" in table and "url" in table:
+                values["file"] = source.file
+        _fill(table, {**values, "sha256": source.sha256})
+
+
+def _with_lead_ins(content: str, original: Sequence[_Section]) -> str:
+    """The text with each header's original lead-in. A new table gets a blank line."""
+    lead_ins = {section.key: section.lead_in for section in original}
+    return "".join(lead_ins.get(section.key, "\n") + section.body for section in _sections(content))
+
+
+def _sections(content: str) -> list[_Section]:
+    """The text, split at its headers. The top table and the file's end count as sections too."""
+    sections = [_Section(("top", 0))]
+    occurrences: Counter[str] = Counter()
+    # Only the next real line tells whether these lead to a header or lie inside a table.
+    comments = ""
+    for line in re.findall(r".*\n", content):
+        header = _HEADER.match(line)
+        if header:
+            occurrences[header[0]] += 1
+            key = (header[0], occurrences[header[0]])
+            sections.append(_Section(key, lead_in=comments, body=line))
+            comments = ""
+        elif line.isspace() or line.lstrip().startswith("#"):
+            comments += line
+        else:
+            sections[-1].body += comments + line
+            comments = ""
+    sections.append(_Section(("end", 0), lead_in=comments))
+    return sections

@@ -37,6 +37,7 @@ class Allowance:
 
     tolerance: float = 0
     wrong: tuple[tuple[int, float], ...] = ()
+    """Each element that may be wrong, by its index, with the value that it then has."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Expectation:
         return (
             any(fnmatchcase(kernel, glob) for glob in self.kernels)
             and (any_target or any(fnmatchcase(target, glob) for glob in self.targets))
+            # By its base version, a nightly or a release candidate counts as its release.
             and SpecifierSet(self.triton).contains(Version(triton).base_version)
         )
 
@@ -71,20 +73,25 @@ def rows_in(parent: Table) -> tuple[Expectation, ...]:
 def _row(table: Table) -> Expectation:
     allowance = _allowance(table)
     # A row about values needs no status, but must say why a wrong value may pass.
-    status = table.string("status", toml_schema.one_of(Support), "" if allowance else None)
+    if allowance:
+        status_default, gap_default = "", None
+    else:
+        status_default, gap_default = None, ""
+    status = table.string("status", toml_schema.one_of(Support), default=status_default)
     return Expectation(
         kernels=table.strings("kernels", toml_schema.words, required=True),
         targets=table.strings("targets", toml_schema.words),
         triton=table.string("triton", _specifier, ""),
         status=Support(status) if status else None,
-        gap=table.string("gap", toml_schema.words, None if allowance else ""),
+        gap=table.string("gap", toml_schema.words, default=gap_default),
         allowance=allowance,
     )
 
 
 def _allowance(table: Table) -> Allowance | None:
+    """What a row allows a GPU to get wrong; None if it does not speak of values."""
     tolerance = table.real("tolerance")
-    if tolerance is not None and not 0 <= tolerance < math.inf:
+    if tolerance is not None and not 0 <= tolerance < math.inf:  # TOML has nan and inf
         table.complain("tolerance", f"{tolerance} is no size of an error. Give 0 or more.")
     wrong = []
     for entry in table.tables("wrong"):

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 
 from wheelbuilder.base import text
@@ -10,7 +11,24 @@ from wheelbuilder.pins.expectations import Expectation
 from wheelbuilder.pins.versions import wheel_version
 from wheelbuilder.reports.findings import Waiver
 
-BUNDLES = ("hsa", "full", "none")
+
+class Route(StrEnum):
+    """How a wheel's Triton is had."""
+
+    PREBUILT = "prebuilt"  # upstream's published wheel
+    SOURCE = "source"  # compiled from the pinned commit
+    LOCAL_SOURCE = "local-source"  # compiled from a folder of the user's
+
+
+class Bundle(StrEnum):
+    """How much of ROCm a wheel carries."""
+
+    HSA = "hsa"  # the HSA runtime and the libraries that it needs
+    FULL = "full"  # HIP and comgr as well
+    NONE = "none"
+
+
+BUNDLES = tuple(bundle.value for bundle in Bundle)
 
 
 @dataclass(frozen=True, order=True)
@@ -73,8 +91,9 @@ class TritonPins:
     @property
     def usable_prebuilt(self) -> Prebuilt | None:
         """The prebuilt wheels, if they are of this very commit and nothing is patched in."""
-        current = self.prebuilt and self.prebuilt.commit == self.commit and not self.patches
-        return self.prebuilt if current else None
+        if self.prebuilt is None or self.patches:
+            return None
+        return self.prebuilt if self.prebuilt.commit == self.commit else None
 
 
 @dataclass(frozen=True)
@@ -147,6 +166,6 @@ class Pins:
         return f"{self.wheel.name}=={self.version}"
 
     @property
-    def route(self) -> str:
-        """How Triton is had by default: `prebuilt` or `source`."""
-        return "prebuilt" if self.triton.usable_prebuilt else "source"
+    def route(self) -> Route:
+        """How Triton is had, unless a build is told otherwise."""
+        return Route.PREBUILT if self.triton.usable_prebuilt else Route.SOURCE

@@ -25,8 +25,9 @@ def locate(name: str) -> Path:
     path = Path(name).expanduser()
     if path.is_file():
         return path.absolute()
-    if name.removesuffix(".toml") in shipped_names():
-        return shipped.folder("pins") / f"{name.removesuffix('.toml')}.toml"
+    stem = name.removesuffix(".toml")
+    if stem in shipped_names():
+        return shipped.folder("pins") / f"{stem}.toml"
     raise BadInput(
         f"{name} is neither a pin file nor a shipped pin set",
         f"Give a file's path, or a shipped name. {text.choices(name, shipped_names())}",
@@ -42,7 +43,9 @@ def load(name: str = DEFAULT) -> model.Pins:
 def parse(content: str, path: Path) -> model.Pins:
     """The pin set in a text. Relative paths in it count from `path`'s folder."""
     top = Table.parse(content, path)
-    if (found := top.number("format", required=True)) and found > FORMAT:
+    # A newer file is refused as such, before its new keys could be reported as unknown.
+    file_format = top.number("format", required=True)
+    if file_format and file_format > FORMAT:
         files.check_format(top.values, FORMAT, path)
     folder = path.parent
     toolchain = top.table("toolchain")
@@ -53,7 +56,9 @@ def parse(content: str, path: Path) -> model.Pins:
         rocm=_rocm(top.table("rocm"), folder),
         lock=folder / toolchain.string("lock", toml_schema.words, "toolchain.lock"),
         image=toolchain.string("image", values.image),
-        mirrors=tuple(_place(place, folder) for place in top.strings("mirrors", values.location)),
+        mirrors=tuple(
+            _resolved(place, folder) for place in top.strings("mirrors", values.location)
+        ),
         waivers=tuple(map(_waiver, top.tables("waiver"))),
         smoke=model.SmokePins(expectations.rows_in(top.table("smoke", required=False))),
     )
@@ -85,7 +90,7 @@ def _known_policy(value: str) -> str:
 
 def _triton(table: Table, folder: Path) -> model.TritonPins:
     return model.TritonPins(
-        repository=_place(table.string("repository", values.location), folder),
+        repository=_resolved(table.string("repository", values.location), folder),
         branch=table.string("branch", values.branch),
         commit=table.string("commit", values.commit),
         version=table.string("version", values.public_version),
@@ -118,18 +123,23 @@ def _rocm(table: Table, folder: Path) -> model.RocmPins:
 
 def _source(table: Table, folder: Path) -> model.RuntimeSource:
     debian = table.string("debian", toml_schema.file_name, "")
-    url = table.string("url", values.location, "" if "debian" in table.values else None)
+    url_default = "" if "debian" in table.values else None  # one of the two is required
+    url = table.string("url", values.location, default=url_default)
     if url and debian:
         table.complain("url", "stands beside debian. Give each its own [[rocm.source]].")
-    last = re.sub(r"[^\w.+~-]", "_", unquote(url.partition("?")[0].rpartition("/")[2]))
+    file_default = None if debian else _file_name_in(url)
     return model.RuntimeSource(
-        file=table.string(
-            "file", toml_schema.file_name, None if debian else last.lstrip(".") or "rocr"
-        ),
+        file=table.string("file", toml_schema.file_name, default=file_default),
         sha256=table.string("sha256", toml_schema.sha256),
-        url=_place(url, folder),
+        url=_resolved(url, folder),
         debian=debian,
     )
+
+
+def _file_name_in(url: str) -> str:
+    """A plain file name from the last part of a URL or path."""
+    last_part = unquote(url.partition("?")[0].rpartition("/")[2])
+    return re.sub(r"[^\w.+~-]", "_", last_part).lstrip(".") or "rocr"
 
 
 def _waiver(table: Table) -> Waiver:
@@ -140,7 +150,9 @@ def _waiver(table: Table) -> Waiver:
     )
 
 
-def _place(location: str, folder: Path) -> str:
+def _resolved(location: str, folder: Path) -> str:
     """A URL as it is, or a path made absolute. Like git, read `host:path` as remote."""
-    remote = ":" in location.partition("/")[0]
-    return location if remote or not location else str(folder / Path(location).expanduser())
+    is_remote = ":" in location.partition("/")[0]
+    if is_remote or not location:
+        return location
+    return str(folder / Path(location).expanduser())

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 from packaging.version import Version
@@ -33,14 +34,19 @@ _LLVM_PARTS = {
 }
 
 
+class ArchiveKind(StrEnum):
+    """What a compiler archive holds."""
+
+    LLVM = "llvm"
+    AMD_CODEGEN = "amd-codegen"
+    AMD_LLVM = "amd-llvm"  # the LLVM to compile that code generator against
+
+
 @dataclass(frozen=True)
 class Archive:
-    """A prebuilt compiler that a tree names.
+    """A prebuilt compiler that a tree names. `sha256` is None if the tree does not state it."""
 
-    `kind` is `llvm`, `amd-codegen`, or `amd-llvm`: the LLVM to compile that code generator against.
-    """
-
-    kind: str
+    kind: ArchiveKind
     commit: str
     build: str = ""
     sha256: str | None = None
@@ -48,9 +54,9 @@ class Archive:
     @property
     def file(self) -> str:
         """Its file name at upstream's address."""
-        product = "llvm" if self.kind == "amd-llvm" else self.kind
-        parts = (product, self.commit[:8], ARCHIVE_OS, self.build)
-        return "-".join(filter(None, parts)) + ".tar.gz"
+        product = ArchiveKind.LLVM if self.kind == ArchiveKind.AMD_LLVM else self.kind
+        stem = f"{product}-{self.commit[:8]}-{ARCHIVE_OS}"
+        return f"{stem}-{self.build}.tar.gz" if self.build else f"{stem}.tar.gz"
 
 
 @dataclass(frozen=True)
@@ -69,15 +75,12 @@ class Tree:
 
 def inspect(read: ReadFile, origin: str) -> Tree:
     """Detect a tree's generation from its files. Raises BadInput for one that cannot be built."""
-    project = next(
-        (p for p in (".", "python") if read(f"{p}/setup.py".lstrip("./")) is not None), None
-    )
-    if project is None:
-        raise BadInput(f"{origin} has no setup.py or python/setup.py", "Give a Triton source tree.")
+    project, setup = _setup_script(read, origin)
     found = version(read, origin)
-    setup = read(f"{project}/setup.py".lstrip("./")) or b""
-    offline = b"TRITON_OFFLINE_BUILD" in setup + (read("python/build_helpers.py") or b"")
-    if Version(found).major < 3 or (b"urllib" in setup and not offline):
+    helpers = read("python/build_helpers.py") or b""
+    downloads = b"urllib" in setup
+    can_be_told_not_to = b"TRITON_OFFLINE_BUILD" in setup + helpers
+    if Version(found).major < 3 or (downloads and not can_be_told_not_to):
         raise BadInput(
             f"{origin} is Triton {found}, whose build cannot run offline",
             "Use Triton 3.2 or later, or build it by hand and use `wheelbuilder repair`.",
@@ -90,6 +93,15 @@ def inspect(read: ReadFile, origin: str) -> Tree:
         needs_lld=b"ld.lld" in compiler,
         llvm_parts=_llvm_parts(read),
     )
+
+
+def _setup_script(read: ReadFile, origin: str) -> tuple[str, bytes]:
+    """The folder that holds setup.py, and that file's content."""
+    for folder, path in ((".", "setup.py"), ("python", "python/setup.py")):
+        content = read(path)
+        if content is not None:
+            return folder, content
+    raise BadInput(f"{origin} has no setup.py or python/setup.py", "Give a Triton source tree.")
 
 
 def _llvm_parts(read: ReadFile) -> tuple[str, ...]:
@@ -116,40 +128,52 @@ def version(read: ReadFile, origin: str) -> str:
 
 def archives(read: ReadFile, origin: str) -> tuple[Archive, ...]:
     """The LLVM and, from 3.9, the AMD code generator; none if the tree names none."""
-    plain, llvm, amd = map(read, LLVM_FILES)
+    # Newer trees describe their LLVM in JSON; older ones give only its commit.
+    hash_text, llvm_info, amd_info = map(read, LLVM_FILES)
     found = []
-    if llvm:
+    if llvm_info:
         where = f"{LLVM_FILES[1]} in {origin}"
-        found.append(_described("llvm", files.parse_json(llvm, where), where))
-    elif plain:
+        found.append(_described(ArchiveKind.LLVM, files.parse_json(llvm_info, where), where))
+    elif hash_text:
         where = f"{LLVM_FILES[0]} in {origin}"
-        commit = files.decode(plain, where).strip().lower()
-        found.append(_checked(Archive("llvm", commit, _BUILD_NUMBERS.get(commit[:8], "")), where))
-    if amd:
-        found.append(_for_codegen(amd, f"{LLVM_FILES[2]} in {origin}"))
+        commit = files.decode(hash_text, where).strip().lower()
+        build = _BUILD_NUMBERS.get(commit[:8], "")
+        found.append(_checked(Archive(ArchiveKind.LLVM, commit, build), where))
+    if amd_info:
+        found.append(_for_codegen(amd_info, f"{LLVM_FILES[2]} in {origin}"))
     return tuple(found)
 
 
 def _for_codegen(content: bytes, where: str) -> Archive:
     """The code generator; or, until upstream has built and hashed it, the LLVM to build it from."""
     info = files.parse_json(content, where)
-    published = _described("amd-codegen", info, where)
+    published = _described(ArchiveKind.AMD_CODEGEN, info, where)
     bootstrap = info.get("bootstrap_llvm")
     if published.sha256 or not isinstance(bootstrap, dict):
         return published
-    return _described("amd-llvm", {"llvm_hash": published.commit, **bootstrap}, where)
+    return _described(ArchiveKind.AMD_LLVM, {"llvm_hash": published.commit, **bootstrap}, where)
 
 
-def _described(kind: str, info: Mapping[str, Any], where: str) -> Archive:
+def _described(kind: ArchiveKind, info: Mapping[str, Any], where: str) -> Archive:
     sums = info.get("sha256sum")
     digest = sums.get(ARCHIVE_OS) if isinstance(sums, dict) else None
-    commit, build = str(info.get("llvm_hash", "")).lower(), str(info.get("build_number", ""))
-    return _checked(Archive(kind, commit, build, str(digest).lower() if digest else None), where)
+    archive = Archive(
+        kind,
+        commit=str(info.get("llvm_hash", "")).lower(),
+        build=str(info.get("build_number", "")),
+        sha256=str(digest).lower() if digest else None,
+    )
+    return _checked(archive, where)
 
 
 def _checked(archive: Archive, where: str) -> Archive:
-    spelt = f"{archive.commit} {archive.build} {archive.sha256 or ''}"
-    if not re.fullmatch(r"[0-9a-f]{8,40} \w{0,20} ([0-9a-f]{64})?", spelt, re.ASCII):
+    """The archive, if its parts are fit for a file name and a URL: they come from the tree."""
+    is_well_formed = (
+        re.fullmatch("[0-9a-f]{8,40}", archive.commit)
+        and re.fullmatch(r"\w{0,20}", archive.build, re.ASCII)
+        and re.fullmatch("([0-9a-f]{64})?", archive.sha256 or "")
+    )
+    if not is_well_formed:
         raise BadInput(
             f"{where} does not name an LLVM commit", "Fix that file, or pin another commit."
         )

@@ -23,6 +23,7 @@ policy = matching(
 rocm_version = matching(
     r"\d{1,3}\.\d{1,3}(\.\d{1,3})?", 'is not a ROCm version. Write it as in "6.4.3" or "7.2".'
 )
+# git would take a leading dash for an option.
 location = matching(r"[^-\x00-\x1f][^\x00-\x1f]*", "is not a URL or a path. Give one.")
 image = matching(
     r"\w[\w./:-]*@sha256:[0-9a-f]{64}",
@@ -44,6 +45,7 @@ def commit(value: str) -> str:
 
 def branch(value: str) -> str:
     """A branch name that git accepts and cannot take for an option."""
+    # The rules of `git check-ref-format`, and no leading dash.
     forbidden = r"^$|^[-/.]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$"
     if re.search(forbidden, value):
         raise Invalid("is not a branch name. Write it as in release/3.5.x.")
@@ -67,7 +69,7 @@ def public_version(value: str) -> str:
 
 def requirement(value: str) -> str:
     """A requirement line, normalised."""
-    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.requirements import InvalidRequirement, Requirement  # slow to import
 
     try:
         return str(Requirement(value))

@@ -19,6 +19,7 @@ def wheel_version(scheme: str, triton: str, commit: str, rocm: str) -> str:
 
 def commit_in(version: str) -> str | None:
     """The abbreviated commit in a version of any scheme."""
+    # Only the legacy scheme has no `git` before the hash.
     match = re.search(r"git([0-9a-f]{7,40})|\+([0-9a-f]{10})$", version)
     return (match[1] or match[2]) if match else None
 

@@ -22,7 +22,11 @@ class Input:
 
 @dataclass(frozen=True)
 class BuildRecord:
-    """`route` is `prebuilt`, `source` or `local-source`; `modified` marks uncommitted changes."""
+    """What a wheel was made from. `modified` marks changes that its commit does not have.
+
+    `route` and `bundle` hold a Route and a Bundle. They are text, so that a wheel from a later
+    release, with a value that this one does not know, can still be read.
+    """
 
     repository: str
     """Its address without credentials; empty if it was a folder of the building machine."""
@@ -48,23 +52,22 @@ def parse(data: bytes, origin: object) -> BuildRecord:
     """A stored record. Raises BadInput."""
     document = files.parse_json(data, origin)
     files.check_format(document, FORMAT, origin)
-    texts = (
-        "repository",
-        "branch",
-        "commit",
-        "triton_version",
-        "route",
-        "rocm",
-        "bundle",
-        "policy",
-    )
     try:
         return BuildRecord(
-            **{name: str(document[name]) for name in texts},
+            repository=str(document["repository"]),
+            branch=str(document["branch"]),
+            commit=str(document["commit"]),
+            triton_version=str(document["triton_version"]),
+            route=str(document["route"]),
+            rocm=str(document["rocm"]),
+            bundle=str(document["bundle"]),
+            policy=str(document["policy"]),
             torch=str(document.get("torch", "")),
             modified=bool(document["modified"]),
             targets=tuple(map(str, document["targets"])),
-            inputs=tuple(Input(i["role"], i["name"], i["sha256"]) for i in document["inputs"]),
+            inputs=tuple(
+                Input(item["role"], item["name"], item["sha256"]) for item in document["inputs"]
+            ),
         )
     except (KeyError, TypeError) as error:
         raise BadInput(f"{origin} lacks or garbles {error}", "Build the wheel again.") from error

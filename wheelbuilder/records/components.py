@@ -42,13 +42,15 @@ class Component:
 
 def license_files(components: Sequence[Component]) -> dict[str, bytes]:
     """The files for `.dist-info/licenses`, with a notice of where each source is."""
+    if not components:
+        return {}
     texts = {
-        f"bundled/{_safe(component.name)}/{_safe(name)}": text.encode()
+        f"bundled/{_safe_file_name(component.name)}/{_safe_file_name(name)}": text.encode()
         for component in components
         for name, text in component.texts.items()
     }
     notice = "\n".join(map(_notice, components))
-    return {**texts, "bundled/SOURCES.txt": notice.encode()} if components else {}
+    return {**texts, "bundled/SOURCES.txt": notice.encode()}
 
 
 def sbom(name: WheelName, record: BuildRecord, components: Sequence[Component]) -> dict[str, Any]:
@@ -56,7 +58,7 @@ def sbom(name: WheelName, record: BuildRecord, components: Sequence[Component]) 
     purl = f"pkg:pypi/{canonicalize_name(name.project)}@{quote(name.version)}"
     source = f"{record.repository}#{record.commit}" if record.repository else ""
     triton = Component("triton", record.triton_version, "MIT", source)
-    parts = [_entry(component) for component in (triton, *components)]
+    entries = [_entry(component) for component in (triton, *components)]
     wheel = {"type": "library", "bom-ref": purl, "purl": purl}
     return {
         "bomFormat": "CycloneDX",
@@ -66,8 +68,8 @@ def sbom(name: WheelName, record: BuildRecord, components: Sequence[Component]) 
             "component": {**wheel, "name": name.project, "version": name.version},
             "tools": {"components": [{"type": "application", "name": "wheelbuilder"}]},
         },
-        "components": parts,
-        "dependencies": [{"ref": purl, "dependsOn": [part["bom-ref"] for part in parts]}],
+        "components": entries,
+        "dependencies": [{"ref": purl, "dependsOn": [entry["bom-ref"] for entry in entries]}],
     }
 
 
@@ -81,6 +83,7 @@ def _entry(component: Component) -> dict[str, Any]:
         "bom-ref": purl,
     }
     if component.license:
+        # As a name, not an SPDX id: packages spell their licences freely, and an id is validated.
         entry["licenses"] = [{"license": {"name": component.license}}]
     if component.sha256:
         entry["hashes"] = _hashes(component.sha256)
@@ -106,6 +109,7 @@ def _hashes(sha256: str) -> list[dict[str, str]]:
 
 
 def _notice(component: Component) -> str:
+    """A component's paragraph in SOURCES.txt."""
     facts = [
         ("files", ", ".join(component.libraries)),
         ("licence", component.license),
@@ -118,5 +122,6 @@ def _notice(component: Component) -> str:
     return f"{component.name} {component.version}\n{''.join(lines)}"
 
 
-def _safe(name: str) -> str:
+def _safe_file_name(name: str) -> str:
+    """A name from a package's metadata, made unable to hide a file or to leave its folder."""
     return re.sub(r"[^\w.+-]|^\.", "_", name, flags=re.ASCII)

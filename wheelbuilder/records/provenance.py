@@ -21,8 +21,11 @@ def statement(
 ) -> dict[str, Any]:
     """An unsigned statement about a (file name, sha256).
 
+    `builders` say how each stage was run; one that compiled nothing is empty.
     `unused` are alternatives that the record lists and this build did not read.
     """
+    wheel_name, wheel_sha256 = subject
+    # A repository on the building machine is recorded with no address.
     origin = {"uri": f"git+{record.repository}"} if record.repository else {"name": "triton"}
     commit = {**origin, "digest": {"gitCommit": record.commit}}
     inputs = [
@@ -32,7 +35,7 @@ def statement(
     ]
     return {
         "_type": "https://in-toto.io/Statement/v1",
-        "subject": [{"name": subject[0], "digest": {"sha256": subject[1]}}],
+        "subject": [{"name": wheel_name, "digest": {"sha256": wheel_sha256}}],
         "predicateType": "https://slsa.dev/provenance/v1",
         "predicate": {
             "buildDefinition": {

@@ -14,6 +14,7 @@ from wheelbuilder.pins.versions import rocm_in
 from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.naming import WheelName
 
+# Each name under which some torch has required its Triton.
 TRITON_PROJECT = re.compile(r"(pytorch-)?triton(-rocm|-xpu)?")
 
 
@@ -59,8 +60,12 @@ def of(wheel: Wheel) -> Torch:
 
 def rocm_of(version: str, version_py: bytes) -> str | None:
     """torch's ROCm, from its version or else from the text of torch/version.py."""
+    labelled = rocm_in(version)
+    if labelled:
+        return labelled
+    # A line such as `hip = '6.4.43484'`, which may have a type annotation.
     match = re.search(rb"^(?:rocm|hip)\b[^=\n]*=\s*['\"](\d+\.\d+)", version_py, re.MULTILINE)
-    return rocm_in(version) or (match[1].decode() if match else None)
+    return match[1].decode() if match else None
 
 
 def triton_requirements(requires: Iterable[str], python: str, arch: str) -> list[Requirement]:
@@ -72,11 +77,13 @@ def triton_requirements(requires: Iterable[str], python: str, arch: str) -> list
         try:
             requirement = Requirement(line)
         except InvalidRequirement:
+            continue  # a garbled line about another package must not hide Triton's
+        if not TRITON_PROJECT.fullmatch(canonicalize_name(requirement.name)):
             continue
-        triton = TRITON_PROJECT.fullmatch(canonicalize_name(requirement.name))
-        if triton and (not requirement.marker or requirement.marker.evaluate(environment)):
-            requirement.marker = None
-            found.append(requirement)
+        if requirement.marker and not requirement.marker.evaluate(environment):
+            continue
+        requirement.marker = None  # it holds here, and would only clutter messages
+        found.append(requirement)
     return found
 
 

@@ -15,6 +15,8 @@ from wheelbuilder.toolchain import lock
 from wheelbuilder.toolchain.lock import Lock, Package
 from wheelbuilder.toolchain.recipes import TRIPLE, Recipe
 
+_PARALLEL_DOWNLOADS = 4
+
 
 @dataclass(frozen=True)
 class Environment:
@@ -35,8 +37,8 @@ class Environment:
 
     def tool(self, name: str) -> Path:
         """A program's path; compilers and binutils are found by their plain names."""
-        crossed = self.prefix / "bin" / f"{TRIPLE}-{name}"
-        return crossed if crossed.exists() else self.prefix / "bin" / name
+        prefixed = self.prefix / "bin" / f"{TRIPLE}-{name}"
+        return prefixed if prefixed.exists() else self.prefix / "bin" / name
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ class Toolchain:
     @classmethod
     def of(cls, store: Cache, pins: Pins | None = None) -> "Toolchain":
         """A pin set's toolchain, or the shipped one."""
-        return cls(store, lock.load(pins.lock), pins.mirrors) if pins else cls(store, lock.load())
+        if pins is None:
+            return cls(store, lock.load())
+        return cls(store, lock.load(pins.lock), pins.mirrors)
 
     def key(self, recipe: Recipe) -> str:
         """A hash of an environment's content, known without installing it."""
@@ -65,7 +69,7 @@ class Toolchain:
             )
         packages = self.lock.packages(recipe)
 
-        def make(prefix: Path) -> None:
+        def install_into(prefix: Path) -> None:
             from wheelbuilder.toolchain import channel
 
             with console.step(f"Install the {recipe.name} environment"):
@@ -75,7 +79,9 @@ class Toolchain:
 
         # An environment has its own path written into it, so a moved cache needs a new one.
         name = f"{recipe.name}-{cache.key(self.key(recipe), str(self.cache.root))}"
-        return Environment(self.cache.entry("toolchain", name, make, hashed=False), packages)
+        return Environment(
+            self.cache.entry("toolchain", name, install_into, hashed=False), packages
+        )
 
     def unpack(self, package: Package, destination: Path) -> Path:
         """One package's own files and licences, as its builder made them."""
@@ -86,13 +92,14 @@ class Toolchain:
 
     def _fetch_all(self, packages: tuple[Package, ...]) -> list[Path]:
         archives = []
-        pool = Pool(4)
+        pool = Pool(_PARALLEL_DOWNLOADS)
         try:
             with console.progress("packages") as update:
                 for archive in pool.map(self._fetch, packages):
                     archives.append(archive)
                     update(len(archives), len(packages))
         finally:
+            # After a failure, the downloads that have not begun are not waited for.
             pool.shutdown(cancel_futures=True)
         return archives
 

@@ -79,16 +79,24 @@ class Lock:
 
 def load(path: Path | None = None) -> Lock:
     """The lock at a path. A pin file copied without its lock gets the shipped one of that name."""
-    fallback = shipped.folder("pins") / (path.name if path else "toolchain.lock")
-    path = path if path and (path.exists() or not fallback.exists()) else fallback
+    path = _own_or_shipped(path)
     if not path.exists():
-        return Lock(path, {})
+        return Lock(path, {})  # `pins lock` writes the first one
     top = Table.parse(files.read_text(path, _MAX_BYTES), path)
     files.check_format(top.values, FORMAT, path)
-    top.number("format")
+    top.number("format")  # a key that is never asked for counts as unknown
     environments = [_environment(table) for table in top.tables("environment")]
     top.finish(path, "Restore it from git, or delete it and run `wheelbuilder pins lock`.")
     return Lock(path, {recipe.name: (recipe, packages) for recipe, packages in environments})
+
+
+def _own_or_shipped(path: Path | None) -> Path:
+    if path is None:
+        return shipped.folder("pins") / "toolchain.lock"
+    shipped_twin = shipped.folder("pins") / path.name
+    if not path.exists() and shipped_twin.exists():
+        return shipped_twin
+    return path
 
 
 def _environment(table: Table) -> tuple[Recipe, tuple[Package, ...]]:

@@ -53,8 +53,9 @@ def create(base: Path, folder: Path) -> Path:
 
 def install(python: Path, wheels: Sequence[Path]) -> None:
     """Install wheel files with pip, offline and with nothing that they require."""
+    # --isolated: a user's pip settings, such as `user` or `target`, would install elsewhere.
     argv = [*PIP, "--isolated", "--python", str(python), "install", "--no-deps", "--no-index"]
-    process.run([*argv, "--no-compile", *(w.absolute() for w in wheels)]).require(
+    process.run([*argv, "--no-compile", *(wheel.absolute() for wheel in wheels)]).require(
         f"install {wheels[0].name} with pip",
         "Run `wheelbuilder audit` on the wheel.",
         CheckFailed,

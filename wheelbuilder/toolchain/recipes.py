@@ -6,6 +6,8 @@ from wheelbuilder.pins import Pins
 from wheelbuilder.pins.versions import rocm_series
 
 TRIPLE = "x86_64-conda-linux-gnu"
+"""The prefix of the compilers' and binutils' program names."""
+
 SYSROOT_POLICY = "manylinux_2_28"
 """The oldest policy that the compilers can meet, and the one whose oldest system can be had."""
 _SYSROOT = "sysroot_linux-64 2.28.*"
@@ -57,5 +59,7 @@ def runtime(rocm: str) -> Recipe:
 
 def needed_by(pins: Pins) -> list[Recipe]:
     """Every environment that some build of this pin set may ask for."""
-    runtimes = [runtime(pins.rocm.version)] if pins.rocm.sources else []
-    return [BINUTILS, LLD, COMPILER, OLDEST_SYSTEM, *map(python, pins.wheel.pythons), *runtimes]
+    needed = [BINUTILS, LLD, COMPILER, OLDEST_SYSTEM, *map(python, pins.wheel.pythons)]
+    if pins.rocm.sources:
+        needed.append(runtime(pins.rocm.version))
+    return needed
