@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 from wheelbuilder.base import console, files, retry, text
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
@@ -13,7 +14,27 @@ from wheelbuilder.pins.tree import LLVM_FILES
 
 FORMAT = 1
 RETRY_SECONDS = (2.0, 10.0)
-Verdict = Literal["good", "bad", "skip"]
+# Some versions of git put quotes round the term.
+_CONCLUSION = re.compile(r"^\w{40} is the first '?bad'? commit", re.MULTILINE)
+# The culprit's line; or each suspect's, which has the hash alone.
+_SUSPECT = re.compile(r"^([0-9a-f]{40})(?: is the first|$)", re.MULTILINE)
+
+
+class Verdict(StrEnum):
+    """What a test makes of a commit. The values are `git bisect`'s own commands."""
+
+    GOOD = "good"
+    BAD = "bad"
+    SKIP = "skip"
+
+
+class Tested(NamedTuple):
+    """A commit's verdict, and the reason for it."""
+
+    verdict: Verdict
+    why: str
+
+
 Test = Callable[[str], tuple[Verdict, str]]
 """Judges a commit, and says why. It raises CouldNotRun for what is worth a retry."""
 
@@ -23,7 +44,7 @@ class Bisection:
     """The first bad commit; or several, if skipped commits hide which it is."""
 
     suspects: tuple[Commit, ...]
-    verdicts: dict[str, list[str]]
+    verdicts: dict[str, Tested]
 
     @property
     def only_moved_llvm(self) -> bool:
@@ -46,11 +67,12 @@ class Search:
             raise BadInput(
                 f"{good[:10]} is not an ancestor of {bad[:10]}", "Check --good and --bad."
             )
-        for commit, expected in ((good, "good"), (bad, "bad")):
-            if (verdict := self._verdict(commit))[0] != expected:
-                self.state.unlink()
+        for commit, expected in ((good, Verdict.GOOD), (bad, Verdict.BAD)):
+            verdict, why = self._tested(commit)
+            if verdict != expected:
+                self.state.unlink()  # the user will mend the test, and it must then run again
                 raise CheckFailed(
-                    f"--{expected} {commit[:10]} is not {expected}: {verdict[1]}",
+                    f"--{expected} {commit[:10]} is not {expected}: {why}",
                     "Choose ends that the test tells apart.",
                 )
         suspects = self.upstream.commits("--no-walk", *self._bisect(good, bad))
@@ -59,29 +81,33 @@ class Search:
         return found
 
     def _bisect(self, good: str, bad: str) -> list[str]:
+        """The first bad commit, or all that could be it."""
         git = self.upstream.git
-        git.attempt("bisect", "reset")
+        git.attempt("bisect", "reset")  # an interrupted search is replayed from its verdicts
         git.run("update-ref", "--no-deref", "HEAD", bad)  # a bare clone's HEAD names no commit
         step = git.attempt("bisect", "start", "--no-checkout", bad, good)
-        while step.ok and not re.search(
-            r"^\w{40} is the first '?bad'? commit", step.text, re.MULTILINE
-        ):
+        while step.ok and not _CONCLUSION.search(step.text):
             commit = git.run("rev-parse", "BISECT_HEAD").text
-            step = git.attempt("bisect", self._verdict(commit)[0], commit)
-        if "skip'ped commits left" not in step.text:
+            step = git.attempt("bisect", self._tested(commit).verdict, commit)
+        # git reports this as a failure, but its list of suspects is an answer.
+        only_skipped_left = "skip'ped commits left" in step.text
+        if not only_skipped_left:
             step.require("bisect", "Choose ends on one line of history.", CheckFailed)
-        return re.findall(r"^([0-9a-f]{40})(?: is the first|$)", step.text, re.MULTILINE)
+        return _SUSPECT.findall(step.text)
 
-    def _verdict(self, commit: str) -> list[str]:
+    def _tested(self, commit: str) -> Tested:
+        """A commit's verdict: the stored one, or a new one that is stored at once."""
         verdicts = self._verdicts()
-        remembered = " (from the interrupted run)" * (commit in verdicts)
-        if commit not in verdicts:
-            verdicts[commit] = text.redact_all(list(self._patiently(commit)))
+        if commit in verdicts:
+            note = " (from the interrupted run)"
+        else:
+            note = ""
+            verdict, why = self._patiently(commit)
+            verdicts[commit] = Tested(verdict, text.redact(why))
             files.write(self.state, files.json_bytes({"format": FORMAT, "verdicts": verdicts}))
-        console.say(
-            f"bisect: {commit[:10]} is {verdicts[commit][0]}: {verdicts[commit][1]}{remembered}"
-        )
-        return verdicts[commit]
+        tested = verdicts[commit]
+        console.say(f"bisect: {commit[:10]} is {tested.verdict}: {tested.why}{note}")
+        return tested
 
     def _patiently(self, commit: str) -> tuple[Verdict, str]:
         try:
@@ -90,5 +116,8 @@ class Search:
             remedy = f"{error.remedy} The same command resumes the search."
             raise CouldNotRun(error.cause, remedy, error.output) from error
 
-    def _verdicts(self) -> dict[str, list[str]]:
-        return dict(files.read_json(self.state)["verdicts"]) if self.state.exists() else {}
+    def _verdicts(self) -> dict[str, Tested]:
+        if not self.state.exists():
+            return {}
+        stored = files.read_json(self.state)["verdicts"]
+        return {commit: Tested(Verdict(verdict), why) for commit, (verdict, why) in stored.items()}

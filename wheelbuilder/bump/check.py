@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 from wheelbuilder.base import download, text
 from wheelbuilder.base.cache import Cache
@@ -9,6 +10,7 @@ from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
 from wheelbuilder.bump import locks, prebuilt
 from wheelbuilder.origins.upstream import Upstream
 from wheelbuilder.pins import Pins, tree
+from wheelbuilder.pins.model import Route
 from wheelbuilder.reports.findings import Finding, Rule, Severity
 
 _LOCK = "Run `wheelbuilder pins lock`."
@@ -29,11 +31,19 @@ PATCH = Rule(
 NOT_RUN = Rule("not-checked", Severity.NOT_RUN, "Run `wheelbuilder pins check` with a network.")
 
 
+class CheckOutcome(StrEnum):
+    """How one check of a pin set came out."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    NOT_RUN = "not run"
+
+
 @dataclass
 class PinCheck:
-    """Each check's outcome (`passed`, `failed` or `not run`), and how many commits the pin lags."""
+    """Each check's outcome by its name. `behind` counts the branch's commits after the pin."""
 
-    outcomes: dict[str, str] = field(default_factory=dict)
+    outcomes: dict[str, CheckOutcome] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     behind: int | None = None
 
@@ -56,37 +66,49 @@ class Checker:
             "version": self._version,
             "llvm": self._archives,
         }
-        if (wheels := self.pins.triton.usable_prebuilt) and wheels.sha256:
+        wheels = self.pins.triton.usable_prebuilt
+        if wheels and wheels.sha256:
             checks["prebuilt"] = self._prebuilt
         for name, check in checks.items():
             try:
                 found = list(check())
-                failed = any(finding.severity == Severity.ERROR for finding in found)
-                checked.outcomes[name] = "failed" if failed else "passed"
             except CouldNotRun as error:
-                why = "it needs the network" if self.offline else error.cause
-                skipped = NOT_RUN.found(name, f"not run: {why}")
-                found = [replace(skipped, severity=Severity.WARNING) if self.offline else skipped]
-                checked.outcomes[name] = "not run"
+                checked.outcomes[name] = CheckOutcome.NOT_RUN
+                checked.findings.append(self._not_run(name, error))
+                continue
+            failed = any(finding.severity == Severity.ERROR for finding in found)
+            checked.outcomes[name] = CheckOutcome.FAILED if failed else CheckOutcome.PASSED
             checked.findings += found
         return checked
 
+    def _not_run(self, name: str, error: CouldNotRun) -> Finding:
+        if not self.offline:
+            return NOT_RUN.found(name, f"not run: {error.cause}")
+        # The user chose to do without the network, so this is told but does not fail the command.
+        skipped = NOT_RUN.found(name, "not run: it needs the network")
+        return replace(skipped, severity=Severity.WARNING)
+
     def _locks(self) -> Iterator[Finding]:
+        """What can be told from the files alone."""
         pins, triton = self.pins, self.pins.triton
         for recipe in locks.stale_environments(pins):
             yield STALE.found(pins.lock.name, f"does not lock the {recipe.name} environment")
         for patch in triton.patches:
-            yield from [PATCH.found(str(patch), "is missing")] * (not patch.is_file())
-        if triton.prebuilt and triton.prebuilt.commit != triton.commit:
-            yield STALE.found(
-                "triton.prebuilt", f"is of {triton.prebuilt.commit[:10]}, not the pinned commit"
-            )
-        elif triton.prebuilt and (
-            absent := [p for p in pins.wheel.pythons if p not in triton.prebuilt.sha256]
-        ):
-            yield STALE.found("triton.prebuilt", f"has no hash for Python {', '.join(absent)}")
+            if not patch.is_file():
+                yield PATCH.found(str(patch), "is missing")
+
+        wheels = triton.prebuilt
+        if wheels is None:
+            return
+        unhashed = [python for python in pins.wheel.pythons if python not in wheels.sha256]
+        if wheels.commit != triton.commit:
+            message = f"is of {wheels.commit[:10]}, not the pinned commit"
+            yield STALE.found("triton.prebuilt", message)
+        elif unhashed:
+            yield STALE.found("triton.prebuilt", f"has no hash for Python {', '.join(unhashed)}")
 
     def _branch(self, checked: PinCheck) -> Iterator[Finding]:
+        """Whether the commit is on its branch. This fetch serves the later checks too."""
         triton = self.pins.triton
         if self.offline:  # a cached branch may have been rewritten since
             raise CouldNotRun("offline", "")
@@ -117,7 +139,8 @@ class Checker:
         wanted = tree.archives(self._reader(), "the pinned commit")
         for archive in wanted:
             if archive.file not in locked and not archive.sha256:
-                rule = UNLOCKED if self.pins.route == "prebuilt" else STALE
+                # A prebuilt Triton needs no LLVM, so the default build still works.
+                rule = UNLOCKED if self.pins.route == Route.PREBUILT else STALE
                 yield rule.found("triton.archives", f"does not lock {archive.file}")
             elif archive.sha256 and locked.get(archive.file, archive.sha256) != archive.sha256:
                 yield STALE.found(
@@ -127,7 +150,8 @@ class Checker:
             yield STALE.found("triton.archives", f"locks {name}, which this commit does not use")
 
     def _prebuilt(self) -> Iterator[Finding]:
-        self._reader()
+        """Whether a locked wheel is of the pinned commit."""
+        self._require_commit()
         assert self.pins.triton.prebuilt is not None
         release, sha256 = prebuilt.sample(self.pins, self.pins.triton.prebuilt)
         origins = [] if self.offline else release.origins(self.pins.mirrors)
@@ -136,12 +160,16 @@ class Checker:
         except CheckFailed as error:
             yield PREBUILT.found("triton.prebuilt", error.cause)
             return
-        if different := prebuilt.differences(wheel, self.upstream.blobs(self.pins.triton.commit)):
+        different = prebuilt.differences(wheel, self.upstream.blobs(self.pins.triton.commit))
+        if different:
             yield PREBUILT.found(
                 "triton.prebuilt", f"differs from the commit in {text.some(different)}"
             )
 
     def _reader(self) -> tree.ReadFile:
+        self._require_commit()
+        return self.upstream.reader(self.pins.triton.commit)
+
+    def _require_commit(self) -> None:
         if not self.upstream.known(self.pins.triton.commit):
             raise CouldNotRun("the pinned commit could not be fetched", "")
-        return self.upstream.reader(self.pins.triton.commit)

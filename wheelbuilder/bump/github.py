@@ -14,6 +14,7 @@ from wheelbuilder.base.errors import BadInput, CouldNotRun
 _PAUSES = retry.doubling(1, attempts=5)
 # GitHub asks for a minute, and then more each time, when its reply names no wait.
 _RATE_LIMIT_PAUSES = retry.doubling(60, attempts=5)
+# A longer wait for a rate limit is better left to the next scheduled run.
 MAX_WAIT_SECONDS = 900
 MAX_PAGES = 100
 Json = dict[str, Any]
@@ -39,6 +40,7 @@ class GitHub:
         """The open pull request from a branch of this repository; a fork's does not count."""
         owner = self.repository.partition("/")[0]
         for pull in self._pages({"state": "open", "head": f"{owner}:{branch}", "per_page": "100"}):
+            # The filter in the query is not relied on: a wrong match would edit a stranger's work.
             head = pull.get("head") or {}
             source = (head.get("repo") or {}).get("full_name", self.repository)
             if head.get("ref") == branch and source.lower() == self.repository.lower():
@@ -69,10 +71,12 @@ class GitHub:
         return f"{self.api}/repos/{self.repository}/pulls"
 
     def _pages(self, query: dict[str, str]) -> Iterator[Json]:
+        """The pull requests that a query lists, from every page."""
         reply = self._repeatable("GET", self._pulls, params=query)
         for _ in range(MAX_PAGES):
             yield from _json(reply)
-            if not (following := reply.links.get("next", {}).get("url")):
+            following = reply.links.get("next", {}).get("url")
+            if not following:
                 return
             if not following.startswith(f"{self.api}/"):  # the token goes nowhere else
                 raise CouldNotRun(f"the next page is not at {self.api}", "Check GITHUB_API_URL.")

@@ -44,14 +44,15 @@ def rocm(pins: Pins, version: str, store: Cache) -> RocmPins:
     if version == pins.rocm.version:
         return pins.rocm
     sources, failures = [], []
-    for source in (_moved(source, pins.rocm.version, version) for source in pins.rocm.sources):
+    for old_source in pins.rocm.sources:
+        source = _moved(old_source, pins.rocm.version, version)
+        if source in pins.rocm.sources:
+            # Unchanged, it would lock the old version's source under the new number.
+            failures.append(f"{source.file} does not have the ROCm version in its name")
+            continue
         try:
-            if source in pins.rocm.sources:
-                raise NotThere(f"{source.file} does not have the ROCm version in its name", "")
-            sha256 = download.first_hash(
-                store, source.file, pinned.of_runtime(source, pins.mirrors)
-            )
-            sources.append(replace(source, sha256=sha256))
+            origins = pinned.of_runtime(source, pins.mirrors)
+            sources.append(replace(source, sha256=download.first_hash(store, source.file, origins)))
         except NotThere as error:
             failures.append(error.cause)
         except CouldNotRun as error:
@@ -75,7 +76,7 @@ def stale_environments(pins: Pins) -> list[Recipe]:
 
 def toolchain(pins: Pins, wanted: Sequence[Recipe], store: Cache) -> bytes:
     """The lock file with these environments solved afresh. The others stay as they are."""
-    from wheelbuilder.toolchain import channel
+    from wheelbuilder.toolchain import channel  # its solver is slow to import
 
     locked = lock.load(pins.lock)
     solved = dict(locked.environments)

@@ -15,7 +15,10 @@ from wheelbuilder.pins.tree import Archive
 
 @dataclass(frozen=True)
 class BumpRequest:
-    """`force` allows a step back, or onto a rewritten branch."""
+    """Where to move the pins; by default, to the tip of their branch.
+
+    `force` allows a step back, or onto a rewritten branch.
+    """
 
     to: str | None = None
     branch: str | None = None
@@ -47,25 +50,29 @@ def plan(file: PinFile, request: BumpRequest, upstream: Upstream, store: Cache) 
     new = replace(old, triton=replace(old.triton, branch=branch))
     if commit != old.triton.commit:
         new = at_commit(new, commit, upstream, store)
-        new = replace(
-            new, triton=replace(new.triton, prebuilt=prebuilt.for_commit(new, upstream, store))
-        )
+        wheels = prebuilt.for_commit(new, upstream, store)
+        new = replace(new, triton=replace(new.triton, prebuilt=wheels))
     new = replace(new, rocm=locks.rocm(old, request.rocm or old.rocm.version, store))
     if new == old:
         return Bump(old, new, {})
-    stale = locks.stale_environments(new) if new.rocm != old.rocm else []
-    changed = {new.lock: locks.toolchain(new, stale, store)} if stale else {}
+
+    changed = {}
+    if new.rocm != old.rocm:  # each ROCm has its own environment to compile the runtime in
+        stale = locks.stale_environments(new)
+        if stale:
+            changed[new.lock] = locks.toolchain(new, stale, store)
+    # Last, so that an interrupted save never leaves pins that their lock does not cover.
     changed[file.path] = file.with_pins(new).content
-    # A rewritten branch may have lost the old commit for good.
-    had = upstream.known(old.triton.commit)
-    return Bump(
-        old,
-        new,
-        changed,
-        tuple(upstream.commits(f"{had}..{commit}")) if had else (),
-        forward,
-        tree.archives(upstream.reader(had), had) if had else (),
-        tree.archives(upstream.reader(commit), commit),
+
+    new_archives = tree.archives(upstream.reader(commit), commit)
+    bump = Bump(old, new, changed, forward=forward, new_archives=new_archives)
+    old_commit = upstream.known(old.triton.commit)
+    if old_commit is None:  # a rewritten branch may have lost it for good
+        return bump
+    return replace(
+        bump,
+        commits=tuple(upstream.commits(f"{old_commit}..{commit}")),
+        old_archives=tree.archives(upstream.reader(old_commit), old_commit),
     )
 
 
@@ -79,6 +86,7 @@ def at_commit(pins: Pins, commit: str, upstream: Upstream, store: Cache) -> Pins
 
 
 def _target(upstream: Upstream, branch: str, to: str | None) -> str:
+    """The commit to move to, which must be on the branch."""
     tip = upstream.tip(branch)
     commit = upstream.resolve(to) if to else tip
     if not upstream.is_ancestor(commit, tip):

@@ -14,7 +14,7 @@ from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import Prebuilt
 from wheelbuilder.wheel.archive import open_wheel
 
-# Where setup.py takes the wheel's packages from.
+# Where setup.py takes the wheel's packages from: a path in the tree, and its place in the wheel.
 _PLACES = (
     (r"python/triton/(.*)", r"triton/\1"),
     (r"third_party/(amd|nvidia)/backend/(.*)", r"triton/backends/\1/\2"),
@@ -31,14 +31,14 @@ def for_commit(pins: Pins, upstream: Upstream, store: Cache) -> Prebuilt | None:
     triton = pins.triton
     if triton.patches or not upstream.is_release(triton.commit, triton.version):
         return None
-    found = completed(
-        pins, Prebuilt(triton.prebuilt.project if triton.prebuilt else "triton", triton.commit, {})
-    )
-    if len(found.sha256) < len(pins.wheel.pythons):
+    project = triton.prebuilt.project if triton.prebuilt else "triton"
+    found = completed(pins, Prebuilt(project, triton.commit, sha256={}))
+    if len(found.sha256) < len(pins.wheel.pythons):  # a pin set has one route for all its Pythons
         return None
     release, sha256 = sample(pins, found)
     wheel = download.fetch(store, release.filename, sha256, release.origins(pins.mirrors))
-    if different := differences(wheel, upstream.blobs(triton.commit)):
+    different = differences(wheel, upstream.blobs(triton.commit))
+    if different:
         console.warn(f"the published wheel differs from this commit in {text.some(different)}")
         return None
     return found
@@ -83,21 +83,42 @@ def sample(pins: Pins, prebuilt: Prebuilt) -> tuple[Release, str]:
 
 def differences(path: Path, blobs: Mapping[str, str]) -> list[str]:
     """The Python files in which a wheel and a commit differ, judged by git's own hashes."""
-    expected = {
-        match.expand(place): blob
-        for source, blob in blobs.items()
-        for pattern, place in _PLACES
-        if source.endswith(".py") and (match := re.fullmatch(pattern, source))
-    }
+    expected = _by_place_in_wheel(blobs)
     with open_wheel(path) as wheel:
-        actual = {n: _blob_hash(wheel.read(m)) for n, m in wheel.files.items() if n.endswith(".py")}
-    anywhere, packages = set(blobs.values()), set(map(posixpath.dirname, actual))
-    changed = [
-        n for n, blob in actual.items() if expected.get(n, blob) != blob or blob not in anywhere
-    ]
-    absent = [n for n in expected if n not in actual and posixpath.dirname(n) in packages]
-    return sorted(changed + absent)
+        actual = {
+            name: _blob_hash(wheel.read(member))
+            for name, member in wheel.files.items()
+            if name.endswith(".py")
+        }
+
+    different = []
+    in_commit = set(blobs.values())
+    for name, blob in actual.items():
+        # A file from a place that _PLACES does not know must at least be somewhere in the commit.
+        matches = expected[name] == blob if name in expected else blob in in_commit
+        if not matches:
+            different.append(name)
+    # A build may leave out a whole package, such as the profiler, but not a part of one.
+    packages = set(map(posixpath.dirname, actual))
+    for name in expected:
+        if name not in actual and posixpath.dirname(name) in packages:
+            different.append(name)
+    return sorted(different)
+
+
+def _by_place_in_wheel(blobs: Mapping[str, str]) -> dict[str, str]:
+    """The hashes of a commit's Python files, by the names that they have in its wheel."""
+    placed = {}
+    for source, blob in blobs.items():
+        if not source.endswith(".py"):
+            continue
+        for pattern, place in _PLACES:
+            match = re.fullmatch(pattern, source)
+            if match:
+                placed[match.expand(place)] = blob
+    return placed
 
 
 def _blob_hash(content: bytes) -> str:
+    """The name that git gives this content. A blobless clone knows it without a download."""
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

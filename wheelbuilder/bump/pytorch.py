@@ -8,7 +8,9 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.toml_schema import Check, Invalid
 from wheelbuilder.pins import Pins, values
 
-_CURRENT, _LEGACY, _VERSION = "triton.txt", "triton-rocm.txt", "triton_version.txt"
+_CURRENT = "triton.txt"
+_LEGACY = "triton-rocm.txt"
+_VERSION = "triton_version.txt"
 
 
 def paths(root: Path, *, legacy: bool = False) -> tuple[Path, Path]:
@@ -16,28 +18,24 @@ def paths(root: Path, *, legacy: bool = False) -> tuple[Path, Path]:
 
     Where `triton-rocm.txt` exists, as before torch 2.5, `triton.txt` is CUDA's.
     """
-    loose = any((root / name).exists() for name in (_CURRENT, _LEGACY, _VERSION))
-    docker = root if loose else root / ".ci/docker"
-    commits = root if loose else docker / "ci_commit_pins"
-    name = _LEGACY if legacy or (commits / _LEGACY).exists() else _CURRENT
-    return commits / name, docker / _VERSION
+    lie_loose = any((root / name).exists() for name in (_CURRENT, _LEGACY, _VERSION))
+    if lie_loose:
+        commit_folder = version_folder = root
+    else:
+        version_folder = root / ".ci/docker"
+        commit_folder = version_folder / "ci_commit_pins"
+    is_legacy = legacy or (commit_folder / _LEGACY).exists()
+    return commit_folder / (_LEGACY if is_legacy else _CURRENT), version_folder / _VERSION
 
 
 def imported(pins: Pins, root: Path) -> Pins:
     """The pins at PyTorch's commit and version. Prebuilt wheels of another commit are dropped."""
     commit_file, version_file = paths(root)
-    commit, version = (
-        _value(commit_file, values.commit),
-        _value(version_file, values.public_version),
-    )
-    same = (commit, version) == (pins.triton.commit, pins.triton.version)
-    return (
-        pins
-        if same
-        else replace(
-            pins, triton=replace(pins.triton, commit=commit, version=version, prebuilt=None)
-        )
-    )
+    commit = _value(commit_file, values.commit)
+    version = _value(version_file, values.public_version)
+    if (commit, version) == (pins.triton.commit, pins.triton.version):
+        return pins
+    return replace(pins, triton=replace(pins.triton, commit=commit, version=version, prebuilt=None))
 
 
 def exported(pins: Pins, root: Path, *, legacy: bool) -> dict[Path, bytes]:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from enum import StrEnum
 
 from wheelbuilder.base import text
 from wheelbuilder.bump.move import Bump
 from wheelbuilder.origins.upstream import Commit
+from wheelbuilder.pins.tree import Archive
 from wheelbuilder.reports import findings
 from wheelbuilder.reports.changes import Diff
 from wheelbuilder.reports.findings import Severity
@@ -15,7 +17,9 @@ from wheelbuilder.reports.report import Report
 # GitHub takes 65,536 characters. Counting bytes, with room to spare, is safe however it counts.
 MAX_BODY_BYTES = 60_000
 _RESULT_BYTES = 30_000
-GROUPS = ("bf16, fp8 and MFMA", "AMD back end", "Build", "Other")
+# Kept free in each list of commits, for its heading and its "and N more".
+_LIST_RESERVE_BYTES = 100
+_FINDINGS_SHOWN = 10
 _NUMERICS = re.compile(
     r"bf16|bfloat|fp8|f8e|float8|fnuz|mfma|wmma|dot_?scaled|scaled.?dot", re.IGNORECASE
 )
@@ -25,11 +29,22 @@ _BUILD = re.compile(
 )
 
 
+class Group(StrEnum):
+    """The headings under which commits are listed, in the order in which they matter."""
+
+    NUMERICS = "bf16, fp8 and MFMA"
+    AMD = "AMD back end"
+    BUILD = "Build"
+    OTHER = "Other"
+
+
 def title(bump: Bump) -> str:
     """One line, of checked values only."""
     new = bump.new
-    rocm = f", ROCm {new.rocm.version}" * (new.rocm.version != bump.old.rocm.version)
-    return f"Bump {slug(new.name)} to Triton {new.triton.version} ({new.triton.commit[:10]}){rocm}"
+    line = f"Bump {slug(new.name)} to Triton {new.triton.version} ({new.triton.commit[:10]})"
+    if new.rocm.version != bump.old.rocm.version:
+        line += f", ROCm {new.rocm.version}"
+    return line
 
 
 def slug(name: str) -> str:
@@ -37,16 +52,16 @@ def slug(name: str) -> str:
     return re.sub(r"[^\w.-]+|\.{2,}", "-", name, flags=re.ASCII).strip(".-")[:80] or "pins"
 
 
-def group_of(commit: Commit) -> str:
+def group_of(commit: Commit) -> Group:
     """What a commit touches. It is listed once, under the first group that fits."""
-    said = (commit.subject, *commit.paths)
-    fits = (
-        any(map(_NUMERICS.search, said)),
-        any(map(_AMD.search, said)),
-        any(map(_BUILD.search, commit.paths)),
-        True,
-    )
-    return GROUPS[fits.index(True)]
+    subject_and_paths = (commit.subject, *commit.paths)
+    if any(map(_NUMERICS.search, subject_and_paths)):
+        return Group.NUMERICS
+    if any(map(_AMD.search, subject_and_paths)):
+        return Group.AMD
+    if any(map(_BUILD.search, commit.paths)):
+        return Group.BUILD
+    return Group.OTHER
 
 
 def headlines(bump: Bump) -> Iterator[tuple[str, str]]:
@@ -54,19 +69,22 @@ def headlines(bump: Bump) -> Iterator[tuple[str, str]]:
     old, new = bump.old, bump.new
     if not bump.forward:
         yield "Not a fast-forward", "the new commit does not descend from the old one"
-    archives = [
-        ", ".join(a.file for a in side) or "none" for side in (bump.old_archives, bump.new_archives)
-    ]
     pairs = {
-        "LLVM changes": archives,
+        "LLVM changes": (_file_names(bump.old_archives), _file_names(bump.new_archives)),
         "Triton's version changes": (old.triton.version, new.triton.version),
         "ROCm changes": (old.rocm.version, new.rocm.version),
         "The branch changes": (old.triton.branch, new.triton.branch),
         "The route changes": (old.route, new.route),
     }
-    yield from ((what, f"{was} to {now}") for what, (was, now) in pairs.items() if was != now)
+    for what, (before, after) in pairs.items():
+        if before != after:
+            yield what, f"{before} to {after}"
     if old.version == new.version:
         yield "The wheel keeps its file name", "raise wheel.build if the old one is published"
+
+
+def _file_names(archives: Sequence[Archive]) -> str:
+    return ", ".join(archive.file for archive in archives) or "none"
 
 
 def body(bump: Bump, reports: Sequence[Report], diffs: Sequence[Diff]) -> str:
@@ -74,7 +92,8 @@ def body(bump: Bump, reports: Sequence[Report], diffs: Sequence[Diff]) -> str:
     old, new = bump.old.triton, bump.new.triton
     web = _web_address(new.repository)
     span = code(f"{old.commit[:10]}..{new.commit[:10]}")
-    span = f"[{span}]({web}/compare/{old.commit}...{new.commit})" if web else span
+    if web:
+        span = f"[{span}]({web}/compare/{old.commit}...{new.commit})"
     head = [
         "\n".join(f"- **{what}:** {code(detail, 400)}" for what, detail in headlines(bump)),
         f"{text.plural(len(bump.commits), 'commit')} on {code(new.branch)}: {span}",
@@ -83,59 +102,73 @@ def body(bump: Bump, reports: Sequence[Report], diffs: Sequence[Diff]) -> str:
         *_results(reports, diffs),
     ]
     start = "\n\n".join(filter(None, head))
-    return (
-        "\n\n".join([start, *_commit_lists(bump.commits, web, MAX_BODY_BYTES - _size(start))])
-        + "\n"
-    )
+    commit_lists = _commit_lists(bump.commits, web, room=MAX_BODY_BYTES - _size(start))
+    return "\n\n".join([start, *commit_lists]) + "\n"
 
 
 def _results(reports: Sequence[Report], diffs: Sequence[Diff]) -> list[str]:
-    given = {report.kind for report in reports} | ({"diff"} if diffs else set())
+    """A paragraph for each report and diff that fits, after one that says what was not run."""
+    given: set[str] = {report.kind for report in reports}
+    if diffs:
+        given.add("diff")
     absent = [kind for kind in ("audit", "smoke", "gpu", "diff") if kind not in given]
-    parts = [f"Not run: {', '.join(absent)}."] * bool(absent)
-    for part in (*map(_report, reports), *(diff.to_markdown(25) for diff in diffs)):
-        if sum(map(_size, parts)) + _size(part) > _RESULT_BYTES:
-            return [*parts, "More results did not fit."]
-        parts.append(part)
-    return parts
+    paragraphs = []
+    if absent:
+        paragraphs.append(f"Not run: {', '.join(absent)}.")
+    for paragraph in (*map(_report, reports), *(diff.to_markdown(25) for diff in diffs)):
+        if sum(map(_size, paragraphs)) + _size(paragraph) > _RESULT_BYTES:
+            paragraphs.append("More results did not fit.")
+            break
+        paragraphs.append(paragraph)
+    return paragraphs
 
 
 def _report(report: Report) -> str:
-    label = f"{report.kind}{' (CUDA only)' * report.cuda_only} {report.verdict}"
-    lines = [f"**{label}**: {findings.tally(report.findings)}, {code(report.wheel)}"]
+    # A pass on NVIDIA's GPUs must not read as one on AMD's.
+    kind = f"{report.kind} (CUDA only)" if report.cuda_only else report.kind
+    tally = findings.tally(report.findings)
+    lines = [f"**{kind} {report.verdict}**: {tally}, {code(report.wheel)}"]
     serious = [finding for finding in report.findings if finding.severity != Severity.WARNING]
-    return "\n".join(
-        lines + [f"- {code(f'{f.rule}: {f.file}: {f.message}', 300)}" for f in serious[:10]]
-    )
+    for finding in serious[:_FINDINGS_SHOWN]:
+        lines.append("- " + code(f"{finding.rule}: {finding.file}: {finding.message}", 300))
+    return "\n".join(lines)
 
 
 def _commit_lists(commits: Sequence[Commit], web: str | None, room: int) -> Iterator[str]:
-    grouped: dict[str, list[Commit]] = {name: [] for name in GROUPS}
+    """A list for each group that has commits, all within `room` bytes."""
+    grouped: dict[Group, list[Commit]] = {group: [] for group in Group}
     for commit in commits:
         grouped[group_of(commit)].append(commit)
-    groups = [(name, group) for name, group in grouped.items() if group]
-    for index, (name, group) in enumerate(groups):
+    in_use = [group for group in Group if grouped[group]]
+    for group in in_use:
         # An earlier group matters more, and may take half of what is left.
-        share = room if index == len(groups) - 1 else room // 2
-        lines = [f"## {name} ({len(group):,})", ""]
-        for commit in group:
-            short = code(commit.id[:10])
-            link = f"[{short}]({web}/commit/{commit.id})" if web else short
-            line = f"- {link} {code(commit.subject, 120)}"
-            if (share := share - _size(line)) < 100:
-                lines.append(f"- and {len(group) - len(lines) + 2:,} more")
-                break
-            lines.append(line)
+        share = room if group == in_use[-1] else room // 2
+        members = grouped[group]
+        lines = [f"## {group} ({len(members):,})", "", *_commit_lines(members, web, share)]
         room -= sum(map(_size, lines))
         yield "\n".join(lines)
 
 
+def _commit_lines(commits: Sequence[Commit], web: str | None, room: int) -> Iterator[str]:
+    for shown, commit in enumerate(commits):
+        short = code(commit.id[:10])
+        link = f"[{short}]({web}/commit/{commit.id})" if web else short
+        # As code, a subject can neither mention a person nor close an issue.
+        line = f"- {link} {code(commit.subject, 120)}"
+        room -= _size(line)
+        if room < _LIST_RESERVE_BYTES:
+            yield f"- and {len(commits) - shown:,} more"
+            return
+        yield line
+
+
 def _web_address(repository: str) -> str | None:
-    match = re.fullmatch(
-        r"(https://github\.com/[\w.-]+/[\w.-]+?)(\.git)?/?", text.without_credentials(repository)
-    )
+    """Where a repository's commits can be linked to. Only github.com's layout is known."""
+    public = text.without_credentials(repository)
+    match = re.fullmatch(r"(https://github\.com/[\w.-]+/[\w.-]+?)(\.git)?/?", public)
     return match[1] if match else None
 
 
-def _size(part: str) -> int:
-    return len(part.encode()) + 2
+def _size(paragraph: str) -> int:
+    """Its bytes, with the line breaks that will follow it."""
+    return len(paragraph.encode()) + len("\n\n")

@@ -37,16 +37,16 @@ class Tester:
             )
             result = replace(self.builder, pins=pins).build(pins.wheel.default_python)
         except (CheckFailed, BadInput) as error:
-            return "skip", error.cause
+            return Verdict.SKIP, error.cause
         if result.path is None:
-            return "skip" if self.command else "bad", _first_error(result.findings)
+            return Verdict.SKIP if self.command else Verdict.BAD, _first_error(result.findings)
         if self.command:
             return self._run_command(commit, {"WHEELBUILDER_WHEEL": str(result.path)})
         report = self.smoker.compile_wheel(result.path)
         return (
-            ("good", "it builds and passes")
+            (Verdict.GOOD, "it builds and passes")
             if report.ok
-            else ("bad", _first_error(report.findings))
+            else (Verdict.BAD, _first_error(report.findings))
         )
 
     def _run_command(self, commit: str, extra: dict[str, str]) -> tuple[Verdict, str]:
@@ -63,8 +63,8 @@ class Tester:
         why = f"the command {process.ending(code)}"
         if code == errors.COULD_NOT_RUN:
             raise CouldNotRun(why, "Fix what it lacks.")
-        verdicts: dict[int, Verdict] = {0: "good", SKIP: "skip"}
-        return verdicts.get(code, "bad"), why
+        verdicts: dict[int, Verdict] = {0: Verdict.GOOD, SKIP: Verdict.SKIP}
+        return verdicts.get(code, Verdict.BAD), why
 
 
 def _first_error(findings: Sequence[Finding]) -> str:

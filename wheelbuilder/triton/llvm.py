@@ -29,7 +29,9 @@ class LlvmInputs:
 
     def unpack(self, pins: Pins, store: Cache) -> dict[str, Path]:
         """Each one's top folder by its kind, downloaded unless the cache has it."""
-        found = {a.kind: _unpacked(a, sha256, pins, store) for a, sha256 in self.locked}
+        found: dict[str, Path] = {
+            a.kind: _unpacked(a, sha256, pins, store) for a, sha256 in self.locked
+        }
         if self.local:
             found["llvm"] = self.local
             if (self.local / "lib" / CODEGEN).is_file():
