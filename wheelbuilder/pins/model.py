@@ -112,6 +112,7 @@ class RocmPins:
 
     version: str
     bundle: str
+    """A Bundle's value. It is text, as it may also come from a wheel's build record."""
     sources: tuple[RuntimeSource, ...]
     torch: str
     torch_index: str

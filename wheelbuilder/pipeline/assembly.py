@@ -9,6 +9,7 @@ from pathlib import Path
 from wheelbuilder.base import cache, console, files, text
 from wheelbuilder.base.code_key import code_key
 from wheelbuilder.handoff import Runtime, TritonWheel
+from wheelbuilder.pins.model import Route
 from wheelbuilder.pipeline.inputs import Inputs
 from wheelbuilder.records import components, provenance
 from wheelbuilder.records.build_record import BuildRecord, Input
@@ -38,10 +39,10 @@ def assembled(
 ) -> Assembled:
     """The wheel for a Python. `vet_runtime` may raise, to spare the hours of compiling Triton."""
 
-    def make(folder: Path) -> None:
+    def build_into(folder: Path) -> None:
         console.say(f"building {assemble.wheel_name(chosen.pins, python)}")
         started = datetime.now(UTC)
-        if chosen.route == "prebuilt":
+        if chosen.route == Route.PREBUILT:
             triton = chosen.triton()  # a failed download should not cost a runtime's compilation
             runtime = chosen.runtime()
         else:
@@ -50,7 +51,7 @@ def assembled(
             triton = chosen.triton()
         _write(folder, _Parts(chosen, python, triton, runtime, started), toolchain)
 
-    entry = toolchain.cache.obtain("wheel", _key(chosen, python, toolchain), make)
+    entry = toolchain.cache.obtain("wheel", _key(chosen, python, toolchain), build_into)
     about = files.read_json(entry.folder / _ABOUT)
     findings = tuple(map(Finding.from_json, about["findings"]))
     return Assembled(entry.folder / about["wheel"], about["sha256"], findings, not entry.is_new)

@@ -10,6 +10,7 @@ from wheelbuilder.base import cache, console
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.handoff import Runtime, TritonWheel
 from wheelbuilder.pins import Pins
+from wheelbuilder.pins.model import Bundle, Route
 from wheelbuilder.runtime import compiled as compiled_runtime
 from wheelbuilder.runtime import installed
 from wheelbuilder.sandbox import Sandbox
@@ -35,7 +36,7 @@ class Inputs:
     """`pins` are those of the Triton that is really built: a local tree has its own commit."""
 
     pins: Pins
-    route: str
+    route: Route
     modified: bool
     key: str
     triton: Callable[[], TritonWheel]
@@ -47,13 +48,13 @@ def choose(
 ) -> Inputs:
     """The inputs for one Python. Mistakes in the request show here, before anything is compiled."""
     _check(pins, python, request)
-    if pins.route == "prebuilt" and not (request.from_source or request.source or request.llvm):
+    if pins.route == Route.PREBUILT and not (request.from_source or request.source or request.llvm):
         needs_lld = Version(pins.triton.version).release[:2] < (3, 5)
         runtime_key, runtime = _runtime(pins, request, toolchain, sandbox, needs_lld)
         key = cache.key(prebuilt.locked(pins, python), runtime_key)
         return Inputs(
             pins,
-            "prebuilt",
+            Route.PREBUILT,
             False,
             key,
             lambda: prebuilt.wheel(pins, python, toolchain.cache),
@@ -73,7 +74,7 @@ def choose(
         pins, python, snapshot, compilers, toolchain, sandbox, request.jobs
     )
     runtime_key, runtime = _runtime(pins, request, toolchain, sandbox, snapshot.tree.needs_lld)
-    route = "local-source" if request.source else "source"
+    route = Route.LOCAL_SOURCE if request.source else Route.SOURCE
     return Inputs(
         pins, route, snapshot.modified, cache.key(build.key, runtime_key), build.wheel, runtime
     )
@@ -85,11 +86,11 @@ def _check(pins: Pins, python: str, request: BuildRequest) -> None:
             f"{pins.name} is for Python {', '.join(pins.wheel.pythons)}, not {python}",
             "Choose one of those with --python, or add it to wheel.pythons and run `pins lock`.",
         )
-    if pins.rocm.bundle == "full" and not request.rocm:
+    if pins.rocm.bundle == Bundle.FULL and not request.rocm:
         raise BadInput(
             "--bundle full takes HIP and comgr from an installed ROCm", "Add --rocm PREFIX."
         )
-    if pins.rocm.bundle == "none" and request.rocm:
+    if pins.rocm.bundle == Bundle.NONE and request.rocm:
         raise BadInput(
             "--rocm has no use when nothing is bundled", "Add --bundle hsa or --bundle full."
         )
@@ -100,7 +101,7 @@ def _check(pins: Pins, python: str, request: BuildRequest) -> None:
 def _runtime(
     pins: Pins, request: BuildRequest, toolchain: Toolchain, sandbox: Sandbox, needs_lld: bool
 ) -> tuple[str, Callable[[], Runtime]]:
-    if pins.rocm.bundle == "none":
+    if pins.rocm.bundle == Bundle.NONE:
         return "none", Runtime
     if request.rocm:
         taken = installed.runtime(pins, request.rocm, with_lld=needs_lld)
