@@ -10,6 +10,16 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from wheelbuilder.api._audit import AuditResult as AuditResult
     from wheelbuilder.api._audit import audit as audit
+    from wheelbuilder.api._bisect import BisectResult as BisectResult
+    from wheelbuilder.api._bisect import bisect as bisect
+    from wheelbuilder.api._build import BuildResult as BuildResult
+    from wheelbuilder.api._build import build as build
+    from wheelbuilder.api._diff import DiffResult as DiffResult
+    from wheelbuilder.api._diff import diff as diff
+    from wheelbuilder.api._doctor import DoctorResult as DoctorResult
+    from wheelbuilder.api._doctor import doctor as doctor
+    from wheelbuilder.api._explain import ExplainResult as ExplainResult
+    from wheelbuilder.api._explain import explain as explain
     from wheelbuilder.api._index import AdoptResult as AdoptResult
     from wheelbuilder.api._index import IndexVerifyResult as IndexVerifyResult
     from wheelbuilder.api._index import PromoteResult as PromoteResult
@@ -20,11 +30,27 @@ if TYPE_CHECKING:
     from wheelbuilder.api._index import index_prune as index_prune
     from wheelbuilder.api._index import index_verify as index_verify
     from wheelbuilder.api._index import index_yank as index_yank
+    from wheelbuilder.api._matrix import MatrixResult as MatrixResult
+    from wheelbuilder.api._matrix import matrix as matrix
+    from wheelbuilder.api._pins import PinsCheckResult as PinsCheckResult
+    from wheelbuilder.api._pins import PinsShowResult as PinsShowResult
+    from wheelbuilder.api._pins import PinsWriteResult as PinsWriteResult
+    from wheelbuilder.api._pins import pins_check as pins_check
+    from wheelbuilder.api._pins import pins_export as pins_export
+    from wheelbuilder.api._pins import pins_import as pins_import
+    from wheelbuilder.api._pins import pins_lock as pins_lock
+    from wheelbuilder.api._pins import pins_show as pins_show
+    from wheelbuilder.api._pins_bump import BumpResult as BumpResult
+    from wheelbuilder.api._pins_bump import pins_bump as pins_bump
     from wheelbuilder.api._publish import PublishResult as PublishResult
     from wheelbuilder.api._publish import publish as publish
     from wheelbuilder.api._repair import RepairResult as RepairResult
     from wheelbuilder.api._repair import repair as repair
+    from wheelbuilder.api._report import ReportResult as ReportResult
+    from wheelbuilder.api._report import report as report
     from wheelbuilder.api._result import CommandResult as CommandResult
+    from wheelbuilder.api._smoke import SmokeResult as SmokeResult
+    from wheelbuilder.api._smoke import smoke as smoke
     from wheelbuilder.base.console import Progress as Progress
     from wheelbuilder.base.console import to_stderr as to_stderr
     from wheelbuilder.base.errors import BadInput as BadInput
@@ -44,6 +70,11 @@ if TYPE_CHECKING:
 # Each module is imported at first use: an audit must not pay for rattler, requests or jinja2.
 _MODULES = {
     "api._audit": ["AuditResult", "audit"],
+    "api._bisect": ["BisectResult", "bisect"],
+    "api._build": ["BuildResult", "build"],
+    "api._doctor": ["DoctorResult", "doctor"],
+    "api._explain": ["ExplainResult", "explain"],
+    "api._diff": ["DiffResult", "diff"],
     "api._index": [
         "AdoptResult",
         "IndexVerifyResult",
@@ -56,9 +87,23 @@ _MODULES = {
         "index_verify",
         "index_yank",
     ],
+    "api._matrix": ["MatrixResult", "matrix"],
+    "api._pins": [
+        "PinsCheckResult",
+        "PinsShowResult",
+        "PinsWriteResult",
+        "pins_check",
+        "pins_export",
+        "pins_import",
+        "pins_lock",
+        "pins_show",
+    ],
+    "api._pins_bump": ["BumpResult", "pins_bump"],
     "api._publish": ["PublishResult", "publish"],
     "api._repair": ["RepairResult", "repair"],
+    "api._report": ["ReportResult", "report"],
     "api._result": ["CommandResult"],
+    "api._smoke": ["SmokeResult", "smoke"],
     "base.console": ["Progress", "to_stderr"],
     "base.errors": ["BadInput", "CheckFailed", "CouldNotRun", "WheelbuilderError"],
     "diagnose.explain": ["Hit"],

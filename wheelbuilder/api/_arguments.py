@@ -5,6 +5,7 @@ An error names an argument by its flag, so that it reads true from Python and fr
 
 import math
 import os
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,16 @@ def optional_size(flag: str, value: object) -> float | None:
     if not isinstance(value, int | float) or math.isnan(value) or value < 0:
         raise _bad(flag, value, "is not a size", "Give a number of megabytes.")
     return value
+
+
+def command_line(flag: str, given: Texts) -> tuple[str, ...]:
+    """A command's words. A lone string is split as a shell would split it."""
+    if not isinstance(given, str):
+        return tuple(texts(flag, given))
+    try:
+        return tuple(shlex.split(text(flag, given)))
+    except ValueError as error:
+        raise _bad(flag, given, f"is not a command line: {error}", "Check its quotes.") from error
 
 
 def waivers(flag: str, given: Waivers) -> list[Waiver]:

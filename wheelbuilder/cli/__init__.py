@@ -1,6 +1,5 @@
-"""The command line: parse, run one command, and turn its outcome or failure into text."""
+"""The command line: parse, run one command, and turn its result or failure into text."""
 
-import errno
 import importlib
 import json
 import os
@@ -12,10 +11,9 @@ from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import NoReturn
 
-from wheelbuilder import __version__
-from wheelbuilder.base import console, errors, text
-from wheelbuilder.base.errors import BadInput, CouldNotRun, WheelbuilderError
-from wheelbuilder.cli.common import Outcome, Parser, Printout
+from wheelbuilder import __version__, api
+from wheelbuilder.base import console, text
+from wheelbuilder.cli.common import Parser, Printout
 
 COMMANDS = {
     "build": "turn a pin set into a checked wheel",
@@ -47,28 +45,30 @@ exit codes: 0 passed, 1 a check failed, 2 bad usage or input, 3 could not run (w
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line; return its exit code."""
     words = list(sys.argv[1:] if argv is None else argv)
+    # What follows `--` is another program's command line, as in `bisect`.
     own = words[: words.index("--")] if "--" in words else words
+    as_json = "--json" in own
     try:
         with _as_the_program():
             args = _parser(own).parse_args(words)
-            outcome = args.run(args)
-        if isinstance(outcome, Printout):
-            outcome = Outcome(outcome.result.to_json(), outcome.text, outcome.result.exit_code)
-    except WheelbuilderError as error:
-        outcome = _failure(error)
-    except (OSError, MemoryError) as error:
-        outcome = _failure(_translated(error))
+            printout: Printout = args.run(args)
+    except api.WheelbuilderError as error:
+        return _fail(error, as_json=as_json)
     except Exception as error:
         # Python's own exit code would be 1, which a bot or a bisect takes for a failed check.
         if os.environ.get("WHEELBUILDER_DEBUG"):
             raise
         cause = f"a fault in wheelbuilder itself ({type(error).__name__}: {error})"
-        outcome = _failure(CouldNotRun(cause, "Report it with the output of WHEELBUILDER_DEBUG=1."))
+        remedy = "Report it with the output of WHEELBUILDER_DEBUG=1."
+        return _fail(api.CouldNotRun(cause, remedy), as_json=as_json)
     except KeyboardInterrupt:
         console.say("interrupted")
         return 128 + signal.SIGINT
-    _print(outcome, as_json="--json" in own)
-    return int(outcome.exit_code)
+    if as_json:
+        _print(json.dumps(printout.result.to_json(), indent=2))
+    else:
+        _print(console.inert(printout.text))
+    return printout.result.exit_code
 
 
 def _parser(words: Sequence[str]) -> Parser:
@@ -107,17 +107,8 @@ def _terminate(number: int, _: FrameType | None) -> NoReturn:
     raise SystemExit(128 + number)
 
 
-def _translated(error: OSError | MemoryError) -> WheelbuilderError:
-    if isinstance(error, MemoryError):
-        return CouldNotRun("out of memory", "Free some memory and try again.")
-    cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    paths = (errno.EACCES, errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EROFS, errno.ELOOP)
-    if error.errno in (*paths, errno.ENAMETOOLONG, errno.EEXIST):
-        return BadInput(cause, "Check the path and its permissions.")
-    return CouldNotRun(cause, "Check the free disk and this machine's limits, and try again.")
-
-
-def _failure(error: WheelbuilderError) -> Outcome:
+def _fail(error: api.WheelbuilderError, *, as_json: bool) -> int:
+    """Print an error; return its exit code."""
     if error.output:
         console.say("\n".join(f"  | {line}" for line in error.output.splitlines()))
     console.say(f"error: {error.cause}\n  -> {error.remedy}")
@@ -126,15 +117,17 @@ def _failure(error: WheelbuilderError) -> Outcome:
         "cause": text.redact(error.cause),
         "remedy": text.redact(error.remedy),
         "output": text.redact(error.output),
-        "retry": error.exit_code == errors.COULD_NOT_RUN,
+        "retry": isinstance(error, api.CouldNotRun),
     }
-    return Outcome({"ok": False, "error": details}, "", error.exit_code)
+    if as_json:
+        _print(json.dumps({"ok": False, "error": details}, indent=2))
+    return error.exit_code
 
 
-def _print(outcome: Outcome, *, as_json: bool) -> None:
-    shown = json.dumps(outcome.data, indent=2) if as_json else console.inert(outcome.text)
+def _print(shown: str) -> None:
     try:
         if shown:
+            # A terminal that lacks a character gets it spelt out, in place of an exception.
             encoding = sys.stdout.encoding or "utf-8"
             print(shown.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except BrokenPipeError:

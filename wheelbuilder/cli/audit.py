@@ -55,5 +55,5 @@ def describe(report: api.Report) -> str:
         ("  size", f"{text.size(facts['size'])}, {text.plural(facts['binaries'], 'ELF file')}"),
         ("  sha256", report.sha256 or ""),
     ]
-    verdict = f"audit {report.verdict}: {findings.tally(report.findings)}"
-    return lines(report.wheel, text.table(rows), findings.render(report.findings), verdict)
+    closing = f"audit {report.verdict}: {findings.tally(report.findings)}"
+    return lines(report.wheel, text.table(rows), findings.render(report.findings), closing)

@@ -8,15 +8,12 @@ examples:
   wheelbuilder bisect --good 1a2b3c4 --bad 5d6e7f8 --build -- ./check-wheel.sh
 """
 
-from wheelbuilder import pins as pin_sets
-from wheelbuilder.base import cache, errors, text
-from wheelbuilder.bisection.search import Bisection, Search
-from wheelbuilder.cli.build import add_builder_flags, builder_for
-from wheelbuilder.cli.common import Args, Outcome, Parser, lines
-from wheelbuilder.cli.smoke import add_plan_flags, smoker_for
-from wheelbuilder.origins import upstream
-from wheelbuilder.pipeline.commit_tests import Tester
-from wheelbuilder.pipeline.inputs import BuildRequest
+from wheelbuilder import api
+from wheelbuilder.base import text
+from wheelbuilder.base.console import to_stderr
+from wheelbuilder.cli.build import add_builder_flags
+from wheelbuilder.cli.common import Args, Parser, Printout, lines
+from wheelbuilder.cli.smoke import add_plan_flags
 
 
 def configure(parser: Parser) -> None:
@@ -32,43 +29,34 @@ def configure(parser: Parser) -> None:
     parser.runs(run)
 
 
-def run(args: Args) -> Outcome:
+def run(args: Args) -> Printout:
     """Search."""
-    pins = pin_sets.load(args.pins)
-    builder, smoker = (
-        builder_for(args, pins, BuildRequest(from_source=True, smoke=False)),
-        smoker_for(args, pins),
+    result = api.bisect(
+        args.command,
+        good=args.good,
+        bad=args.bad,
+        pins=args.pins,
+        llvm=args.llvm,
+        engine=args.engine,
+        bundle=args.bundle,
+        jobs=args.jobs,
+        targets=args.target,
+        kernels=args.kernel,
+        expect=args.expect,
+        timeout=args.timeout,
+        build=args.build,
+        restart=args.restart,
+        progress=to_stderr,
     )
-    store = builder.toolchain.cache
-    with upstream.opened(pins.triton.repository, store, use="bisect") as history:
-        good, bad = history.resolve(args.good), history.resolve(args.bad)
-        key = cache.key(
-            good, bad, builder.pins, builder.request, smoker.plan, args.command, args.build
-        )
-        state = store.folder("bisect") / f"{key}.json"
-        if args.restart:
-            state.unlink(missing_ok=True)
-        tester = Tester(history, builder, smoker, args.command, args.build)
-        found = Search(history, tester, state).run(good, bad)
-    single = len(found.suspects) == 1
-    data = {
-        "ok": single,
-        "culprit": found.suspects[0].id if single else None,
-        "suspects": [{"commit": commit.id, "subject": commit.subject} for commit in found.suspects],
-        "only_moved_llvm": found.only_moved_llvm,
-        "tested": [
-            {"commit": c, "verdict": v, "why": why} for c, (v, why) in found.verdicts.items()
-        ],
-    }
-    return Outcome(data, _describe(found), errors.PASSED if single else errors.FAILED)
+    return Printout(result, _describe(result))
 
 
-def _describe(found: Bisection) -> str:
-    listed = [f"  {commit.id} {text.one_line(commit.subject)}" for commit in found.suspects]
-    if listed[1:]:
+def _describe(result: api.BisectResult) -> str:
+    listed = [f"  {commit.id} {text.one_line(commit.subject)}" for commit in result.suspects]
+    if result.culprit is None:
         return lines("Skipped commits hide which of these is the first bad one:", *listed)
-    why = text.one_line(found.verdicts[found.suspects[0].id][1])
-    llvm = (
-        "It only moved the LLVM pin: look for the fault in LLVM's history." * found.only_moved_llvm
-    )
-    return lines("The first bad commit is", *listed, f"  {why}", llvm)
+    reasons = {tested.commit: tested.why for tested in result.tested}
+    parts = ["The first bad commit is", *listed, f"  {text.one_line(reasons[result.culprit.id])}"]
+    if result.only_moved_llvm:
+        parts.append("It only moved the LLVM pin: look for the fault in LLVM's history.")
+    return lines(*parts)

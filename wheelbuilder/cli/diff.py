@@ -7,25 +7,16 @@ examples:
   wheelbuilder diff old/*.whl dist/*.whl --target gfx942 --markdown
 """
 
-import posixpath
-from pathlib import Path
-
-from wheelbuilder import audit
-from wheelbuilder import pins as pin_sets
-from wheelbuilder.base import errors
-from wheelbuilder.base.errors import BadInput
-from wheelbuilder.cli.common import Args, Outcome, Parser
-from wheelbuilder.cli.smoke import add_plan_flags, smoker_for
-from wheelbuilder.pipeline.smoke import Smoker
-from wheelbuilder.smoke.compare import Side, compare
-from wheelbuilder.wheel.archive import Wheel, open_wheel
-from wheelbuilder.wheel.scan import scan
+from wheelbuilder import api
+from wheelbuilder.base.console import to_stderr
+from wheelbuilder.cli.common import Args, Parser, Printout
+from wheelbuilder.cli.smoke import add_plan_flags
 
 
 def configure(parser: Parser) -> None:
     """Declare the command."""
-    parser.add_argument("old", metavar="OLD.whl", type=Path)
-    parser.add_argument("new", metavar="NEW.whl", type=Path)
+    parser.add_argument("old", metavar="OLD.whl")
+    parser.add_argument("new", metavar="NEW.whl")
     parser.add_pins()
     add_plan_flags(parser)
     parser.add_argument(
@@ -35,28 +26,17 @@ def configure(parser: Parser) -> None:
     parser.runs(run)
 
 
-def run(args: Args) -> Outcome:
+def run(args: Args) -> Printout:
     """Compile the catalogue with both wheels, and compare."""
-    smoker = smoker_for(args, pin_sets.load(args.pins))
-    with open_wheel(args.old) as old_wheel, open_wheel(args.new) as new_wheel:
-        old = _side(old_wheel, smoker)
-        if not old.smoke.cells:
-            why = old.smoke.findings[0].message
-            raise BadInput(
-                f"{args.old.name} compiles nothing: {why}", "Compare with one that works."
-            )
-        diff = compare(old, _side(new_wheel, smoker), args.max_new_spills)
-    shown = diff.to_markdown() if args.markdown else diff.to_text()
-    return Outcome(diff.to_json(), shown, errors.FAILED if diff.regressions else errors.PASSED)
-
-
-def _side(wheel: Wheel, smoker: Smoker) -> Side:
-    scanned = scan(wheel)
-    needed = {name for info in scanned.binaries.values() for name in info.needed}
-    return Side(
-        audit=audit.audit_scanned(wheel, scanned, audit.Options()),
-        smoke=smoker.compile_wheel(wheel.path),
-        files={name for name in wheel.files if not name.startswith(wheel.dist_info)},
-        binaries=scanned.binaries.keys(),
-        needed=needed - set(map(posixpath.basename, scanned.binaries)),
+    result = api.diff(
+        args.old,
+        args.new,
+        pins=args.pins,
+        targets=args.target,
+        kernels=args.kernel,
+        expect=args.expect,
+        timeout=args.timeout,
+        max_new_spills=args.max_new_spills,
+        progress=to_stderr,
     )
+    return Printout(result, result.diff.to_markdown() if args.markdown else result.diff.to_text())

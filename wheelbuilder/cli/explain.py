@@ -5,11 +5,10 @@ examples:
   gh run view --log-failed | wheelbuilder explain -
 """
 
-from pathlib import Path
-
+from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Args, Outcome, Parser, lines
-from wheelbuilder.diagnose.explain import Hit, explain_file
+from wheelbuilder.base.console import to_stderr
+from wheelbuilder.cli.common import Args, Parser, Printout, lines
 
 
 def configure(parser: Parser) -> None:
@@ -20,41 +19,17 @@ def configure(parser: Parser) -> None:
     parser.runs(run)
 
 
-def run(args: Args) -> Outcome:
+def run(args: Args) -> Printout:
     """Explain one log."""
-    found = explain_file(Path("/dev/stdin" if args.log == "-" else args.log))
-    data = {
-        "ok": True,
-        **_document(found.first),
-        "later": _document(found.later) if found.later else None,
-        "noise": sorted(found.noise),
-    }
-    return Outcome(
-        data,
-        lines(
-            _describe(found.first) if found.first else "No error was found in this log.",
-            "\nFurther down, and perhaps only a consequence:\n" + _describe(found.later)
-            if found.later
-            else "",
-            *(f"noise: {cause.cause} {cause.remedy}" for cause in found.noise.values()),
-        ),
-    )
+    result = api.explain("/dev/stdin" if args.log == "-" else args.log, progress=to_stderr)
+    parts = [_describe(result.first) if result.first else "No error was found in this log."]
+    if result.later:
+        parts += ["\nFurther down, and perhaps only a consequence:", _describe(result.later)]
+    parts += [f"noise: {cause.cause} {cause.remedy}" for cause in result.noise]
+    return Printout(result, lines(*parts))
 
 
-def _document(hit: Hit | None) -> dict[str, object]:
-    cause = hit.cause if hit else None
-    return {
-        "known": cause is not None,
-        "line": hit and hit.number,
-        "text": hit and text.redact(hit.line),
-        "rule": cause and cause.id,
-        "cause": cause and cause.cause,
-        "remedy": cause and cause.remedy,
-        "retry": cause and cause.retry,
-    }
-
-
-def _describe(hit: Hit) -> str:
+def _describe(hit: api.Hit) -> str:
     where = f"line {hit.number}: {text.one_line(hit.line)}" if hit.number else ""
     if hit.cause is None:
         return lines(where, "cause:  not known; this is the first line that looks like an error")

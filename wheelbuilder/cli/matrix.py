@@ -5,10 +5,10 @@ examples:
   wheelbuilder matrix --pins torch-2.9 --json
 """
 
-from wheelbuilder import pins as pin_sets
+from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Args, Outcome, Parser
-from wheelbuilder.rewrite import assemble
+from wheelbuilder.base.console import to_stderr
+from wheelbuilder.cli.common import Args, Parser, Printout
 
 
 def configure(parser: Parser) -> None:
@@ -18,17 +18,10 @@ def configure(parser: Parser) -> None:
     parser.runs(run)
 
 
-def run(args: Args) -> Outcome:
+def run(args: Args) -> Printout:
     """One row for each wheel: Pythons that share an abi3 wheel get the row of the first."""
-    rows = []
-    for given in dict.fromkeys(args.pins or pin_sets.shipped_names()):
-        pins = pin_sets.load(given)
-        python_by_wheel: dict[str, str] = {}
-        for python in pins.wheel.pythons:
-            python_by_wheel.setdefault(str(assemble.wheel_name(pins, python)), python)
-        for wheel, python in python_by_wheel.items():
-            row = {"pins": given, "name": pins.name, "python": python, "route": pins.route}
-            row |= {"rocm": pins.rocm.version, "wheel": wheel}
-            rows += [{**row, "target": t.name} for t in pins.wheel.targets] if args.gpu else [row]
-    shown = [key for key in rows[0] if key != "pins"]
-    return Outcome({"include": rows}, text.table([shown, *([r[k] for k in shown] for r in rows)]))
+    result = api.matrix(pins=args.pins, gpu=args.gpu, progress=to_stderr)
+    jobs = result.to_json()["include"]
+    columns = [key for key in jobs[0] if key != "pins"]  # `name` says the same, and is shorter
+    rows = [[job[key] for key in columns] for job in jobs]
+    return Printout(result, text.table([columns, *rows]))

@@ -10,29 +10,20 @@ examples:
 """
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
-from pathlib import Path
 
-from wheelbuilder import pins as pin_sets
-from wheelbuilder.base import console, text
-from wheelbuilder.base.cache import Cache
-from wheelbuilder.base.errors import CouldNotRun
-from wheelbuilder.bump import locks, prebuilt, pytorch
-from wheelbuilder.bump.check import Checker
+from wheelbuilder import api
+from wheelbuilder.base import text
+from wheelbuilder.base.console import to_stderr
 from wheelbuilder.cli import pins_bump
-from wheelbuilder.cli.common import Args, Outcome, Parser, lines
-from wheelbuilder.origins import upstream
-from wheelbuilder.pins import Pins, read, tree
-from wheelbuilder.pins.edit import PinFile, save
+from wheelbuilder.cli.common import Args, Parser, Printout, lines
 from wheelbuilder.reports import findings
-from wheelbuilder.toolchain import recipes
 
 
 def configure(parser: Parser) -> None:
     """Declare the command."""
     actions = parser.add_subparsers(metavar="ACTION", required=True)
 
-    def action(name: str, run: Callable[[Args], Outcome]) -> Parser:
+    def action(name: str, run: Callable[[Args], Printout]) -> Parser:
         made = parser.subcommand(actions, name, run)
         made.add_pins()
         return made
@@ -43,112 +34,61 @@ def configure(parser: Parser) -> None:
     lock = action("lock", _lock)
     lock.add_switch("--upgrade", "solve every toolchain environment afresh")
     lock.add_switch("--toolchain-only", "leave Triton's wheels and archives as they are")
-    for exchange in (action("import", _import), export := action("export", _export)):
+    import_, export = action("import", _import), action("export", _export)
+    for exchange in (import_, export):
         hint = "a PyTorch checkout (default: this folder)"
-        exchange.add_argument(
-            "root", metavar="DIR", type=Path, nargs="?", default=Path(), help=hint
-        )
+        exchange.add_argument("root", metavar="DIR", nargs="?", default=".", help=hint)
     export.add_switch("--legacy", "write triton-rocm.txt, as before torch 2.5")
 
 
-def _show(args: Args) -> Outcome:
+def _show(args: Args) -> Printout:
     """Print a pin set, and the wheel that it gives."""
-    pins = pin_sets.load(args.pins)
+    result = api.pins_show(pins=args.pins, progress=to_stderr)
+    pins = result.pins
     wheel, triton, rocm = pins.wheel, pins.triton, pins.rocm
-    targets, repository = [target.name for target in wheel.targets], text.redact(triton.repository)
-    data = {
-        "ok": True,
-        "name": pins.name,
-        "path": str(pins.path),
-        "version": pins.version,
-        "requirement": pins.requirement,
-        "route": pins.route,
-        "wheel": {**asdict(wheel), "targets": targets},
-        "triton": {
-            **asdict(triton),
-            "repository": repository,
-            "patches": list(map(str, triton.patches)),
-        },
-        "rocm": {"version": rocm.version, "bundle": rocm.bundle, "torch": rocm.torch},
-        "image": pins.image,
-    }
     rows = [
         ("file", str(pins.path)),
         ("wheel", f"{pins.requirement} for {wheel.policy}"),
         ("pythons", " ".join(wheel.pythons)),
-        ("targets", " ".join(targets)),
-        ("triton", f"{triton.version}, {triton.branch} of {repository}"),
+        ("targets", " ".join(target.name for target in wheel.targets)),
+        ("triton", f"{triton.version}, {triton.branch} of {triton.repository}"),
         ("commit", f"{triton.commit} ({pins.route})"),
         ("rocm", f"{rocm.version}, bundle {rocm.bundle}"),
         ("image", pins.image),
     ]
-    return Outcome(data, text.table(rows))
+    return Printout(result, text.table(rows))
 
 
-def _check(args: Args) -> Outcome:
+def _check(args: Args) -> Printout:
     """Check a pin set against its repository and its locks."""
-    pins, store = pin_sets.load(args.pins), Cache.default()
-    with upstream.opened(pins.triton.repository, store, offline=args.offline) as history:
-        checked = Checker(pins, history, store, args.offline).run()
-    findings.annotate(checked.findings, pins.name)
-    code = findings.exit_code(checked.findings)
-    data = {
-        "ok": not code,
-        "checks": checked.outcomes,
-        "behind": checked.behind,
-        "findings": [finding.to_json() for finding in checked.findings],
-    }
-    lag = (
-        ""
-        if checked.behind is None
-        else f"{text.plural(checked.behind, 'commit')} behind {pins.triton.branch}"
-    )
-    return Outcome(
-        data,
-        lines(text.table(list(checked.outcomes.items())), lag, findings.render(checked.findings)),
-        code,
-    )
+    result = api.pins_check(pins=args.pins, offline=args.offline, progress=to_stderr)
+    findings.annotate(result.findings, result.pins.name)
+    parts = [text.table(list(result.checks.items()))]
+    if result.behind is not None:
+        parts.append(f"{text.plural(result.behind, 'commit')} behind {result.pins.triton.branch}")
+    return Printout(result, lines(*parts, findings.render(result.findings)))
 
 
-def _lock(args: Args) -> Outcome:
+def _lock(args: Args) -> Printout:
     """Lock whatever a pin set needs and lacks: toolchain, prebuilt wheels, LLVM archives."""
-    file, store = PinFile.at(read.locate(args.pins)), Cache.default()
-    pins = file.pins if args.toolchain_only else _with_triton_locks(file.pins, store)
-    wanted = recipes.needed_by(pins) if args.upgrade else locks.stale_environments(pins)
-    changes = {pins.lock: locks.toolchain(pins, wanted, store)} if wanted else {}
-    return _saved({**changes, file.path: file.with_pins(pins).content})
+    result = api.pins_lock(
+        pins=args.pins, upgrade=args.upgrade, toolchain_only=args.toolchain_only, progress=to_stderr
+    )
+    return _written(result)
 
 
-def _with_triton_locks(pins: Pins, store: Cache) -> Pins:
-    """A prebuilt pin set builds without its archives, so it is locked without the repository."""
-    triton = pins.triton
-    if wheels := triton.usable_prebuilt:
-        pins = replace(pins, triton=replace(triton, prebuilt=prebuilt.completed(pins, wheels)))
-    try:
-        with upstream.opened(triton.repository, store) as history:
-            commit = history.resolve(triton.commit)
-            archives = locks.archives(tree.archives(history.reader(commit), commit), pins, store)
-            wheels = pins.triton.usable_prebuilt or prebuilt.for_commit(pins, history, store)
-    except CouldNotRun as error:
-        if not wheels:
-            raise
-        console.warn(f"the LLVM archives, which only --from-source needs, were not locked: {error}")
-        return pins
-    return replace(pins, triton=replace(triton, archives=archives, prebuilt=wheels))
-
-
-def _import(args: Args) -> Outcome:
+def _import(args: Args) -> Printout:
     """Take the commit and version from PyTorch's pin files."""
-    file = PinFile.at(read.locate(args.pins))
-    return _saved({file.path: file.with_pins(pytorch.imported(file.pins, args.root)).content})
+    return _written(api.pins_import(args.root, pins=args.pins, progress=to_stderr))
 
 
-def _export(args: Args) -> Outcome:
+def _export(args: Args) -> Printout:
     """Write the commit and version as PyTorch's pin files."""
-    return _saved(pytorch.exported(pin_sets.load(args.pins), args.root, legacy=args.legacy))
+    return _written(
+        api.pins_export(args.root, pins=args.pins, legacy=args.legacy, progress=to_stderr)
+    )
 
 
-def _saved(contents: dict[Path, bytes]) -> Outcome:
-    written = list(map(str, save(contents)))
-    shown = lines(*(f"wrote {path}" for path in written)) or "nothing to change"
-    return Outcome({"ok": True, "changed": bool(written), "files": written}, shown)
+def _written(result: api.PinsWriteResult) -> Printout:
+    shown = lines(*(f"wrote {path}" for path in result.files))
+    return Printout(result, shown or "nothing to change")

@@ -1,0 +1,93 @@
+"""`bisect`."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from wheelbuilder import pins as pin_sets
+from wheelbuilder.api import _arguments as arguments
+from wheelbuilder.api._arguments import StrPath, Texts
+from wheelbuilder.api._build import builder_for
+from wheelbuilder.api._result import CommandResult, running
+from wheelbuilder.api._smoke import kernel_choice
+from wheelbuilder.base import errors
+from wheelbuilder.base.console import Progress
+from wheelbuilder.origins.upstream import Commit
+from wheelbuilder.pipeline import culprit
+from wheelbuilder.pipeline.inputs import BuildRequest
+from wheelbuilder.pipeline.smoke_run import DEFAULT_SECONDS
+
+
+@dataclass(frozen=True)
+class TestedCommit:
+    """A commit that the search tried. `verdict` is good, bad or skip."""
+
+    commit: str
+    verdict: str
+    why: str
+
+
+@dataclass(frozen=True)
+class BisectResult(CommandResult):
+    """`suspects` is the first bad commit; or several, if skipped commits hide which it is."""
+
+    suspects: tuple[Commit, ...]
+    only_moved_llvm: bool
+    tested: tuple[TestedCommit, ...]
+
+    @property
+    def culprit(self) -> Commit | None:
+        """The first bad commit, if the search could single it out."""
+        return self.suspects[0] if len(self.suspects) == 1 else None
+
+    @property
+    def exit_code(self) -> int:
+        """1 if there is no single culprit."""
+        return errors.PASSED if self.culprit else errors.FAILED
+
+    def _document(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "culprit": self.culprit.id if self.culprit else None,
+            "suspects": [{"commit": each.id, "subject": each.subject} for each in self.suspects],
+            "only_moved_llvm": self.only_moved_llvm,
+            "tested": [asdict(each) for each in self.tested],
+        }
+
+
+def bisect(
+    command: Texts = (),
+    *,
+    good: str,
+    bad: str,
+    pins: StrPath = pin_sets.DEFAULT,
+    llvm: StrPath | None = None,
+    engine: str = "auto",
+    bundle: str | None = None,
+    jobs: int | None = None,
+    targets: Texts = (),
+    kernels: Texts = (),
+    expect: StrPath | None = None,
+    timeout: int = DEFAULT_SECONDS,
+    build: bool = False,
+    restart: bool = False,
+    progress: Progress | None = None,
+) -> BisectResult:
+    """Find the Triton commit that broke the build's gates, or `command`."""
+    with running(progress):
+        request = culprit.BisectRequest(
+            good=arguments.text("--good", good),
+            bad=arguments.text("--bad", bad),
+            command=arguments.command_line("COMMAND", command),
+            build=build,
+            restart=restart,
+        )
+        choice = kernel_choice(targets, kernels, expect, timeout)
+        loaded = pin_sets.load(arguments.location("--pins", pins))
+        # The search compiles the chosen kernels itself, so the builds leave that gate out.
+        each_build = BuildRequest(from_source=True, smoke=False)
+        builder = builder_for(loaded, each_build, llvm, engine, bundle, jobs)
+        found = culprit.find(request, builder, choice.smoker(loaded))
+        tested = tuple(
+            TestedCommit(commit, verdict, why) for commit, (verdict, why) in found.verdicts.items()
+        )
+        return BisectResult(found.suspects, found.only_moved_llvm, tested)

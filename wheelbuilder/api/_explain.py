@@ -1,0 +1,50 @@
+"""`explain`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from wheelbuilder.api import _arguments as arguments
+from wheelbuilder.api._arguments import StrPath
+from wheelbuilder.api._result import CommandResult, running
+from wheelbuilder.base import text
+from wheelbuilder.base.console import Progress
+from wheelbuilder.diagnose.explain import Cause, Hit, explain_file
+
+
+@dataclass(frozen=True)
+class ExplainResult(CommandResult):
+    """The first error, if any. `later` is a known failure far below an unknown one."""
+
+    first: Hit | None
+    later: Hit | None
+    noise: tuple[Cause, ...]
+    """Messages that look like errors, are harmless, and were passed over."""
+
+    def _document(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            **_keys_of(self.first),
+            "later": _keys_of(self.later) if self.later else None,
+            "noise": sorted(cause.id for cause in self.noise),
+        }
+
+
+def explain(log: StrPath, *, progress: Progress | None = None) -> ExplainResult:
+    """Find the first real error in a plain or gzipped log, and its likely cause."""
+    with running(progress):
+        found = explain_file(arguments.path("LOG", log))
+        return ExplainResult(found.first, found.later, tuple(found.noise.values()))
+
+
+def _keys_of(hit: Hit | None) -> dict[str, object]:
+    """Every key is always there, and null where nothing is known."""
+    cause = hit.cause if hit else None
+    return {
+        "known": cause is not None,
+        "line": hit.number if hit else None,
+        "text": text.redact(hit.line) if hit else None,
+        "rule": cause.id if cause else None,
+        "cause": cause.cause if cause else None,
+        "remedy": cause.remedy if cause else None,
+        "retry": cause.retry if cause else None,
+    }

@@ -1,0 +1,90 @@
+"""`smoke`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelbuilder import pins as pin_sets
+from wheelbuilder.api import _arguments as arguments
+from wheelbuilder.api._arguments import Paths, StrPath, Texts
+from wheelbuilder.api._result import ReportsResult, running
+from wheelbuilder.base import toml_schema
+from wheelbuilder.base.console import Progress
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.pins import values
+from wheelbuilder.pipeline.smoke import GpuOptions
+from wheelbuilder.pipeline.smoke_run import DEFAULT_SECONDS, KernelChoice, SmokeRun
+from wheelbuilder.sandbox import ENGINES
+from wheelbuilder.smoke.worker.catalogue import KERNELS
+from wheelbuilder.toolchain import pythons
+
+
+@dataclass(frozen=True)
+class SmokeResult(ReportsResult):
+    """A report for each wheel, in the order given; or one for the installed Triton."""
+
+
+def smoke(
+    wheels: Paths = (),
+    *,
+    installed: StrPath | None = None,
+    pins: StrPath | None = None,
+    targets: Texts = (),
+    kernels: Texts = (),
+    expect: StrPath | None = None,
+    timeout: int = DEFAULT_SECONDS,
+    out: StrPath | None = None,
+    gpu: bool = False,
+    torch_from: StrPath | None = None,
+    engine: str = "host",
+    launcher: Texts = (),
+    allow_cuda: bool = False,
+    progress: Progress | None = None,
+) -> SmokeResult:
+    """Compile the kernel catalogue for AMD targets, with no GPU; or, with `gpu`, run it."""
+    with running(progress):
+        paths = arguments.paths("WHEEL", wheels)
+        choice = kernel_choice(targets, kernels, expect, timeout)
+        engine = arguments.text("--engine", engine, toml_schema.one_of(ENGINES))
+        launch_with = arguments.command_line("--launcher", launcher)
+        if bool(paths) == bool(installed):
+            raise BadInput(
+                "give either a wheel or --installed PYTHON", "See `wheelbuilder smoke --help`."
+            )
+        if installed and (engine != "host" or torch_from):
+            raise BadInput(
+                "--installed tests an interpreter as it is", "Drop --engine and --torch-from."
+            )
+        if launch_with and (engine != "host" or not gpu):
+            raise BadInput(
+                "--launcher starts GPU workers outside any sandbox", "Add --gpu, and drop --engine."
+            )
+
+        gpu_options = None
+        if gpu:
+            lender = _python("--torch-from", torch_from) if torch_from else None
+            gpu_options = GpuOptions(engine, lender, allow_cuda, launch_with)
+        run = SmokeRun(
+            choice,
+            pins=pin_sets.load(arguments.location("--pins", pins)) if pins else None,
+            gpu=gpu_options,
+            out=arguments.optional_path("--out", out),
+        )
+        if installed:
+            return SmokeResult((run.on_installed(_python("--installed", installed)),))
+        return SmokeResult(tuple(run.on_wheels(paths)))
+
+
+def kernel_choice(
+    targets: Texts, kernels: Texts, expect: StrPath | None, timeout: int
+) -> KernelChoice:
+    """The arguments that choose kernels and targets, wherever they are compiled."""
+    return KernelChoice(
+        targets=arguments.texts("--target", targets, values.target),
+        kernels=arguments.texts("--kernel", kernels, toml_schema.one_of(KERNELS)),
+        expect=arguments.optional_path("--expect", expect),
+        seconds=arguments.count("--timeout", timeout),
+    )
+
+
+def _python(flag: str, given: StrPath) -> Path:
+    return pythons.named(arguments.location(flag, given))

@@ -1,0 +1,104 @@
+"""A `smoke` run: choose the targets for each wheel, test it, and store its report."""
+
+import errno
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wheelbuilder import pins as pin_sets
+from wheelbuilder.base import console
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.pins import Pins, Target
+from wheelbuilder.pipeline.smoke import GpuOptions, Smoker, rocm_of
+from wheelbuilder.records import build_record
+from wheelbuilder.reports.report import Outcome, Report
+from wheelbuilder.reports.store import EvidenceStore
+from wheelbuilder.smoke import expectations
+from wheelbuilder.smoke.compile_tier import Plan
+from wheelbuilder.smoke.worker.catalogue import KERNELS
+from wheelbuilder.toolchain.install import Toolchain
+from wheelbuilder.wheel.archive import open_wheel
+
+DEFAULT_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class KernelChoice:
+    """What the user chose to test. No targets means the pin set's, and no kernels means all."""
+
+    targets: Sequence[str] = ()
+    kernels: Sequence[str] = ()
+    expect: Path | None = None
+    seconds: int = DEFAULT_SECONDS
+
+    def smoker(self, pins: Pins) -> Smoker:
+        """A smoker for this choice, with a pin set's toolchain and expectations."""
+        plan = Plan(
+            targets=[Target(name) for name in dict.fromkeys(self.targets)] or pins.wheel.targets,
+            expectations=expectations.load(self.expect, pins),
+            kernels=list(dict.fromkeys(self.kernels or KERNELS)),
+            seconds=self.seconds,
+        )
+        return Smoker(pins, Toolchain.of(Cache.default(), pins), plan)
+
+
+@dataclass(frozen=True)
+class SmokeRun:
+    """Without `pins`, a wheel's own record says what it is for. Without `gpu`, it is compiled."""
+
+    choice: KernelChoice
+    pins: Pins | None = None
+    gpu: GpuOptions | None = None
+    out: Path | None = None
+
+    def on_wheels(self, paths: Sequence[Path]) -> list[Report]:
+        """Test each wheel, and store its report in `out` or beside it."""
+        smoker = self._smoker()
+        return [self._on_wheel(smoker, path) for path in paths]
+
+    def on_installed(self, python: Path) -> Report:
+        """Test an interpreter's own Triton. The report is stored only if there is an `out`."""
+        report = self._smoker().installed(python, self.gpu)
+        if self.out:
+            _store(self.out, report)
+        return report
+
+    def _smoker(self) -> Smoker:
+        smoker = self.choice.smoker(self.pins or pin_sets.load())
+        # A machine answers for the GPUs that it has, unless told which it must have.
+        if self.gpu and not self.choice.targets:
+            return _with_targets(smoker, ())
+        return smoker
+
+    def _on_wheel(self, smoker: Smoker, path: Path) -> Report:
+        with open_wheel(path) as wheel:
+            record = build_record.of(wheel)
+        if record and not self.pins:
+            smoker = replace(smoker, pins=replace(smoker.pins, rocm=rocm_of(record)))
+            if not (self.choice.targets or self.gpu):
+                smoker = _with_targets(smoker, record.targets)
+        report = smoker.launch_wheel(path, self.gpu) if self.gpu else smoker.compile_wheel(path)
+        # A run that tested nothing must not stand beside the results of one that did.
+        if report.cells or report.verdict == Outcome.FAILED:
+            _store_if_writable(self.out or path.parent, report)
+        return report
+
+
+def _store_if_writable(folder: Path, report: Report) -> None:
+    """A wheel may lie on a read-only share, and its results are still worth returning."""
+    try:
+        _store(folder, report)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EROFS):
+            raise
+        console.warn(f"the reports were not saved ({error.strerror}); choose a folder with --out")
+
+
+def _store(folder: Path, report: Report) -> None:
+    store = EvidenceStore(folder, report.wheel)
+    store.record(report)
+    store.write_pages(report.sha256)
+
+
+def _with_targets(smoker: Smoker, names: Sequence[str]) -> Smoker:
+    return replace(smoker, plan=replace(smoker.plan, targets=[Target(name) for name in names]))
