@@ -12,7 +12,7 @@ from types import FrameType
 from typing import NoReturn
 
 from wheelbuilder import __version__, api
-from wheelbuilder.base import console, text
+from wheelbuilder.base import console
 from wheelbuilder.cli.common import Parser, Printout
 
 COMMANDS = {
@@ -114,9 +114,9 @@ def _fail(error: api.WheelbuilderError, *, as_json: bool) -> int:
     console.say(f"error: {error.cause}\n  -> {error.remedy}")
     console.workflow_command("error", f"{error.cause}\n{error.remedy}")
     details = {
-        "cause": text.redact(error.cause),
-        "remedy": text.redact(error.remedy),
-        "output": text.redact(error.output),
+        "cause": error.cause,
+        "remedy": error.remedy,
+        "output": error.output,
         "retry": isinstance(error, api.CouldNotRun),
     }
     if as_json:
