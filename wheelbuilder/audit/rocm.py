@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from wheelbuilder import amd_backend
 from wheelbuilder.audit import rules
 from wheelbuilder.audit.subject import Subject
 from wheelbuilder.base import text
@@ -14,7 +15,6 @@ from wheelbuilder.elf import rocm
 from wheelbuilder.pins.versions import rocm_in, rocm_series
 from wheelbuilder.records import build_record, torch
 from wheelbuilder.reports.findings import Finding, Severity
-from wheelbuilder.wheel import layout
 from wheelbuilder.wheel.archive import is_executable
 
 
@@ -101,12 +101,12 @@ def _backend(subject: Subject) -> Iterator[Finding]:
     files = subject.wheel.files
     if "triton/backends/__init__.py" not in files:
         # Triton 2 has no back ends folder; its ROCm builds keep their files in third_party.
-        if _named_for_rocm(subject) and not layout.rocm_folder(files):
-            yield rules.BACKEND_MISSING.found(layout.AMD_BACKEND, "the AMD back end is missing")
+        if _named_for_rocm(subject) and not amd_backend.rocm_folder(files):
+            yield rules.BACKEND_MISSING.found(amd_backend.FOLDER, "the AMD back end is missing")
         return
     for name in ("compiler.py", "driver.py"):
-        if f"{layout.AMD_BACKEND}/{name}" not in files:
-            yield rules.BACKEND_MISSING.found(f"{layout.AMD_BACKEND}/{name}", "is missing")
+        if f"{amd_backend.FOLDER}/{name}" not in files:
+            yield rules.BACKEND_MISSING.found(f"{amd_backend.FOLDER}/{name}", "is missing")
     discovery = subject.wheel.read(files["triton/backends/__init__.py"])
     if b"entry_points" in discovery and "amd" not in _backend_entry_points(subject):
         yield rules.BACKEND_MISSING.found(
@@ -129,8 +129,10 @@ def _lld(subject: Subject) -> Iterator[Finding]:
     for member in shipped:
         if not is_executable(member):
             yield rules.LLD_MISSING.found(member.filename, "is not executable")
-    if not shipped and layout.needs_lld(subject.wheel):
-        finding = rules.LLD_MISSING.found(layout.LLD, "is missing, and this Triton links with it")
+    if not shipped and amd_backend.needs_lld(subject.wheel.content(amd_backend.COMPILER)):
+        finding = rules.LLD_MISSING.found(
+            amd_backend.LLD, "is missing, and this Triton links with it"
+        )
         record = _record(subject)
         # A wheel that bundles nothing leaves the linker, like the rest, to the user's ROCm.
         promised = record.bundle != "none" if record else _named_for_rocm(subject)

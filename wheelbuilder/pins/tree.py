@@ -8,6 +8,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from wheelbuilder import amd_backend
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.toml_schema import Invalid
@@ -85,12 +86,11 @@ def inspect(read: ReadFile, origin: str) -> Tree:
             f"{origin} is Triton {found}, whose build cannot run offline",
             "Use Triton 3.2 or later, or build it by hand and use `wheelbuilder repair`.",
         )
-    compiler = read("third_party/amd/backend/compiler.py") or b""
     return Tree(
         found,
         project,
         archives(read, origin),
-        needs_lld=b"ld.lld" in compiler,
+        needs_lld=amd_backend.needs_lld(read(amd_backend.COMPILER_IN_TREE)),
         llvm_parts=_llvm_parts(read),
     )
 

@@ -1,11 +1,11 @@
 """Choose a build's Triton and runtime. Each is known by a key before any work is done."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packaging.version import Version
-
+from wheelbuilder import amd_backend
 from wheelbuilder.base import cache, console
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.handoff import Runtime, TritonWheel
@@ -17,6 +17,7 @@ from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.triton import compiled as compiled_triton
 from wheelbuilder.triton import llvm, prebuilt, source
+from wheelbuilder.wheel.archive import open_wheel
 
 
 @dataclass(frozen=True)
@@ -48,32 +49,50 @@ def choose(
 ) -> Inputs:
     """The inputs for one Python. Mistakes in the request show here, before anything is compiled."""
     _check(pins, python, request)
-    if pins.route == Route.PREBUILT and not (request.from_source or request.source or request.llvm):
-        needs_lld = Version(pins.triton.version).release[:2] < (3, 5)
-        runtime_key, runtime = _runtime(pins, request, toolchain, sandbox, needs_lld)
-        key = cache.key(prebuilt.locked(pins, python), runtime_key)
-        return Inputs(
-            pins,
-            Route.PREBUILT,
-            False,
-            key,
-            lambda: prebuilt.wheel(pins, python, toolchain.cache),
-            runtime,
-        )
+    asks_to_compile = request.from_source or request.source or request.llvm
+    if pins.route == Route.PREBUILT and not asks_to_compile:
+        return _prebuilt(pins, python, request, toolchain, sandbox)
+    return _compiled(pins, python, request, toolchain, sandbox)
+
+
+def _prebuilt(
+    pins: Pins, python: str, request: BuildRequest, toolchain: Toolchain, sandbox: Sandbox
+) -> Inputs:
+    locked = prebuilt.locked(pins, python)
+
+    @functools.cache
+    def triton() -> TritonWheel:
+        return prebuilt.wheel(pins, python, toolchain.cache)
+
+    def needs_lld() -> bool:
+        with open_wheel(triton().path) as wheel:
+            return amd_backend.needs_lld(wheel.content(amd_backend.COMPILER))
+
+    runtime_key, runtime = _runtime(pins, request, toolchain, sandbox, needs_lld)
+    key = cache.key(locked, runtime_key)
+    return Inputs(pins, Route.PREBUILT, modified=False, key=key, triton=triton, runtime=runtime)
+
+
+def _compiled(
+    pins: Pins, python: str, request: BuildRequest, toolchain: Toolchain, sandbox: Sandbox
+) -> Inputs:
     pins = replace(pins, triton=replace(pins.triton, prebuilt=None))
     if request.source:
         snapshot = source.local(request.source, toolchain.cache)
-        own = replace(
+        # A local tree is built as it stands, so the pinned patches do not apply.
+        local = replace(
             pins.triton, commit=snapshot.commit, version=snapshot.tree.version, patches=()
         )
-        pins = replace(pins, triton=own)
+        pins = replace(pins, triton=local)
     else:
         snapshot = source.pinned(pins.triton, toolchain.cache)
     compilers = llvm.choose(snapshot.tree, pins, request.llvm)
     build = compiled_triton.Build(
         pins, python, snapshot, compilers, toolchain, sandbox, request.jobs
     )
-    runtime_key, runtime = _runtime(pins, request, toolchain, sandbox, snapshot.tree.needs_lld)
+    runtime_key, runtime = _runtime(
+        pins, request, toolchain, sandbox, lambda: snapshot.tree.needs_lld
+    )
     route = Route.LOCAL_SOURCE if request.source else Route.SOURCE
     return Inputs(
         pins, route, snapshot.modified, cache.key(build.key, runtime_key), build.wheel, runtime
@@ -99,17 +118,31 @@ def _check(pins: Pins, python: str, request: BuildRequest) -> None:
 
 
 def _runtime(
-    pins: Pins, request: BuildRequest, toolchain: Toolchain, sandbox: Sandbox, needs_lld: bool
+    pins: Pins,
+    request: BuildRequest,
+    toolchain: Toolchain,
+    sandbox: Sandbox,
+    needs_lld: Callable[[], bool],
 ) -> tuple[str, Callable[[], Runtime]]:
+    """The runtime's key, and how to get it.
+
+    `needs_lld` may download Triton's wheel, so it is asked as late as it can be.
+    """
     if pins.rocm.bundle == Bundle.NONE:
         return "none", Runtime
     if request.rocm:
-        taken = installed.runtime(pins, request.rocm, with_lld=needs_lld)
+        # An install is known only by its files, so they are read before there can be a key.
+        taken = installed.runtime(pins, request.rocm, with_lld=needs_lld())
         return cache.key(taken.inputs, taken.components, taken.findings), lambda: taken
-    if needs_lld and not any(waiver.rule == "lld-missing" for waiver in pins.waivers):
-        raise BadInput(
-            f"Triton {pins.triton.version} links kernels with ld.lld, which must come from ROCm",
-            "Add --rocm PREFIX, or use --bundle none.",
-        )
-    key = compiled_runtime.key(pins, toolchain)
-    return key, lambda: compiled_runtime.runtime(pins, toolchain, sandbox, request.jobs)
+
+    def compile_runtime() -> Runtime:
+        lld_is_waived = any(waiver.rule == "lld-missing" for waiver in pins.waivers)
+        if not lld_is_waived and needs_lld():
+            raise BadInput(
+                f"Triton {pins.triton.version} links kernels with ld.lld, "
+                "which must come from ROCm",
+                "Add --rocm PREFIX, or use --bundle none.",
+            )
+        return compiled_runtime.runtime(pins, toolchain, sandbox, request.jobs)
+
+    return compiled_runtime.key(pins, toolchain), compile_runtime

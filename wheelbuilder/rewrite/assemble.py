@@ -5,6 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from wheelbuilder import amd_backend
 from wheelbuilder.base import files
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf import read, rocm
@@ -13,7 +14,7 @@ from wheelbuilder.pins import Pins
 from wheelbuilder.records import build_record, components
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.rewrite import relink
-from wheelbuilder.wheel import edit, layout, scan
+from wheelbuilder.wheel import edit, scan
 from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.edit import NewFile, WheelEdit
 from wheelbuilder.wheel.naming import WheelName
@@ -93,8 +94,8 @@ def _binaries(
 ) -> dict[str, NewFile]:
     own = {n: relink.Binary(info) for n, info in scanned.binaries.items() if info.arch == name.arch}
     stems = [rocm.stem(lib.name) for lib in runtime.libraries if rocm.is_rocm(lib.name)]
-    bundle = relink.Bundle(f"{layout.AMD_BACKEND}/lib", runtime.libraries, stems)
+    bundle = relink.Bundle(f"{amd_backend.FOLDER}/lib", runtime.libraries, stems)
     if runtime.lld and (info := read.parse_file(runtime.lld)):
-        own[layout.LLD] = relink.Binary(info, runtime.lld, executable=True)
+        own[amd_backend.LLD] = relink.Binary(info, runtime.lld, executable=True)
     policy = policies.named(name.platform, "x86_64")
     return relink.rework(triton, own, bundle, policy, scratch, strip_tool)

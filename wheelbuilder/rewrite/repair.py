@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from wheelbuilder import amd_backend
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.elf import closure, rocm
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.info import ElfInfo
 from wheelbuilder.elf.policy import Policy
 from wheelbuilder.rewrite import relink
-from wheelbuilder.wheel import layout
 from wheelbuilder.wheel.archive import Wheel, is_executable, is_symlink
 from wheelbuilder.wheel.edit import WheelEdit
 from wheelbuilder.wheel.naming import WheelName
@@ -100,7 +100,7 @@ def _bundle(
             f"no --lib-dir holds {', '.join(absent)} for {policy.arch}",
             "Add the folder that has it with --lib-dir.",
         )
-    folder = layout.rocm_folder(wheel.files) or f"{name.stem.partition('-')[0]}.libs"
+    folder = amd_backend.rocm_folder(wheel.files) or f"{name.stem.partition('-')[0]}.libs"
     # Whatever opens an added library asks for it by that very name.
     libraries = [replace(lib, opened_as=_opened_as(lib, request.add)) for lib in found.libraries]
     return relink.Bundle(folder, libraries, [rocm.stem(library) for library in request.add])

@@ -13,7 +13,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
-from wheelbuilder import gpus
+from wheelbuilder import amd_backend, gpus
 from wheelbuilder.base import console, files, process
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.origins.pip import PIP
@@ -23,7 +23,6 @@ from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.smoke.workers import START_SECONDS, Interpreter
 from wheelbuilder.toolchain import pythons, recipes
 from wheelbuilder.toolchain.install import Toolchain
-from wheelbuilder.wheel import layout
 from wheelbuilder.wheel.archive import Wheel
 
 _TRITONS = ("triton", "triton-rocm", "pytorch-triton", "pytorch-triton-rocm")
@@ -149,7 +148,11 @@ def _holding(wheel: Wheel, version: str, base: Interpreter, toolchain: Toolchain
     pythons.install(python, [wheel.path])
     _pip_install(python, _requirements(wheel, version))
     env = {name: value for name, value in base.env.items() if not name.startswith("PYTHON")}
-    if layout.needs_lld(wheel) and layout.LLD not in wheel.files and _LLD_SETTING not in env:
+    if (
+        amd_backend.needs_lld(wheel.content(amd_backend.COMPILER))
+        and amd_backend.LLD not in wheel.files
+        and _LLD_SETTING not in env
+    ):
         console.say("    this Triton runs ld.lld and ships none; using the pinned one")
         env[_LLD_SETTING] = str(toolchain.install(recipes.LLD).tool("ld.lld"))
     return replace(base, python=python, env=env)

@@ -81,10 +81,14 @@ class Wheel:
         """The `.dist-info` folder."""
         return self.dist_infos[0] if self.dist_infos else f"{self.name.stem}.dist-info"
 
+    def content(self, name: str) -> bytes | None:
+        """A small member's content by its name, if it is there."""
+        member = self.files.get(name)
+        return self.read(member) if member else None
+
     def info_file(self, name: str) -> bytes | None:
         """A file in `.dist-info`, if it is there."""
-        member = self.files.get(f"{self.dist_info}/{name}")
-        return self.read(member) if member else None
+        return self.content(f"{self.dist_info}/{name}")
 
     @cached_property
     def metadata(self) -> Message:
