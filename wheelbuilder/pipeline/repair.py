@@ -12,7 +12,7 @@ from wheelbuilder.base import files
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.reports.report import Report
-from wheelbuilder.rewrite import repair
+from wheelbuilder.rewrite import records, repair
 from wheelbuilder.wheel import edit, scan
 from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.naming import WheelName
@@ -29,6 +29,7 @@ def run(path: Path, out: Path, request: repair.RepairRequest, options: audit.Opt
         source.name.require_linux()
         before = scan.scan(source)
         change = repair.edit_for(source, before, request, Path(scratch))
+        change = records.kept_true(source, before, change)
         destination = out / str(change.name)
         if destination.exists() and destination.samefile(path):
             raise BadInput(f"the result would replace {path}", "Choose another --out folder.")

@@ -1,5 +1,6 @@
 """Write a changed copy of a wheel in one pass, with metadata and RECORD to match."""
 
+import hashlib
 import io
 import re
 from collections.abc import Mapping, Sequence
@@ -22,6 +23,19 @@ class NewFile:
 
     content: Path | bytes
     executable: bool = False
+
+    @property
+    def size(self) -> int:
+        """Its length in bytes."""
+        if isinstance(self.content, bytes):
+            return len(self.content)
+        return self.content.stat().st_size
+
+    def open(self) -> io.BytesIO | io.BufferedReader:
+        """Its content as a stream."""
+        if isinstance(self.content, bytes):
+            return io.BytesIO(self.content)
+        return self.content.open("rb")
 
 
 @dataclass(frozen=True)
@@ -53,6 +67,24 @@ def write(wheel: Wheel, scan: Scan, edit: WheelEdit, destination: Path) -> dict[
     return {name: m.orig_filename for name, m in contents.items() if isinstance(m, Member)}
 
 
+def gives_what_record_lists(wheel: Wheel, scan: Scan, edit: WheelEdit) -> bool:
+    """Whether the edited wheel would hold just the files and hashes that the old RECORD lists."""
+    try:
+        rows = record.parse(wheel.info_file("RECORD") or b"")
+    except ValueError:
+        return False
+    listed = {row.path: row.hash for row in rows if row.path != f"{wheel.dist_info}/RECORD"}
+    planned = {name: _hash(scan, source) for name, source in _contents(wheel, edit).items()}
+    return planned == listed
+
+
+def _hash(scan: Scan, source: Member | NewFile) -> str:
+    if isinstance(source, Member):
+        return scan.members[source.orig_filename].hash
+    with source.open() as stream:
+        return record.encode("sha256", hashlib.file_digest(stream, "sha256").digest())
+
+
 def _contents(wheel: Wheel, edit: WheelEdit) -> dict[str, Member | NewFile]:
     info = {
         **edit.info,
@@ -80,9 +112,8 @@ def _add(
             Entry(name, is_executable(source), source.file_size, *stored), wheel.raw(source)
         )
         return record.Row(name, scan.members[source.orig_filename].hash, str(source.file_size))
-    content = source.content
-    size = len(content) if isinstance(content, bytes) else content.stat().st_size
-    with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stream:
+    size = source.size
+    with source.open() as stream:
         digest = writer.deflate(Entry(name, source.executable, size), stream)
     return record.Row(name, record.encode("sha256", digest), str(size))
 
