@@ -69,6 +69,7 @@ def gather(
 
     Only `folders` are searched; then, for libraries that are not ROCm's, `helper_folders`.
     """
+    # By content, so that a file that is asked for under several names is bundled once.
     found: dict[str, Library] = {}
     missing: dict[str, str] = {}
     queue = deque((name, who, True) for name, who in wanted)
@@ -78,16 +79,23 @@ def gather(
         if name in seen or provided(name):
             continue
         seen.add(name)
+        # A ROCm library from the system's folders could be of another release.
         places = folders if rocm.is_rocm(name) else [*folders, *helper_folders]
-        if (hit := find(name, places, arch)) is None:
-            missing.update({name: who} if required else {})
+        hit = find(name, places, arch)
+        if hit is None:
+            if required:
+                missing[name] = who
             continue
         path, info = hit
         digest = files.sha256(path)
-        aliases = found[digest].aliases if digest in found else {info.soname or Path(name).name}
-        found[digest] = Library(path, info, frozenset({name, *aliases}), digest)
+        if digest in found:
+            aliases = found[digest].aliases
+        else:
+            aliases = frozenset({info.soname or Path(name).name})
+        found[digest] = Library(path, info, aliases | {name}, digest)
         queue += [(needed, name, True) for needed in info.needed]
-        queue += [(f"{lib}.so", name, must) for lib, must in rocm.OPENS.get(rocm.stem(name), ())]
+        for opened, is_required in rocm.OPENS.get(rocm.stem(name), ()):
+            queue.append((f"{opened}.so", name, is_required))
     return Closure(tuple(sorted(found.values(), key=lambda lib: lib.name)), tuple(missing.items()))
 
 
@@ -104,9 +112,13 @@ def find(name: str, folders: Sequence[Path], arch: str) -> tuple[Path, ElfInfo] 
         longer.sort(key=lambda path: version_order(path.name), reverse=True)
         for path in (folder / base, *longer, folder / bare):
             info = _library_at(path)
-            wrong_version = info and path.name == bare != base and info.soname != base
-            if info and info.arch == arch and not wrong_version:
-                return path.resolve(), info
+            if info is None or info.arch != arch:
+                continue
+            # libfoo.so may be any version, so it stands in for libfoo.so.1 only by its SONAME.
+            is_stand_in = path.name == bare and bare != base
+            if is_stand_in and info.soname != base:
+                continue
+            return path.resolve(), info
     return None
 
 

@@ -14,13 +14,41 @@ from wheelbuilder.elf.info import ARCHES, Damaged
 
 MAGIC = b"\x7fELF"
 MAX_TABLE_BYTES = 256 << 20
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_STACK = 1, 2, 3, 0x6474E551
-ET_EXEC, ET_DYN = 2, 3
+
+# Names in capitals with a prefix are those of the System V ABI and of elf.h.
+PT_LOAD = 1
+PT_DYNAMIC = 2
+PT_INTERP = 3
+PT_GNU_STACK = 0x6474E551
+PF_X = 1
+ET_EXEC = 2
+ET_DYN = 3
+EI_CLASS = 4
+EI_DATA = 5
+EI_NIDENT = 16
+
+_BITS_BY_CLASS = {1: 32, 2: 64}
+_ORDER_BY_DATA = {1: "<", 2: ">"}
+_PROGRAM_HEADER_BYTES = {32: 32, 64: 56}
+# The smallest page of any supported CPU: what is misaligned here is misaligned everywhere.
+_PAGE_BYTES = 4096
 # CUDA, Intel graphics, AMDGPU and BPF: a driver loads these, not the loader.
 DEVICE_MACHINES = (190, 205, 224, 247)
 
 Read = Callable[[int, int], bytes]
 """Returns `size` bytes from `offset`; it is never asked to read past the end."""
+
+
+class Header(NamedTuple):
+    """The fields of the ELF header that are used here."""
+
+    kind: int
+    machine: int
+    segments_offset: int
+    sections_offset: int
+    segment_bytes: int
+    segment_count: int
+    section_count: int
 
 
 class Segment(NamedTuple):
@@ -47,10 +75,14 @@ class Image:
     @classmethod
     def open(cls, source: Read, size: int) -> "Image":
         """The image of a file that starts with the ELF magic."""
-        ident = source(0, min(size, 16))
-        if len(ident) < 16 or ident[4] not in (1, 2) or ident[5] not in (1, 2):
+        ident = source(0, min(size, EI_NIDENT))
+        if (
+            len(ident) < EI_NIDENT
+            or ident[EI_CLASS] not in _BITS_BY_CLASS
+            or ident[EI_DATA] not in _ORDER_BY_DATA
+        ):
             raise Damaged("its ELF header is cut short or garbled")
-        return cls(source, size, "<>"[ident[5] - 1], 32 * ident[4])
+        return cls(source, size, _ORDER_BY_DATA[ident[EI_DATA]], _BITS_BY_CLASS[ident[EI_CLASS]])
 
     def read(self, offset: int, size: int, what: str) -> bytes:
         """Bytes that must all be in the file."""
@@ -69,24 +101,32 @@ class Image:
         layout = self.layout(fields)
         return layout.iter_unpack(self.read(offset, count * layout.size, what))
 
-    def header(self) -> tuple[int, ...]:
-        """Type, machine, entry, phoff, shoff, phentsize, phnum and shnum."""
-        return next(self.rows("HH4xNNN6xHH2xH", 16, 1, "ELF header"))
+    def header(self) -> Header:
+        """The ELF header, which follows the identification bytes."""
+        kind, machine, _entry, *tables = next(
+            self.rows("HH4xNNN6xHH2xH", EI_NIDENT, 1, "ELF header")
+        )
+        return Header(kind, machine, *tables)
 
     def arch(self) -> str:
         """The CPU, as platform tags name it."""
-        machine = self.header()[1]
+        machine = self.header().machine
         return ARCHES.get((machine, self.bits, self.order), f"machine {machine} ({self.bits}-bit)")
 
     def segments(self) -> list[Segment]:
         """The program headers."""
-        _, _, _, offset, _, entry_size, count, _ = self.header()
-        if entry_size != (56 if self.bits == 64 else 32) or not count:
+        header = self.header()
+        offset, count = header.segments_offset, header.segment_count
+        if header.segment_bytes != _PROGRAM_HEADER_BYTES[self.bits] or not count:
             raise Damaged("its program headers are missing or of the wrong size")
         if self.bits == 64:
             return [Segment(*row) for row in self.rows("IIQQ8xQQQ", offset, count, "header table")]
+        # A 32-bit header has its flags near the end, and not second.
         rows = self.rows("III4xIIII", offset, count, "header table")
-        return [Segment(k, flags, o, a, f, m, align) for k, o, a, f, m, flags, align in rows]
+        return [
+            Segment(kind, flags, start, address, in_file, in_memory, align)
+            for kind, start, address, in_file, in_memory, flags, align in rows
+        ]
 
     def checked_loads(self, segments: list[Segment]) -> list[Segment]:
         """The loadable segments, held to what glibc insists on."""
@@ -98,7 +138,7 @@ class Image:
                 raise Damaged("a segment lies past the end of the file: it is truncated")
             if load.file_size > load.memory_size:
                 raise Damaged("a segment is larger in the file than in memory")
-            if (load.address - load.offset) % 4096:
+            if (load.address - load.offset) % _PAGE_BYTES:
                 raise Damaged("a segment's address and offset are not page-aligned with each other")
         if any(later.address < earlier.address for earlier, later in pairwise(loads)):
             raise Damaged("its segments are out of order")
@@ -107,7 +147,9 @@ class Image:
 
 def locate(loads: list[Segment], address: int, what: str) -> tuple[int, int]:
     """The file offset that an address maps, and how many bytes of its segment follow."""
+    # Where segments overlap, the one that is mapped last covers the others.
     for load in reversed(loads):
-        if 0 <= (inside := address - load.address) < load.file_size:
+        inside = address - load.address
+        if 0 <= inside < load.file_size:
             return load.offset + inside, load.file_size - inside
     raise Damaged(f"its {what} is outside every loaded segment")

@@ -27,8 +27,11 @@ _SCRIPT_FOLDERS = ":".join(
 
 def runs_code_on_stack(path: Path, arch: str) -> bool:
     """Whether a file may really need its executable stack. Most only lack an assembler note."""
+    trampoline = _TRAMPOLINES.get(arch)
+    if trampoline is None:
+        return True  # it cannot be ruled out
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
-        return arch not in _TRAMPOLINES or _TRAMPOLINES[arch].search(data) is not None
+        return trampoline.search(data) is not None
 
 
 def strip(path: Path, info: ElfInfo, tool: Path) -> bool:
@@ -41,7 +44,7 @@ def strip(path: Path, info: ElfInfo, tool: Path) -> bool:
     stripped = path.with_name(f"{path.name}.stripped")
     result = process.run([tool, "--strip-all", "-o", stripped, path], env={"LC_ALL": "C"})
     result.require(f"strip {path.name}", f"Check that {tool} handles {info.arch} files.")
-    if _read_back(stripped) != info:
+    if not _reads_as(stripped, info):
         console.warn(f"stripping would damage {path.name}, so it keeps its symbols")
         stripped.unlink()
         return False
@@ -55,30 +58,40 @@ def patch(path: Path, old: ElfInfo, new: ElfInfo) -> None:
         process.run([_patchelf(), *arguments, path]).require(
             f"patch {path.name}", "Link the file again with the right names and paths.", CheckFailed
         )
-    found = _read_back(path)
-    if isinstance(found, str) or _comparable(found) != _comparable(new):
+    damage = _damage(path, new)
+    if damage:
         raise CheckFailed(
-            f"patchelf damaged {path.name}: "
-            + (found if isinstance(found, str) else "it does not read back as it was written"),
+            f"patchelf damaged {path.name}: {damage}",
             "Link the file again with the right names and search path, so that it needs no patch.",
         )
 
 
 def _edits(old: ElfInfo, new: ElfInfo) -> list[list[str]]:
     """patchelf's arguments: one call, but two where old search path tags must go first."""
-    edit = ["--set-soname", new.soname] if new.soname and new.soname != old.soname else []
+    arguments = []
+    if new.soname and new.soname != old.soname:
+        arguments += ["--set-soname", new.soname]
+    # `new.needed` is the old list, renamed in place, with any additions at its end.
     for before, after in zip(old.needed, new.needed, strict=False):
-        edit += ["--replace-needed", before, after] * (before != after)
+        if before != after:
+            arguments += ["--replace-needed", before, after]
     for added in new.needed[len(old.needed) :]:
-        edit += ["--add-needed", added]
-    edit += ["--clear-execstack"] * (old.executable_stack and not new.executable_stack)
+        arguments += ["--add-needed", added]
+    if old.executable_stack and not new.executable_stack:
+        arguments.append("--clear-execstack")
+
     if (old.rpath, old.runpath) == (new.rpath, new.runpath):
-        return [edit]
+        return [arguments]
     if not new.search_path:
-        return [[*edit, "--remove-rpath"]]
-    edit += ["--set-rpath", ":".join(new.search_path), *["--force-rpath"] * (new.runpath is None)]
-    both_tags = old.rpath is not None and old.runpath is not None
-    return [["--remove-rpath"], edit] if both_tags else [edit]
+        return [[*arguments, "--remove-rpath"]]
+    arguments += ["--set-rpath", ":".join(new.search_path)]
+    if new.runpath is None:
+        # Otherwise patchelf turns an RPATH into a RUNPATH, which is not inherited.
+        arguments.append("--force-rpath")
+    had_both_tags = old.rpath is not None and old.runpath is not None
+    if had_both_tags:
+        return [["--remove-rpath"], arguments]
+    return [arguments]
 
 
 def _comparable(info: ElfInfo) -> ElfInfo:
@@ -86,14 +99,28 @@ def _comparable(info: ElfInfo) -> ElfInfo:
     return replace(info, needed=tuple(sorted(info.needed)))
 
 
-def _read_back(path: Path) -> ElfInfo | str:
+def _reads_as(path: Path, info: ElfInfo) -> bool:
     try:
-        return read.parse_file(path) or "it is no longer a library or a program"
+        return read.parse_file(path) == info
+    except Damaged:
+        return False
+
+
+def _damage(path: Path, expected: ElfInfo) -> str | None:
+    """What is wrong with a patched file, if anything."""
+    try:
+        found = read.parse_file(path)
     except Damaged as error:
         return str(error)
+    if found is None:
+        return "it is no longer a library or a program"
+    if _comparable(found) != _comparable(expected):
+        return "it does not read back as it was written"
+    return None
 
 
 def _has_symbols(path: Path) -> bool:
+    # Imported here, so that commands that strip nothing do not pay for it.
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 

@@ -5,12 +5,13 @@ import importlib.util
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 
+# The dynamic loader is on every system, although no policy's allowlist names it.
 _LOADER = re.compile(r"(ld-linux|ld-musl|libc\.musl)[\w-]*\.so\.\d|ld64\.so\.[12]")
 
 
@@ -45,6 +46,7 @@ class Policy:
         This is set membership, not comparison: GLIBC_PRIVATE and GLIBC_ABI_DT_RELR have no order.
         """
         family, _, number = version.partition("_")
+        # A family that the policy does not know is of a library that it does not provide.
         return family not in self.versions or number in self.versions[family]
 
     def limit(self, version: str) -> str:
@@ -55,7 +57,7 @@ class Policy:
 
 
 def version_order(version: str) -> tuple[int, ...]:
-    """A sort key made of a version's numbers."""
+    """A sort key made of the numbers in a name such as GLIBCXX_3.4.30, which PEP 440 refuses."""
     return tuple(int(number) for number in re.findall(r"\d{1,9}", version))
 
 
@@ -88,10 +90,10 @@ def named(name: str, arch: str) -> Policy:
         if name in (policy.name, *policy.aliases):
             return policy
     if re.fullmatch(r"manylinux_2_\d{1,2}", name):
-        older = [policy for policy in known if policy.glibc < version_order(name)]
-        if older and known[-1].glibc > version_order(name):
-            base = older[-1]
-            return Policy(name, arch, (), base.versions, base.libraries, base.blacklist)
+        glibc = version_order(name)
+        older = [policy for policy in known if policy.glibc < glibc]
+        if older and glibc < known[-1].glibc:
+            return replace(older[-1], name=name, aliases=())
     raise BadInput(
         f"{name} is not a known manylinux policy for {arch}",
         text.choices(name, (policy.name for policy in known)),

@@ -10,7 +10,11 @@ from wheelbuilder.elf.image import Image, Read, Segment
 from wheelbuilder.elf.info import Damaged, ElfInfo
 from wheelbuilder.elf.symbols import Tables
 
-DT_NEEDED, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 14, 15, 29
+DT_NULL = 0
+DT_NEEDED = 1
+DT_SONAME = 14
+DT_RPATH = 15
+DT_RUNPATH = 29
 MAX_DYNAMIC_ENTRIES = 4096
 
 
@@ -19,18 +23,19 @@ def parse(source: Read, size: int) -> ElfInfo | None:
 
     Raises Damaged. It reads forward where it can, as the source may be a stream.
     """
-    if size < 4 or source(0, 4) != elf.MAGIC:
+    if size < len(elf.MAGIC) or source(0, len(elf.MAGIC)) != elf.MAGIC:
         return None
     image = Image.open(source, size)
-    kind, machine, *_ = image.header()
-    if kind not in (elf.ET_EXEC, elf.ET_DYN) or machine in elf.DEVICE_MACHINES:
+    header = image.header()
+    if header.kind not in (elf.ET_EXEC, elf.ET_DYN) or header.machine in elf.DEVICE_MACHINES:
         return None
     segments = image.segments()
     dynamic = next((s for s in segments if s.kind == elf.PT_DYNAMIC), None)
+    # A separate debug file keeps the program headers, but not what they point to.
     if dynamic and not dynamic.file_size:
         return None
     loads = image.checked_loads(segments)
-    program = kind == elf.ET_EXEC or any(s.kind == elf.PT_INTERP for s in segments)
+    program = header.kind == elf.ET_EXEC or any(s.kind == elf.PT_INTERP for s in segments)
     info = ElfInfo(image.arch(), program)
     info = replace(info, executable_stack=_executable_stack(info, segments))
     if dynamic is None and not program:
@@ -48,16 +53,18 @@ def _executable_stack(info: ElfInfo, segments: list[Segment]) -> bool:
     stacks = [segment for segment in segments if segment.kind == elf.PT_GNU_STACK]
     # On x86, glibc takes a library that says nothing to want one.
     silent_default = info.arch in ("x86_64", "i686") and not info.program
-    return bool(stacks[-1].flags & 1) if stacks else silent_default
+    return bool(stacks[-1].flags & elf.PF_X) if stacks else silent_default
 
 
 def _with_dynamic(info: ElfInfo, image: Image, loads: list[Segment], dynamic: Segment) -> ElfInfo:
     offset, room = elf.locate(loads, dynamic.address, "dynamic section")
-    count = min(min(room, dynamic.file_size) // (image.bits // 4), MAX_DYNAMIC_ENTRIES)
+    entry_bytes = image.layout("NN").size  # a tag and its value
+    count = min(min(room, dynamic.file_size) // entry_bytes, MAX_DYNAMIC_ENTRIES)
     rows = image.rows("NN", offset, count, "dynamic section")
-    entries = list(takewhile(lambda row: row[0] != 0, rows))
+    entries = list(takewhile(lambda row: row[0] != DT_NULL, rows))
     if len(entries) == count:
         raise Damaged("its dynamic section has no end")
+    # Of a repeated tag the loader takes the last. Only DT_NEEDED is a list.
     tags = {row[0]: row[1] for row in entries}
     tables = Tables(image, loads, tags)
 

@@ -31,8 +31,10 @@ class Load:
     def chain(self, file: str) -> list[str]:
         """The files from the root down to this one."""
         chain = [file]
-        while (parent := self.parents[chain[-1]]) is not None:
+        parent = self.parents[file]
+        while parent is not None:
             chain.append(parent)
+            parent = self.parents[parent]
         return chain[::-1]
 
 
@@ -45,7 +47,8 @@ def folders(file: str, entries: tuple[str, ...]) -> Iterator[str]:
     """The folders that a file's relocatable search path entries lead to."""
     origin = posixpath.dirname(file)
     for entry in entries:
-        if match := _ORIGIN.match(entry):
+        match = _ORIGIN.match(entry)
+        if match:
             yield posixpath.normpath(origin + entry[match.end() :])
 
 
@@ -71,11 +74,13 @@ class Loader:
         while queue:
             file = queue.popleft()
             for name in self.files[file].needed:
+                # A library that is mapped already answers to its name, before any search.
                 target = known.get(name) or self.search(load, file, name)
                 load.links.append(Link(file, name, target))
-                if target:
-                    known[name] = target
-                if target and target not in load.parents:
+                if not target:
+                    continue
+                known[name] = target
+                if target not in load.parents:
                     load.parents[target] = file
                     self._remember(known, target)
                     queue.append(target)
@@ -87,26 +92,31 @@ class Loader:
         wanted = {name for info in self.files.values() for name in info.needed}
         reached: set[str] = set()
         for root in entry_points:
-            yield (load := self.load(root))
+            load = self.load(root)
+            yield load
             reached.update(load.parents)
         # Libraries that nothing needs go first, so that the rest are seen through them.
         for root in sorted(self.files, key=lambda file: posixpath.basename(file) in wanted):
             if root not in reached:
-                yield (load := self.load(root))
+                load = self.load(root)
+                yield load
                 reached.update(load.parents)
 
     def search(self, load: Load, file: str, name: str) -> str | None:
         """The file that a name leads to when `file` asks for it."""
+        # A name with a slash is a path, for which nothing is searched.
         if "/" in name:
             candidates = folders(file, (name,))
         else:
             candidates = (posixpath.join(f, name) for f in self.search_folders(load, file))
+        # The loader passes over a file for another CPU, and searches on.
         arch = self.files[file].arch
         return next((c for c in candidates if c in self.files and self.files[c].arch == arch), None)
 
     def search_folders(self, load: Load, file: str) -> Iterator[str]:
         """A file's RUNPATH alone, or else the RPATH of it and of each file that led to it."""
-        if (runpath := self.files[file].runpath) is not None and not self.musl:
+        runpath = self.files[file].runpath
+        if runpath is not None and not self.musl:
             yield from folders(file, runpath)
             return
         for ancestor in reversed(load.chain(file)):
@@ -114,5 +124,6 @@ class Loader:
                 yield from folders(ancestor, self.files[ancestor].search_path)
 
     def _remember(self, known: dict[str, str], file: str) -> None:
-        if soname := self.files[file].soname:
+        soname = self.files[file].soname
+        if soname:
             known.setdefault(soname, file)

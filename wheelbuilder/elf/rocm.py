@@ -51,8 +51,11 @@ def runtime_of(name: str, info: ElfInfo) -> str | None:
 def version_in(marks: Iterable[bytes]) -> str | None:
     """The ROCm series that a library's marks give; the newest, as old ones linger in messages."""
     matches = filter(None, map(VERSION_MARK.fullmatch, marks))
-    newest = max(((int(match[1]), int(match[2])) for match in matches), default=None)
-    return f"{newest[0]}.{newest[1]}" if newest else None
+    series = [(int(match[1]), int(match[2])) for match in matches]
+    if not series:
+        return None
+    major, minor = max(series)
+    return f"{major}.{minor}"
 
 
 def version_of_file(path: Path) -> str | None:

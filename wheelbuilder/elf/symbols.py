@@ -10,11 +10,29 @@ from functools import cached_property
 from wheelbuilder.elf.image import Image, Segment, locate
 from wheelbuilder.elf.info import Damaged, Need
 
-DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_GNU_HASH = 4, 5, 6, 10, 0x6FFFFEF5
-DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
-SHT_DYNSYM, STB_WEAK = 11, 2
+# These names are elf.h's.
+DT_HASH = 4
+DT_STRTAB = 5
+DT_SYMTAB = 6
+DT_STRSZ = 10
+DT_GNU_HASH = 0x6FFFFEF5
+DT_VERSYM = 0x6FFFFFF0
+DT_VERDEF = 0x6FFFFFFC
+DT_VERNEED = 0x6FFFFFFE
+SHT_DYNSYM = 11
+SHN_UNDEF = 0
+STB_WEAK = 2
+
+# The top bit of a version index only marks the symbol as hidden.
+_VERSION_INDEX = 0x7FFF
+_GNU_HASH_HEADER_BYTES = 16
+_HASH_WORD_BYTES = 4
+# Version records and hash chains state no length, so this much is read and then walked.
+_MAX_BLOCK_BYTES = 1 << 18
+_MAX_STRING_OFFSET = 1 << 32
 MAX_NAME_BYTES = 1 << 16
 MAX_VERSIONS = 10_000
+# The exports that tell what a library is, by their prefixes. A NUL makes one a whole name.
 EXPORT_KINDS = {
     "python": (b"PyInit_", b"PyModExport_"),
     "llvm": (b"_ZN4llvm", b"_ZNK4llvm", b"LLVM"),
@@ -39,7 +57,10 @@ class Tables:
 
     def string(self, offset: int) -> str:
         """A name from the string table."""
-        end = self._strings.find(b"\0", offset, offset + MAX_NAME_BYTES) if offset < 1 << 32 else -1
+        end = -1
+        # A garbled 64-bit offset would overflow `find`.
+        if offset < _MAX_STRING_OFFSET:
+            end = self._strings.find(b"\0", offset, offset + MAX_NAME_BYTES)
         if end < 0:
             raise Damaged("a name lies outside its string table")
         return sys.intern(self._strings[offset:end].decode(errors="backslashreplace"))
@@ -47,10 +68,12 @@ class Tables:
     def defined_versions(self) -> tuple[str, ...]:
         """The symbol versions that it provides."""
         block = self._block(DT_VERDEF, "version definitions")
-        return tuple(
-            self.string(self._row("I", block, at + aux)[0])
-            for at, (aux, _) in self._chain("12xII", block, 0)
-        )
+        names = []
+        # Verdef's vd_aux leads to a Verdaux, which starts with the name.
+        for at, (aux, _next) in self._chain("12xII", block, 0):
+            (name,) = self._row("I", block, at + aux)
+            names.append(self.string(name))
+        return tuple(names)
 
     def symbols(self) -> tuple[tuple[Need, ...], tuple[str, ...], dict[str, int]]:
         """The versions that it needs, its imports, and its exports counted by kind."""
@@ -58,16 +81,26 @@ class Tables:
         users: dict[int, list[str]] = {index: [] for index in wanted}
         imports: list[str] = []
         exports: Counter[str] = Counter()
+        # Names may share their tails, but not so as to make a small file cost gigabytes.
         budget = 4 * len(self._strings) + MAX_NAME_BYTES
-        for (name, kind, section), (version,) in self._symbol_rows():
-            if (index := version & 0x7FFF) in users or (name and not section):
-                users.get(index, []).append(imported := self.string(name))
-                imports += [imported] * (kind >> 4 != STB_WEAK)
-                # Names may share their tails, but not so as to make a small file cost gigabytes.
-                if (budget := budget - len(imported)) < 0:
-                    raise Damaged("its symbol names overlap far more than a linker's do")
-            elif self._strings.startswith(_ANY_KIND, name):
-                exports[self._kind(name)] += 1
+        for (name, info, section), (version,) in self._symbol_rows():
+            index = version & _VERSION_INDEX
+            # A program defines its copy of a library's variable, yet needs that library's version.
+            is_imported = index in users or (section == SHN_UNDEF and name != 0)
+            if not is_imported:
+                # Exports run to hundreds of thousands, so they are matched without being decoded.
+                if self._strings.startswith(_ANY_KIND, name):
+                    exports[self._kind(name)] += 1
+                continue
+            symbol = self.string(name)
+            budget -= len(symbol)
+            if budget < 0:
+                raise Damaged("its symbol names overlap far more than a linker's do")
+            if index in users:
+                users[index].append(symbol)
+            binding = info >> 4
+            if binding != STB_WEAK:
+                imports.append(symbol)
         needs = tuple(Need(*wanted[index], tuple(sorted(users[index]))) for index in wanted)
         return needs, tuple(imports), dict(exports)
 
@@ -77,6 +110,7 @@ class Tables:
         )
 
     def _symbol_rows(self) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+        """Each symbol's st_name, st_info and st_shndx, beside its version index."""
         count = self._count() if DT_SYMTAB in self.tags else 0
         if not count:
             return iter(())
@@ -88,40 +122,59 @@ class Tables:
         return zip(rows, self.image.rows("H", offset, count, "version table"), strict=True)
 
     def _needed_versions(self) -> dict[int, tuple[str, str]]:
+        """Each needed (library, version), by the index with which symbols refer to it."""
         block = self._block(DT_VERNEED, "version needs")
         wanted = {}
+        # One Verneed for each library, and below it one Vernaux for each version.
         for at, (library, aux, _) in self._chain("4xIII", block, 0):
-            for _, (index, name, _) in self._chain("6xHII", block, at + aux):
-                if index & 0x7FFF in wanted:
+            for _, (version, name, _) in self._chain("6xHII", block, at + aux):
+                index = version & _VERSION_INDEX
+                if index in wanted:
                     raise Damaged("two needed versions share an index")
-                wanted[index & 0x7FFF] = (self.string(library), self.string(name))
+                wanted[index] = (self.string(library), self.string(name))
         return wanted
 
     def _count(self) -> int:
         """How many dynamic symbols there are, which only the hash tables say."""
-        if DT_GNU_HASH in self.tags and (count := self._count_by_gnu_hash()):
-            return count
+        if DT_GNU_HASH in self.tags:
+            count = self._count_by_gnu_hash()
+            if count:
+                return count
         if DT_HASH in self.tags:
-            return next(self.image.rows("4xI", self._place(DT_HASH, "hash")[0], 1, "hash table"))[0]
+            # The classic table has one chain entry for each symbol, and says how many.
+            offset, _ = self._place(DT_HASH, "hash")
+            (count,) = next(self.image.rows("4xI", offset, 1, "hash table"))
+            return count
         # A GNU hash table of no exports says nothing about the imports.
-        _, _, _, _, offset, _, _, count = self.image.header()
-        sections = self.image.rows("4xINNNN8xNN", offset, count if offset else 0, "section table")
-        return next((s[4] // s[6] for s in sections if s[0] == SHT_DYNSYM and s[6]), 0)
+        return self._count_by_section()
+
+    def _count_by_section(self) -> int:
+        header = self.image.header()
+        count = header.section_count if header.sections_offset else 0
+        sections = self.image.rows("4xINNNN8xNN", header.sections_offset, count, "section table")
+        for kind, _flags, _address, _offset, size, _align, entry_bytes in sections:
+            if kind == SHT_DYNSYM and entry_bytes:
+                return size // entry_bytes
+        return 0
 
     def _count_by_gnu_hash(self) -> int:
+        """Find the chain that starts last and walk to its end, which is the last symbol.
+
+        The table is a header, a Bloom filter, the buckets, and a word for each hashed symbol.
+        """
         offset, room = self._place(DT_GNU_HASH, "hash table")
-        buckets, first, blooms = next(self.image.rows("III4x", offset, 1, "hash table"))
-        at = offset + 16 + blooms * self.image.bits // 8
-        last = max(self.image.rows("I", at, buckets, "hash table"), default=(0,))[0]
-        if not last or last < first:
+        buckets, first_hashed, bloom_words = next(self.image.rows("III4x", offset, 1, "hash table"))
+        buckets_at = offset + _GNU_HASH_HEADER_BYTES + bloom_words * self.image.bits // 8
+        (last_start,) = max(self.image.rows("I", buckets_at, buckets, "hash table"), default=(0,))
+        if not last_start or last_start < first_hashed:
             return 0
-        at += 4 * (buckets + last - first)
-        chain = self.image.rows(
-            "I", at, max(0, min(offset + room - at, 1 << 18)) // 4, "hash table"
-        )
-        for step, (value,) in enumerate(chain, 1):
-            if value & 1:
-                return last + step
+        chain_at = buckets_at + _HASH_WORD_BYTES * (buckets + last_start - first_hashed)
+        readable = max(0, min(offset + room - chain_at, _MAX_BLOCK_BYTES))
+        chain = self.image.rows("I", chain_at, readable // _HASH_WORD_BYTES, "hash table")
+        for length, (word,) in enumerate(chain, 1):
+            ends_chain = word & 1
+            if ends_chain:
+                return last_start + length
         raise Damaged("its hash table has no end")
 
     def _place(self, tag: int, what: str) -> tuple[int, int]:
@@ -133,7 +186,7 @@ class Tables:
         if tag not in self.tags:
             return b""
         offset, room = self._place(tag, what)
-        return self.image.read(offset, min(room, 1 << 18), what)
+        return self.image.read(offset, min(room, _MAX_BLOCK_BYTES), what)
 
     def _row(self, fields: str, block: bytes, at: int) -> tuple[int, ...]:
         try:
@@ -143,8 +196,11 @@ class Tables:
 
     def _chain(self, fields: str, block: bytes, at: int) -> Iterator[tuple[int, tuple[int, ...]]]:
         """Linked records, whose last field is the distance to the next."""
-        for _ in range(MAX_VERSIONS if block else 0):
-            yield at, (row := self._row(fields, block, at))
+        if not block:
+            return
+        for _ in range(MAX_VERSIONS):
+            row = self._row(fields, block, at)
+            yield at, row
             if not row[-1]:
                 return
             at += row[-1]
