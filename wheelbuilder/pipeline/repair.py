@@ -48,11 +48,18 @@ def strip_tool(wheel: Path) -> Path:
     from wheelbuilder.toolchain import recipes
     from wheelbuilder.toolchain.install import Toolchain
 
-    arch, native = WheelName.parse(wheel.name).arch or "x86_64", platform.machine()
-    names = [f"{arch}-linux-gnu-strip", *["strip"] * (arch == native), "llvm-strip"]
-    if found := next(filter(None, map(shutil.which, names)), None):
-        return Path(found)
-    if arch == native == "x86_64":
+    arch = WheelName.parse(wheel.name).arch or "x86_64"
+    is_native = arch == platform.machine()
+    # A plain `strip` knows this machine's CPU alone; LLVM's knows them all.
+    names = [f"{arch}-linux-gnu-strip"]
+    if is_native:
+        names.append("strip")
+    names.append("llvm-strip")
+    for name in names:
+        found = shutil.which(name)
+        if found:
+            return Path(found)
+    if is_native and arch == "x86_64":
         return Toolchain.of(Cache.default()).install(recipes.BINUTILS).tool("strip")
     raise CouldNotRun(f"there is no strip for {arch}", f"Install {names[0]} or llvm-strip.")
 
@@ -71,6 +78,7 @@ def _rescan(result: Wheel, source: Wheel, before: Scan, copied: Mapping[str, str
 def _stored_alike(result: Wheel, new: str, source: Wheel, old: str) -> bool:
     ours, theirs = result.files[new], source.files[old]
     fields = ("compress_type", "compress_size", "file_size", "CRC")
-    return all(getattr(ours, field) == getattr(theirs, field) for field in fields) and all(
-        a == b for a, b in zip(result.raw(ours), source.raw(theirs), strict=True)
-    )
+    if any(getattr(ours, field) != getattr(theirs, field) for field in fields):
+        return False
+    pieces = zip(result.raw(ours), source.raw(theirs), strict=True)
+    return all(written == original for written, original in pieces)

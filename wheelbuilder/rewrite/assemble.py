@@ -95,7 +95,8 @@ def _binaries(
     own = {n: relink.Binary(info) for n, info in scanned.binaries.items() if info.arch == name.arch}
     stems = [rocm.stem(lib.name) for lib in runtime.libraries if rocm.is_rocm(lib.name)]
     bundle = relink.Bundle(f"{amd_backend.FOLDER}/lib", runtime.libraries, stems)
-    if runtime.lld and (info := read.parse_file(runtime.lld)):
-        own[amd_backend.LLD] = relink.Binary(info, runtime.lld, executable=True)
+    linker = read.parse_file(runtime.lld) if runtime.lld else None
+    if linker:
+        own[amd_backend.LLD] = relink.Binary(linker, runtime.lld, executable=True)
     policy = policies.named(name.platform, "x86_64")
     return relink.rework(triton, own, bundle, policy, scratch, strip_tool)

@@ -17,6 +17,9 @@ from wheelbuilder.wheel.archive import Wheel, is_executable
 from wheelbuilder.wheel.edit import NewFile
 from wheelbuilder.wheel.layout import Layout
 
+_MAX_NAME_BYTES = 256
+_MAX_THREADS = 4
+
 
 @dataclass(frozen=True)
 class Binary:
@@ -60,18 +63,21 @@ def rework(
         if not (must_write or strip_tool or goal.executable_stack):
             return None
         path = _working_copy(wheel, name, binary, folder)
+        # Stripping comes first, as strip can ruin a file that has been patched.
         stripped = bool(strip_tool and patch.strip(path, binary.info, strip_tool))
         if goal.executable_stack and not patch.runs_code_on_stack(path, goal.arch):
             goal = replace(goal, executable_stack=False)
         if goal != binary.info:
             patch.patch(path, binary.info, goal)
+        # A member that did not change is copied still compressed.
         if not (must_write or stripped or goal != binary.info):
             return None
         was_executable = name in wheel.files and is_executable(wheel.files[name])
         return NewFile(path, binary.executable or was_executable)
 
+    # A folder for each, as members may share a base name.
     folders = [scratch / f"binary-{index}" for index in range(len(binaries))]
-    with Pool(min(machine.cpus(), 4)) as pool:
+    with Pool(min(machine.cpus(), _MAX_THREADS)) as pool:
         results = zip(binaries, pool.map(rework_one, binaries, folders), strict=True)
         return {name: new for name, new in results if new}
 
@@ -86,6 +92,7 @@ def _plan(
     """What every binary, old or bundled, must look like for each to find what it needs."""
     wanted = {name: _cleaned(info) for name, info in binaries.items()}
     for name, library in bundle.members.items():
+        # A bundled library's own search path is of the machine that it was built on.
         bare = replace(library.info, soname=library.soname, rpath=None, runpath=None)
         wanted[name] = _with_comgr(bare, bundle)
     renames = {alias: library.name for library in bundle.libraries for alias in library.aliases}
@@ -93,10 +100,13 @@ def _plan(
     for name in (*bundle.members, *openers):
         here = resolve.entry_for(layout.installed(name), layout.installed(bundle.folder))
         wanted[name] = _with_entry(wanted[name], here)
-    while additions := set(_missing_entries(wanted, layout, policy)):
+    # A new entry lets the loader reach more files, whose own needs may then go unmet.
+    while True:
+        additions = set(_missing_entries(wanted, layout, policy))
+        if not additions:
+            return wanted
         for name, entry in sorted(additions):
             wanted[name] = _with_entry(wanted[name], entry)
-    return wanted
 
 
 def _openers(wheel: Wheel, own: Collection[str], bundle: Bundle) -> list[str]:
@@ -106,16 +116,19 @@ def _openers(wheel: Wheel, own: Collection[str], bundle: Bundle) -> list[str]:
     needles = [f"{stem}.so".encode() for stem in bundle.opened]
 
     def mentions(name: str) -> bool:
-        pieces = pairwise(chain([b""], wheel.chunks(wheel.files[name])))
-        return any(
-            n in now or n in last[-256:] + now[:256] for last, now in pieces for n in needles
-        )
+        for previous, chunk in pairwise(chain([b""], wheel.chunks(wheel.files[name]))):
+            # A name may lie across two chunks.
+            seam = previous[-_MAX_NAME_BYTES:] + chunk[:_MAX_NAME_BYTES]
+            if any(needle in chunk or needle in seam for needle in needles):
+                return True
+        return False
 
     return [name for name in own if name in wheel.files and mentions(name)]
 
 
 def _working_copy(wheel: Wheel, name: str, binary: Binary, folder: Path) -> Path:
     folder.mkdir()
+    # The name only serves messages, so it is cut to what any file system takes.
     path = folder / (posixpath.basename(name).strip(".")[:200] or "binary")
     if binary.path:
         return Path(shutil.copyfile(binary.path, path))

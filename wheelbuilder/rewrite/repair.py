@@ -1,11 +1,12 @@
 """Turn a repair request into an edit."""
 
 import posixpath
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from wheelbuilder import amd_backend
 from wheelbuilder.base.errors import BadInput, CheckFailed
@@ -42,6 +43,7 @@ def edit_for(wheel: Wheel, scan: Scan, request: RepairRequest, scratch: Path) ->
     infos = {n: i for n, i in scan.binaries.items() if i.arch == name.arch and n not in removed}
     if name.arch is None:
         return WheelEdit(name, removed)
+    # A plain `linux` wheel promises nothing, so it may rely on all that the newest policy has.
     policy = name.claimed_policy() or policies.policies(name.arch)[-1]
     bundle = _bundle(wheel, infos, name, policy, request)
     binaries = {
@@ -59,24 +61,26 @@ def _refuse_ambiguous(wheel: Wheel, removed: frozenset[str]) -> None:
         name = member.orig_filename
         if name in removed or name not in wheel.files:
             continue
-        if is_symlink(member) or member.CRC != wheel.files[name].CRC:
-            fault = "is a symbolic link" if is_symlink(member) else "has two different contents"
-            remedy = "Pack the wheel again with the file that is meant, or drop it with --remove."
-            raise CheckFailed(f"{name} {fault}", remedy)
+        remedy = "Pack the wheel again with the file that is meant, or drop it with --remove."
+        if is_symlink(member):
+            raise CheckFailed(f"{name} is a symbolic link", remedy)
+        if member.CRC != wheel.files[name].CRC:
+            raise CheckFailed(f"{name} has two different contents", remedy)
 
 
 def _renamed(wheel: Wheel, scan: Scan, request: RepairRequest) -> WheelName:
     stated = wheel.metadata.get("Name", "").strip()
-    spelt = stated if re.sub(r"[-_.]+", "-", stated).lower() == wheel.name.project else None
+    # METADATA keeps the project's own spelling, which the file name has lost.
+    spelt = stated if canonicalize_name(stated) == wheel.name.project else None
     name = replace(
         wheel.name,
         project=request.name or spelt or wheel.name.project,
         version=request.version or wheel.name.version,
     )
+    if not request.policy:
+        return name
     arch = name.arch or next((info.arch for info in scan.binaries.values()), "x86_64")
-    return (
-        replace(name, platform=policies.named(request.policy, arch).tag) if request.policy else name
-    )
+    return replace(name, platform=policies.named(request.policy, arch).tag)
 
 
 def _is_command(member: str, info: ElfInfo) -> bool:
@@ -95,7 +99,9 @@ def _bundle(
     wanted = [(library, "--add") for library in request.add]
     wanted += [(library, member) for member, info in infos.items() for library in info.needed]
     found = closure.gather(wanted, request.lib_dirs, policy.arch, provided)
-    if absent := [library for library, who in found.missing if who == "--add"]:
+    # Any other missing library is left for the audit, which says what loads it.
+    absent = [library for library, who in found.missing if who == "--add"]
+    if absent:
         raise BadInput(
             f"no --lib-dir holds {', '.join(absent)} for {policy.arch}",
             "Add the folder that has it with --lib-dir.",

@@ -19,6 +19,7 @@ from packaging.utils import canonicalize_name
 
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.wheel import zipwrite
 from wheelbuilder.wheel.naming import WheelName
 
 Member = zipfile.ZipInfo
@@ -29,15 +30,29 @@ MAX_READ_BYTES = 64_000_000
 CHUNK = 1 << 20
 LOCAL_HEADER = struct.Struct("<4sHHH4xIIIHH")
 
+_ENCRYPTED_FLAG = 0x1
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+# The end records lie in this much of the file's end: only a comment of 64 KiB may follow them.
+_TAIL_BYTES = 66_000
+# Where the member count, and then the directory's length, stand in each kind of end record.
+_END_COUNT_AT = 10
+_ZIP64_END_COUNT_AT = 32
+# The ZIP64 end record and its locator, which come just before the plain end record.
+_ZIP64_RECORDS_BYTES = 76
+
+
+def _mode(member: Member) -> int:
+    return member.external_attr >> 16  # the low half is for DOS
+
 
 def is_executable(member: Member) -> bool:
     """Whether installers will set the execute bit."""
-    return bool(member.external_attr >> 16 & 0o111)
+    return bool(_mode(member) & 0o111)
 
 
 def is_symlink(member: Member) -> bool:
     """Whether it was a symbolic link when it was packed."""
-    return stat.S_ISLNK(member.external_attr >> 16)
+    return stat.S_ISLNK(_mode(member))
 
 
 class LocalHeader(NamedTuple):
@@ -67,6 +82,7 @@ class Wheel:
     @cached_property
     def files(self) -> dict[str, Member]:
         """The members that are not folders, by name. Of two with one name, the last wins."""
+        # zipfile cuts `filename` at a NUL, which would hide a bad name from the audit.
         return {m.orig_filename: m for m in self.members if not m.orig_filename.endswith("/")}
 
     @cached_property
@@ -125,6 +141,7 @@ class Wheel:
         stored = member.compress_type == zipfile.ZIP_STORED
         for chunk in self.raw(member) if stored else self._inflate(member):
             size += len(chunk)
+            # The limits were held against stated sizes, so a member may not outgrow its own.
             if size > member.file_size:
                 break
             crc = isal_zlib.crc32(chunk, crc)
@@ -141,13 +158,14 @@ class Wheel:
         if offset < 0 or offset + size > self.size:
             raise self.unreadable("a member lies outside the file")
         for at in range(offset, offset + size, step):
+            # pread has no shared position, so threads need no lock.
             yield os.pread(self._file, min(step, offset + size - at), at)
 
     def local_header(self, member: Member) -> LocalHeader:
         """The header in front of a member's data."""
         fixed = b"".join(self.span(member.header_offset, LOCAL_HEADER.size))
         magic, _, flags, method, crc, packed, size, named, extra = LOCAL_HEADER.unpack(fixed)
-        if magic != b"PK\x03\x04":
+        if magic != zipwrite.LOCAL_MAGIC:
             raise self.unreadable(f"{member.filename} has no local header")
         start = member.header_offset + LOCAL_HEADER.size
         rest = b"".join(self.span(start, named + extra))
@@ -159,7 +177,7 @@ class Wheel:
         return _unreadable(self.path, reason)
 
     def _inflate(self, member: Member) -> Iterator[bytes]:
-        inflater = isal_zlib.decompressobj(-15)
+        inflater = isal_zlib.decompressobj(zipwrite.RAW_DEFLATE)
         try:
             for data in self.raw(member):
                 while not inflater.eof:
@@ -167,6 +185,7 @@ class Wheel:
                     data = inflater.unconsumed_tail
                     if chunk:
                         yield chunk
+                    # After a full chunk the inflater may hold more, even with no input left.
                     if len(chunk) < CHUNK and not data:
                         break
         except isal_zlib.error as error:  # type: ignore[misc]  # isal's stubs mistype it
@@ -194,7 +213,9 @@ def open_wheel(path: Path, filename: str | None = None) -> Iterator[Wheel]:
 
 def _directory(path: Path, stream: BinaryIO, size: int) -> tuple[tuple[Member, ...], int]:
     try:
-        _check_directory_size(path, os.pread(stream.fileno(), 66_000, max(0, size - 66_000)))
+        _check_directory_size(
+            path, os.pread(stream.fileno(), _TAIL_BYTES, max(0, size - _TAIL_BYTES))
+        )
         with zipfile.ZipFile(stream) as archive:
             return tuple(archive.infolist()), archive.start_dir
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, struct.error) as error:
@@ -203,11 +224,13 @@ def _directory(path: Path, stream: BinaryIO, size: int) -> tuple[tuple[Member, .
 
 def _check_directory_size(path: Path, tail: bytes) -> None:
     """Refuse a huge directory from the end record, before zipfile spends memory on it."""
-    if (at := tail.rfind(b"PK\x05\x06")) < 0:
-        return
-    count, length = struct.unpack_from("<HI", tail, at + 10)
-    if at >= 76 and tail.startswith(b"PK\x06\x06", at - 76):
-        count, length = struct.unpack_from("<QQ", tail, at - 76 + 32)
+    end_at = tail.rfind(zipwrite.END_MAGIC)
+    if end_at < 0:
+        return  # zipfile will refuse it
+    count, length = struct.unpack_from("<HI", tail, end_at + _END_COUNT_AT)
+    zip64_at = end_at - _ZIP64_RECORDS_BYTES
+    if zip64_at >= 0 and tail.startswith(zipwrite.ZIP64_END_MAGIC, zip64_at):
+        count, length = struct.unpack_from("<QQ", tail, zip64_at + _ZIP64_END_COUNT_AT)
     if count > MAX_MEMBERS or length > MAX_DIRECTORY_BYTES:
         raise _too_large(path, f"{MAX_MEMBERS:,} members in {text.size(MAX_DIRECTORY_BYTES)}")
 
@@ -220,7 +243,7 @@ def _check_limits(path: Path, members: tuple[Member, ...], size: int) -> None:
     if sum(member.compress_size for member in members) > size:
         raise _unreadable(path, "its members overlap or are cut short")
     for member in members:
-        if member.flag_bits & 1 or member.compress_type not in (0, zipfile.ZIP_DEFLATED):
+        if member.flag_bits & _ENCRYPTED_FLAG or member.compress_type not in _METHODS:
             raise _unreadable(path, f"{member.filename} is encrypted, or not stored or deflated")
 
 

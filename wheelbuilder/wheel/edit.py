@@ -16,6 +16,8 @@ from wheelbuilder.wheel.naming import WheelName
 from wheelbuilder.wheel.scan import Scan
 from wheelbuilder.wheel.zipwrite import Entry, ZipWriter
 
+_MAX_THREADS = 32
+
 
 @dataclass(frozen=True)
 class NewFile:
@@ -56,10 +58,11 @@ def write(wheel: Wheel, scan: Scan, edit: WheelEdit, destination: Path) -> dict[
     """
     dist_info = f"{edit.name.stem}.dist-info"
     contents = _contents(wheel, edit)
+    # The wheel format recommends `.dist-info` at the end. RECORD cannot hold its own hash.
     names = sorted(contents, key=lambda name: (name.startswith(f"{dist_info}/"), name))
-    threads = min(machine.cpus(), 32)
+    threads = min(machine.cpus(), _MAX_THREADS)
     with destination.open("wb") as out, Pool(threads) as pool:
-        writer = ZipWriter(out, pool, 2 * threads)
+        writer = ZipWriter(out, pool, blocks_ahead=2 * threads)
         rows = [_add(writer, wheel, scan, name, contents[name]) for name in names]
         rows.append(record.Row(f"{dist_info}/RECORD", "", ""))
         _add(writer, wheel, scan, rows[-1].path, NewFile(record.dumps(rows)))
@@ -92,12 +95,14 @@ def _contents(wheel: Wheel, edit: WheelEdit) -> dict[str, Member | NewFile]:
         "METADATA": _metadata(wheel, edit),
         "WHEEL": _wheel_file(wheel, edit.name),
     }
+    # A signature of the old RECORD would not hold for the new one.
     stale = {f"{wheel.dist_info}/{name}" for name in ("RECORD", *record.SIGNATURES)} | edit.remove
     contents: dict[str, Member | NewFile] = {
         **{name: member for name, member in wheel.files.items() if name not in stale},
         **edit.put,
         **{f"{wheel.dist_info}/{name}": NewFile(data) for name, data in info.items()},
     }
+    # The `.dist-info` and `.data` folders are named after the project and its version.
     old_stem = wheel.dist_info.removesuffix(".dist-info")
     moved = re.compile(rf"^{re.escape(old_stem)}(?=\.(dist-info|data)/)")
     return {moved.sub(edit.name.stem, name): content for name, content in contents.items()}
@@ -128,12 +133,15 @@ def _metadata(wheel: Wheel, edit: WheelEdit) -> bytes:
 
 
 def _wheel_file(wheel: Wheel, name: WheelName) -> bytes:
-    changes = {"Tag": sorted(map(str, name.tags)), "Build": [name.build] * bool(name.build)}
+    changes = {"Tag": sorted(map(str, name.tags)), "Build": []}
+    if name.build:
+        changes["Build"] = [name.build]
     return set_fields(_required(wheel, "WHEEL"), changes)
 
 
 def _required(wheel: Wheel, name: str) -> bytes:
-    if (content := wheel.info_file(name)) is None:
+    content = wheel.info_file(name)
+    if content is None:
         raise BadInput(f"{wheel.path} has no {name} file", "Build the wheel again.")
     return content
 
@@ -142,10 +150,13 @@ def set_fields(content: bytes, changes: Mapping[str, Sequence[str]]) -> bytes:
     """Replace header fields where they stand, leaving every other byte as it is."""
     blank = re.search(rb"(?<=\n)\r?\n", content)
     head, body = (content[: blank.start()], content[blank.start() :]) if blank else (content, b"")
-    head += b"" if head.endswith(b"\n") else b"\n"
+    if not head.endswith(b"\n"):
+        head += b"\n"
     for name, values in changes.items():
+        # A field, with the indented lines that continue it.
         pattern = re.compile(rb"^%b:.*\n(?:[ \t].*\n)*" % name.encode(), re.I | re.M)
-        at = match.start() if (match := pattern.search(head)) else len(head)
+        first = pattern.search(head)
+        at = first.start() if first else len(head)
         lines = "".join(f"{name}: {value}\n" for value in values).encode()
         head = head[:at] + lines + pattern.sub(b"", head[at:])
     return head + body

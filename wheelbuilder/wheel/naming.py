@@ -2,14 +2,19 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from packaging.tags import Tag, parse_tag
 from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import Version
 
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.policy import Policy
 
+# An interpreter tag that names a minor version: cp311 or pp310, but not py3.
+_PYTHON_3 = re.compile(r"[a-z]{2}3(\d{1,3})")
+# A platform tag, split into its policy and its CPU.
 _LINUX = re.compile(r"(linux|manylinux(?:1|2010|2014)|(?:many|musl)linux_\d+_\d+)_(\w+)")
 
 
@@ -34,6 +39,7 @@ class WheelName:
                 f"{filename} is not a wheel's file name: {error}",
                 "Give the file its original name, NAME-VERSION-PYTHON-ABI-PLATFORM.whl.",
             ) from error
+        # packaging gives the tags as a set, and the name must be written back as it was spelt.
         project, _, *build, python, abi, platform = filename.removesuffix(".whl").split("-")
         return cls(canonicalize_name(project), str(version), "".join(build), python, abi, platform)
 
@@ -49,25 +55,25 @@ class WheelName:
     @property
     def order(self) -> tuple[object, ...]:
         """A sort key by which installers prefer one release: version, then build tag."""
-        return parse_wheel_filename(str(self))[1:3]
+        _, version, build, _ = parse_wheel_filename(str(self))
+        return version, build
 
     @property
     def tags(self) -> frozenset[Tag]:
         """Every tag that the name stands for."""
         return parse_tag(f"{self.python}-{self.abi}-{self.platform}")
 
-    @property
+    @cached_property
     def pythons(self) -> list[str]:
         """The Python versions that it names, such as 3.11, oldest first; none for `py3`."""
-        minors = re.findall(r"[a-z]{2}3(\d{1,3})", self.python)
-        return [f"3.{minor}" for minor in sorted(set(minors), key=int)]
+        matches = (_PYTHON_3.search(tag.interpreter) for tag in self.tags)
+        return sorted({f"3.{match[1]}" for match in matches if match}, key=Version)
 
     def runs_on(self, python: str) -> bool:
         """Whether CPython of this version may install it."""
         if not self.pythons or python in self.pythons:
             return True
-        later = policies.version_order(python) > policies.version_order(self.pythons[0])
-        return later and "abi3" in self.abi
+        return "abi3" in self.abi and Version(python) > Version(self.pythons[0])
 
     @property
     def arch(self) -> str | None:
@@ -81,12 +87,14 @@ class WheelName:
 
     def claimed_policy(self) -> Policy | None:
         """The strictest policy that its tags promise; None for plain `linux` and `any`."""
-        claimed = [
-            policies.musl(name, arch) if name.startswith("musl") else policies.named(name, arch)
-            for name, arch in self._linux_tags()
-            if name != "linux"
-        ]
-        return min(claimed, key=lambda p: (not p.versions, p.glibc), default=None)
+        claimed = []
+        for name, arch in self._linux_tags():
+            if name.startswith("musl"):
+                claimed.append(policies.musl(name, arch))
+            elif name != "linux":
+                claimed.append(policies.named(name, arch))
+        # A musl policy has no symbol versions, so any manylinux one is stricter.
+        return min(claimed, key=lambda policy: (not policy.versions, policy.glibc), default=None)
 
     def _linux_tags(self) -> list[tuple[str, str]]:
         matches = map(_LINUX.fullmatch, self.platform.split("."))

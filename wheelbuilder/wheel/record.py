@@ -6,6 +6,7 @@ import io
 from collections.abc import Iterable
 from typing import NamedTuple
 
+# The wheel format asks for sha256 or better.
 ALGORITHMS = (
     "sha256",
     "sha384",

@@ -16,10 +16,30 @@ from zlib_ng import zlib_ng
 BLOCK = 1 << 20
 DEFLATED = 8
 FULL = 0xFFFFFFFF
+"""In a 32-bit field, this says that the real value is in the ZIP64 field."""
 # Deflate can grow its input a little, and the header is laid out before that is known.
 _ZIP64_FROM = FULL - (FULL >> 8)
 _TIME, _DATE = 0, 33  # 1980-01-01 00:00
-_UTF8 = 0x800
+UTF8_FLAG = 0x800
+ZIP64_FIELD_ID = 1
+
+# The signatures and fields are those of PKWARE's APPNOTE.TXT, section 4.3.
+LOCAL_MAGIC = b"PK\x03\x04"
+END_MAGIC = b"PK\x05\x06"
+ZIP64_END_MAGIC = b"PK\x06\x06"
+_CENTRAL_MAGIC = b"PK\x01\x02"
+_ZIP64_LOCATOR_MAGIC = b"PK\x06\x07"
+_ZIP64_END_BYTES = 44  # after its signature and this length
+_FULL_COUNT = 0xFFFF
+_VERSION_DEFLATE = 20
+_VERSION_ZIP64 = 45
+# Only for a member that was made on Unix do readers take its attributes as a file mode.
+_MADE_ON_UNIX = bytes((_VERSION_ZIP64, 3))
+
+# A change to any of these changes every wheel's bytes.
+_LEVEL = 6
+_WINDOW_BYTES = 1 << 15
+RAW_DEFLATE = -15  # zlib's way to ask for that window, with no header or checksum
 
 
 @dataclass(frozen=True)
@@ -62,9 +82,11 @@ class ZipWriter:
             pending.append(self._pool.submit(_deflate_block, block, before, last))
             crc = zlib_ng.crc32(block, crc)
             hasher.update(block)
+            # Waiting for the oldest block bounds the memory. After the last, all are written.
             while len(pending) > (0 if last else self._ahead):
                 self._out.write(pending.popleft().result())
         end = self._out.tell()
+        # The header is filled in afterwards, so that streaming readers need no data descriptor.
         entry = replace(entry, crc=crc, compressed=end - start)
         self._out.seek(offset)
         self._out.write(_local_header(entry))
@@ -78,26 +100,29 @@ class ZipWriter:
         self._out.writelines(self._directory)
         end = self._out.tell()
         length = end - start
-        if count >= 0xFFFF or start >= FULL or length >= FULL:
-            fields = (b"PK\x06\x06", 44, 45, 45, count, count, length, start)
+        if count >= _FULL_COUNT or start >= FULL or length >= FULL:
+            versions = (_VERSION_ZIP64, _VERSION_ZIP64)  # made by, and needed
+            fields = (ZIP64_END_MAGIC, _ZIP64_END_BYTES, *versions, count, count, length, start)
             self._out.write(struct.pack("<4sQHH8xQQQQ", *fields))
-            self._out.write(struct.pack("<4s4xQI", b"PK\x06\x07", end, 1))
-        few = min(count, 0xFFFF)
+            self._out.write(struct.pack("<4s4xQI", _ZIP64_LOCATOR_MAGIC, end, 1))
+        few = min(count, _FULL_COUNT)
         small = (few, few, min(length, FULL), min(start, FULL))
-        self._out.write(struct.pack("<4s4xHHII2x", b"PK\x05\x06", *small))
+        self._out.write(struct.pack("<4s4xHHII2x", END_MAGIC, *small))
 
 
 def _blocks(content: BinaryIO, size: int) -> Iterator[tuple[bytes, bytes, bool]]:
     """Fixed blocks, each with the 32 KiB before it, so that the thread count changes no byte."""
     before = b""
+    # An empty member still needs one block, to end its stream.
     for at in range(0, max(size, 1), BLOCK):
         block = content.read(BLOCK)
         yield block, before, at + BLOCK >= size
-        before = block[-32768:]
+        before = block[-_WINDOW_BYTES:]
 
 
 def _deflate_block(block: bytes, before: bytes, last: bool) -> bytes:
-    deflater = zlib_ng.compressobj(6, DEFLATED, -15, zdict=before)
+    deflater = zlib_ng.compressobj(_LEVEL, DEFLATED, RAW_DEFLATE, zdict=before)
+    # A sync flush ends on a whole byte, so the blocks join into one deflate stream.
     return deflater.compress(block) + deflater.flush(
         zlib_ng.Z_FINISH if last else zlib_ng.Z_SYNC_FLUSH
     )
@@ -105,22 +130,39 @@ def _deflate_block(block: bytes, before: bytes, last: bool) -> bytes:
 
 def _shared_fields(entry: Entry, extra: bytes) -> bytes:
     sizes = (FULL, FULL) if entry.zip64 else (entry.compressed, entry.size)
-    head = (45 if extra else 20, 0 if entry.name.isascii() else _UTF8, entry.method, _TIME, _DATE)
+    head = (
+        _VERSION_ZIP64 if extra else _VERSION_DEFLATE,
+        0 if entry.name.isascii() else UTF8_FLAG,
+        entry.method,
+        _TIME,
+        _DATE,
+    )
     return struct.pack("<5H3I2H", *head, entry.crc, *sizes, len(entry.name.encode()), len(extra))
 
 
 def _zip64_field(values: list[int]) -> bytes:
-    return struct.pack(f"<HH{len(values)}Q", 1, 8 * len(values), *values) if values else b""
+    return (
+        struct.pack(f"<HH{len(values)}Q", ZIP64_FIELD_ID, 8 * len(values), *values)
+        if values
+        else b""
+    )
+
+
+def _zip64_sizes(entry: Entry) -> list[int]:
+    return [entry.size, entry.compressed] if entry.zip64 else []
 
 
 def _local_header(entry: Entry) -> bytes:
-    extra = _zip64_field([entry.size, entry.compressed] * entry.zip64)
-    return b"PK\x03\x04" + _shared_fields(entry, extra) + entry.name.encode() + extra
+    extra = _zip64_field(_zip64_sizes(entry))
+    return LOCAL_MAGIC + _shared_fields(entry, extra) + entry.name.encode() + extra
 
 
 def _central_header(entry: Entry, offset: int) -> bytes:
-    extra = _zip64_field([entry.size, entry.compressed] * entry.zip64 + [offset] * (offset >= FULL))
+    too_large = _zip64_sizes(entry)
+    if offset >= FULL:
+        too_large.append(offset)
+    extra = _zip64_field(too_large)
     mode = 0o100755 if entry.executable else 0o100644
-    made_on_unix = b"PK\x01\x02\x2d\x03"
+    start = _CENTRAL_MAGIC + _MADE_ON_UNIX
     place = struct.pack("<6xII", mode << 16, min(offset, FULL))
-    return made_on_unix + _shared_fields(entry, extra) + place + entry.name.encode() + extra
+    return start + _shared_fields(entry, extra) + place + entry.name.encode() + extra
