@@ -10,14 +10,22 @@ from wheelbuilder.audit.subject import Subject
 from wheelbuilder.base import text
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.wheel.archive import LocalHeader, Member, Wheel, is_symlink
-from wheelbuilder.wheel.zipwrite import FULL
+from wheelbuilder.wheel.zipwrite import FULL, UTF8_FLAG, ZIP64_FIELD_ID
 
-_HAS_DESCRIPTOR, _UTF8 = 0x8, 0x800
+# With this flag, a member's CRC and sizes follow its data, in a descriptor.
+_HAS_DESCRIPTOR = 0x8
+# A descriptor has 32-bit or 64-bit sizes, and may start with a signature of 4 bytes.
+_DESCRIPTOR = struct.Struct("<III")
+_DESCRIPTOR_64 = struct.Struct("<IQQ")
+_DESCRIPTOR_LENGTHS = (12, 16, 20, 24)
+_ZIP64_SIZES = struct.Struct("<QQ")
+_EXTRA_HEADER = struct.Struct("<HH")
 _UNSAFE_NAMES = (
     (re.compile(r"^(/|[A-Za-z]:[/\\])"), "is an absolute path"),
     (re.compile(r"(^|[/\\])\.\.([/\\]|$)"), "climbs out of its folder"),
     (re.compile(r"^$|[\x00-\x1f\\]|//|(^|/)\.(/|$)"), "is not a plain, normalised path"),
 )
+# Of a central header: both sizes, the lengths of name, extra and comment, and the offset.
 _CENTRAL = struct.Struct("<20xIIHHH8xI")
 
 
@@ -39,12 +47,16 @@ def _names(subject: Subject) -> Iterator[Finding]:
     places: Counter[str] = Counter()
     for member in subject.wheel.members:
         name = member.orig_filename
-        if problem := next((why for unsafe, why in _UNSAFE_NAMES if unsafe.search(name)), None):
-            yield rules.MEMBER_PATH.found(name, problem)
+        for unsafe, problem in _UNSAFE_NAMES:
+            if unsafe.search(name):
+                yield rules.MEMBER_PATH.found(name, problem)
+                break
         if is_symlink(member):
             yield rules.MEMBER_SYMLINK.found(name, "is a symbolic link")
         if not name.endswith("/"):
-            places[place := subject.layout.installed(name)] += 1
+            # Different names can collide too: `.data/purelib/a` is installed as `a`.
+            place = subject.layout.installed(name)
+            places[place] += 1
             if places[place] == 2:
                 yield rules.MEMBER_DUPLICATED.found(name, "is installed by more than one member")
 
@@ -58,9 +70,12 @@ def _local_headers(wheel: Wheel) -> Iterator[tuple[Member, str]]:
     for member, following in zip(ordered, starts[1:], strict=True):
         local = wheel.local_header(member)
         gap = following - local.data_offset - member.compress_size
-        if gap not in ((12, 16, 20, 24) if local.flags & _HAS_DESCRIPTOR else (0,)):
+        allowed_gaps = _DESCRIPTOR_LENGTHS if local.flags & _HAS_DESCRIPTOR else (0,)
+        if gap not in allowed_gaps:
             yield member, "overlaps the next member" if gap < 0 else "is followed by unlisted bytes"
-        elif differing := _differences(wheel, member, local, gap):
+            continue
+        differing = _differences(wheel, member, local, gap)
+        if differing:
             yield member, f"its local and central headers disagree on its {', '.join(differing)}"
 
 
@@ -69,16 +84,19 @@ def _differences(wheel: Wheel, member: Member, local: LocalHeader, gap: int) -> 
     wide = _zip64_field(local.extra)
     if local.flags & _HAS_DESCRIPTOR:
         descriptor = b"".join(wheel.span(local.data_offset + member.compress_size, gap))
-        layout = struct.Struct("<IQQ" if gap >= 20 else "<III")
+        layout = _DESCRIPTOR_64 if gap >= _DESCRIPTOR_64.size else _DESCRIPTOR
         crc, compressed, size = layout.unpack(descriptor[-layout.size :])
     elif wide is not None:
-        both = struct.unpack_from("<QQ", wide) if len(wide) >= 16 else None
-        if both and both != (member.file_size, member.compress_size):
-            return ["ZIP64 sizes"]
-        size, compressed = (
-            w if n == FULL else n for n, w in zip((size, compressed), both or (0, 0), strict=True)
-        )
-    encoding = "utf-8" if member.flag_bits & _UTF8 else "cp437"
+        wide_size = wide_compressed = 0
+        if len(wide) >= _ZIP64_SIZES.size:
+            wide_size, wide_compressed = _ZIP64_SIZES.unpack_from(wide)
+            if (wide_size, wide_compressed) != (member.file_size, member.compress_size):
+                return ["ZIP64 sizes"]
+        if size == FULL:
+            size = wide_size
+        if compressed == FULL:
+            compressed = wide_compressed
+    encoding = "utf-8" if member.flag_bits & UTF8_FLAG else "cp437"
     pairs = {
         "name": (local.name, member.orig_filename.encode(encoding)),
         "compression": (local.method, member.compress_type),
@@ -99,16 +117,18 @@ def _central_headers(wheel: Wheel) -> Iterator[tuple[Member, str]]:
         at += _CENTRAL.size + sum(lengths)
         marked = [size, compressed, offset].count(FULL)
         wide = _zip64_field(member.extra) or b""
-        repeats_sizes = wide == struct.pack("<QQ", size, compressed)
+        # A field that only repeats the sizes leaves no reader in doubt.
+        repeats_sizes = wide == _ZIP64_SIZES.pack(size, compressed)
         if len(wide) != 8 * marked and not repeats_sizes:
             yield member, f"its ZIP64 field has {len(wide)} bytes where {8 * marked} are called for"
 
 
 def _zip64_field(extra: bytes) -> bytes | None:
     at = 0
-    while at + 4 <= len(extra):
-        kind, length = struct.unpack_from("<HH", extra, at)
-        if kind == 1:
-            return extra[at + 4 : at + 4 + length]
-        at += 4 + length
+    while at + _EXTRA_HEADER.size <= len(extra):
+        kind, length = _EXTRA_HEADER.unpack_from(extra, at)
+        at += _EXTRA_HEADER.size
+        if kind == ZIP64_FIELD_ID:
+            return extra[at : at + length]
+        at += length
     return None

@@ -44,7 +44,8 @@ def _own_faults(member: str, info: ElfInfo) -> Iterator[Finding]:
                 yield rules.SEARCH_PATH.found(member, f"{tag} has {_describe(entry)}", entry=entry)
     if info.executable_stack:
         yield rules.EXECUTABLE_STACK.found(member, "asks for an executable stack")
-    if not info.program and (count := info.exports.get("llvm")):
+    count = info.exports.get("llvm")
+    if count and not info.program:
         yield rules.LLVM_EXPORTS.found(member, f"exports {text.plural(count, 'LLVM symbol')}")
 
 
@@ -58,17 +59,21 @@ def _links(subject: Subject) -> Iterator[Finding]:
     seen: set[Link] = set()
     for load in subject.loader.load_all():
         for link in load.links:
-            if link not in seen:
-                seen.add(link)
-                yield from (
-                    _versions(subject, link) if link.target else _unresolved(subject, load, link)
-                )
+            if link in seen:
+                continue
+            seen.add(link)
+            if link.target:
+                yield from _versions(subject, link)
+            else:
+                yield from _unresolved(subject, load, link)
 
 
 def _versions(subject: Subject, link: Link) -> Iterator[Finding]:
     defined = subject.loader.files[link.target or ""].defined_versions
     for need in subject.loader.files[link.file].needs:
-        if need.library == link.name and defined and need.symbols and need.version not in defined:
+        is_used = need.library == link.name and need.symbols
+        # Of a library with no versions at all, the loader only warns.
+        if is_used and defined and need.version not in defined:
             message = f"needs {need.version} from {link.name}, which the bundled copy lacks"
             yield rules.VERSION_UNDEFINED.found(subject.member_at[link.file], message)
 
@@ -95,14 +100,18 @@ def _unresolved(subject: Subject, load: Load, link: Link) -> Iterator[Finding]:
 
 def _required_projects(subject: Subject) -> set[str]:
     lines = subject.wheel.metadata.get_all("Requires-Dist", [])
-    return {re.split(r"[^\w.-]", line.strip())[0].lower().replace("-", "_") for line in lines}
+    # Only the name is taken, so that a line that `Requirement` refuses still counts.
+    names = (re.split(r"[^\w.-]", line.strip())[0] for line in lines)
+    return {name.lower().replace("-", "_") for name in names}
 
 
 def _neighbour(subject: Subject, load: Load, link: Link, required: set[str]) -> str | None:
     """The required distribution into whose folder the file's search path leads, if any."""
     for folder in subject.loader.search_folders(load, link.file):
         top = posixpath.relpath(folder, subject.layout.site).split("/")[0]
+        # With --torch its libraries are known, and this one is not among them.
         checked = top == "torch" and subject.options.torch
+        # Projects such as nvidia-cublas-cu12 install into a folder named by their first word.
         named = any(project == top or project.startswith(f"{top}_") for project in required)
         if named and not checked:
             return top
@@ -112,9 +121,15 @@ def _neighbour(subject: Subject, load: Load, link: Link, required: set[str]) -> 
 def _duplicates(subject: Subject) -> Iterator[Finding]:
     copies: dict[str, list[str]] = {}
     for member, info in subject.binaries.items():
-        if not (info.program or rocm.runtime_of(member, info)):
-            same = info.soname if info.soname and not info.extension else None
-            copies.setdefault(same or subject.scan.members[member].hash, []).append(member)
+        # Two copies of a runtime are an error, under a rule of their own.
+        if info.program or rocm.runtime_of(member, info):
+            continue
+        # Extension modules are loaded by path, so they may share a SONAME.
+        if info.soname and not info.extension:
+            identity = info.soname
+        else:
+            identity = subject.scan.members[member].hash
+        copies.setdefault(identity, []).append(member)
     for first, *others in copies.values():
         if others:
             yield rules.DUPLICATE_LIBRARY.found(first, f"is also shipped as {text.some(others)}")

@@ -1,6 +1,7 @@
 """Whether the file name, WHEEL, METADATA and RECORD agree with each other and with the members."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, canonicalize_version
@@ -14,16 +15,23 @@ from wheelbuilder.reports.findings import Finding
 from wheelbuilder.wheel import record, scan
 from wheelbuilder.wheel.archive import Wheel
 
+_MAX_DOTTED = 16
+# A specifier cannot say whether it overlaps a range, so each release that may exist is tried.
+_MINORS = range(40)
+_PATCHES = range(30)
+
 
 def check(subject: Subject) -> Iterator[Finding]:
     """All metadata findings."""
     wheel = subject.wheel
+    # These are generators, so the check of a missing file never starts.
     checks = {"METADATA": _metadata(wheel), "WHEEL": _tags(wheel), "RECORD": _record(subject)}
     for name, findings in checks.items():
         path = f"{wheel.dist_info}/{name}"
-        yield from (
-            findings if path in wheel.files else [rules.METADATA_INVALID.found(path, "is missing")]
-        )
+        if path in wheel.files:
+            yield from findings
+        else:
+            yield rules.METADATA_INVALID.found(path, "is missing")
     for other in wheel.dist_infos[1:]:
         yield rules.METADATA_INVALID.found(other, "is a second .dist-info folder")
     try:
@@ -56,8 +64,8 @@ def _requires_python(wheel: Wheel, path: str) -> Iterator[Finding]:
     except InvalidSpecifier:
         yield rules.METADATA_INVALID.found(path, f"Requires-Python {stated!r} is not a specifier")
         return
-    candidates = [f"3.{minor}" for minor in range(40) if wheel.name.runs_on(f"3.{minor}")]
-    releases = (f"{python}.{patch}" for python in candidates for patch in range(30))
+    candidates = [f"3.{minor}" for minor in _MINORS if wheel.name.runs_on(f"3.{minor}")]
+    releases = (f"{python}.{patch}" for python in candidates for patch in _PATCHES)
     if wheel.name.pythons and not any(map(allowed.contains, releases)):
         message = f"Requires-Python {stated} excludes the wheel's own tag, {wheel.name.python}"
         yield rules.REQUIRES_PYTHON.found(path, message)
@@ -70,19 +78,22 @@ def _tags(wheel: Wheel) -> Iterator[Finding]:
     stated = {tag for line in fields.get_all("Tag", []) for tag in _expanded(line)}
     named = set(map(str, wheel.name.tags))
     if stated != named:
-        says = [text.some(sorted(tags)) or "nothing" for tags in (stated, named)]
-        yield rules.TAG_MISMATCH.found(path, f"says {says[0]}; the file name says {says[1]}")
-    if (build := fields.get("Build", "").strip()) != wheel.name.build:
+        inside = text.some(sorted(stated)) or "nothing"
+        outside = text.some(sorted(named))
+        yield rules.TAG_MISMATCH.found(path, f"says {inside}; the file name says {outside}")
+    build = fields.get("Build", "").strip()
+    if build != wheel.name.build:
         message = f"has the build tag {build!r}; the file name has {wheel.name.build!r}"
         yield rules.TAG_MISMATCH.found(path, message)
 
 
 def _expanded(line: str) -> list[str]:
     """maturin and others write a dotted set on one line, which installers accept."""
-    parts = [part.split(".")[:16] for part in line.strip().lower().split("-")]
+    # Not `parse_tag`: it has no limit, and a line of three long sets multiplies out.
+    parts = [part.split(".")[:_MAX_DOTTED] for part in line.strip().lower().split("-")]
     if len(parts) != 3:
         return [line]
-    return [f"{a}-{b}-{c}" for a in parts[0] for b in parts[1] for c in parts[2]]
+    return ["-".join(tag) for tag in product(*parts)]
 
 
 def _record(subject: Subject) -> Iterator[Finding]:
@@ -113,6 +124,7 @@ def _row(subject: Subject, row: record.Row) -> Iterator[Finding]:
         actual = record.encode(
             row.algorithm, scan.digest(subject.wheel.chunks(member), row.algorithm)
         )
+    # Some tools keep the padding of base64, which installers accept.
     if row.hash.rstrip("=") != actual:
         yield rules.RECORD_HASH.found(row.path, "does not have the hash that RECORD gives")
     elif row.size not in ("", str(member.file_size)):

@@ -60,12 +60,13 @@ def _named_for_rocm(subject: Subject) -> bool:
 def _runtimes(subject: Subject) -> Iterator[Finding]:
     for runtime in rocm.RUNTIMES:
         copies = [m for m, info in subject.binaries.items() if rocm.runtime_of(m, info) == runtime]
-        if copies[1:]:
+        if len(copies) > 1:
             message = f"{runtime} is also shipped as {text.some(copies[1:])}"
             yield rules.RUNTIME_DUPLICATED.found(copies[0], message)
         for member in copies:
             yield from _naming(subject, member, runtime)
-            yield from _comgr(subject, member) if runtime == rocm.HIP else ()
+            if runtime == rocm.HIP:
+                yield from _comgr(subject, member)
 
 
 def _naming(subject: Subject, member: str, runtime: str) -> Iterator[Finding]:
@@ -107,6 +108,7 @@ def _backend(subject: Subject) -> Iterator[Finding]:
     for name in ("compiler.py", "driver.py"):
         if f"{amd_backend.FOLDER}/{name}" not in files:
             yield rules.BACKEND_MISSING.found(f"{amd_backend.FOLDER}/{name}", "is missing")
+    # Older Tritons find their back ends by listing the folder, and need no entry point.
     discovery = subject.wheel.read(files["triton/backends/__init__.py"])
     if b"entry_points" in discovery and "amd" not in _backend_entry_points(subject):
         yield rules.BACKEND_MISSING.found(
@@ -146,13 +148,16 @@ def _torch_requirement(subject: Subject, peer: torch.Torch) -> Iterator[Finding]
         for requirement in required
         if not torch.satisfies(requirement, name.project, name.version)
     ]
-    problems += [f"requires no Triton on Python {python}"] * (not required)
-    problems += [f"is for Python {python}, and this wheel is not"] * (not name.runs_on(python))
+    if not required:
+        problems.append(f"requires no Triton on Python {python}")
+    if not name.runs_on(python):
+        problems.append(f"is for Python {python}, and this wheel is not")
     for problem in problems:
         yield rules.TORCH_REQUIREMENT.found(str(name), f"torch {peer.name.version} {problem}")
 
 
 def _torch_rocm(subject: Subject, peer: torch.Torch) -> Iterator[Finding]:
+    # The first witness is the surest. If they disagree, that is a finding of its own.
     ours = next(iter(versions(subject).values()), None)
     file, theirs = str(subject.wheel.name), f"torch {peer.name.version}"
     if ours and rocm_series(ours) != rocm_series(peer.rocm or ""):

@@ -95,10 +95,13 @@ class Subject:
 
     def system_has(self, library: str) -> bool:
         """Whether the policy promises a library; with no policy, whether the newest does."""
-        judges = [self.policy] if self.policy else policies.policies(self.arch or "")[-1:]
-        return any(judge.provides(library) for judge in judges)
+        if self.policy:
+            return self.policy.provides(library)
+        known = policies.policies(self.arch or "")
+        return bool(known) and known[-1].provides(library)
 
 
 def through(chain: Sequence[str]) -> str:
     """A message's ending that says how a file gets loaded, if by another."""
-    return f" (loaded by {' > '.join(map(posixpath.basename, chain[:-1]))})" if chain[1:] else ""
+    loaders = [posixpath.basename(member) for member in chain[:-1]]
+    return f" (loaded by {' > '.join(loaders)})" if loaders else ""

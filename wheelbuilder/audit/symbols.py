@@ -12,6 +12,7 @@ from wheelbuilder.elf.policy import Policy
 from wheelbuilder.reports.findings import Finding
 
 MAX_SYMBOLS_LISTED = 50
+_MAX_MANGLED_LENGTH = 256
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -57,6 +58,7 @@ def ceilings(subject: Subject) -> dict[str, str]:
     versions = {need.version for _, need in _system_needs(subject)}
     for version in sorted(versions, key=lambda version: (policies.version_order(version), version)):
         family, _, number = version.partition("_")
+        # GLIBC_PRIVATE and its like have no place in the order.
         if number[:1].isdigit():
             newest[family] = number
     return dict(sorted(newest.items()))
@@ -73,7 +75,8 @@ def _system_needs(subject: Subject) -> Iterator[tuple[str, Need]]:
 
 def _blacklisted(info: ElfInfo, policy: Policy) -> Iterator[tuple[str, list[str]]]:
     for library in sorted(policy.blacklist.keys() & info.needed):
-        if used := policy.blacklist[library].intersection(info.imports):
+        used = policy.blacklist[library].intersection(info.imports)
+        if used:
             yield library, sorted(used)
 
 
@@ -94,10 +97,11 @@ def _too_new(subject: Subject, member: str, need: Need, policy: Policy) -> Findi
 
 
 def _demangled(symbol: str) -> str:
+    # Imported here, as a sound wheel never needs it.
     import pycxxfilt
 
     # Demangling recurses and can grow a name exponentially, so only plausible names get it.
-    if not symbol.startswith("_Z") or len(symbol) > 256:
+    if not symbol.startswith("_Z") or len(symbol) > _MAX_MANGLED_LENGTH:
         return symbol
     try:
         return pycxxfilt.demangle(symbol) or symbol
