@@ -22,7 +22,7 @@ class Input:
 
 @dataclass(frozen=True)
 class BuildRecord:
-    """What a wheel was made from. `modified` marks changes that its commit does not have.
+    """What a wheel was made from. `modified` marks changes to its source, or after its build.
 
     `route` and `bundle` hold a Route and a Bundle. They are text, so that a wheel from a later
     release, with a value that this one does not know, can still be read.
