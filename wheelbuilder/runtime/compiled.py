@@ -58,6 +58,7 @@ def runtime(pins: Pins, toolchain: Toolchain, sandbox: Sandbox, jobs: int | None
     names_in_wheel = {library.path.name: library.name for library in libraries}
     components = [_rocr_component(pins, about["licences"])]
     components += [Component(**fields) for fields in about["helpers"]]
+    # Every origin is recorded, so that the wheel's bytes do not say which one was reached.
     origins = [Input("runtime-source", s.file, s.sha256) for s in pins.rocm.sources]
     return Runtime(
         libraries=libraries,
@@ -72,7 +73,7 @@ def runtime(pins: Pins, toolchain: Toolchain, sandbox: Sandbox, jobs: int | None
 
 
 def _choose_source(pins: Pins, toolchain: Toolchain) -> RuntimeSource:
-    """The first origin that is compiled already, or else one that is now in the cache."""
+    """The first origin that is compiled already, or else one that could be fetched."""
     for source in pins.rocm.sources:
         if toolchain.cache.has("runtime", _entry_key(pins, toolchain, source)):
             return source
@@ -95,9 +96,8 @@ def _compile(
     fitness.check_pinned_targets(pins, toolchain, sandbox)  # before minutes are spent
     with toolchain.cache.scratch() as scratch, console.step("Compile libhsa-runtime64"):
         tree = rocr.unpack(archive, scratch)
-        built = rocr.Build(pins, tree, files.make_folder(scratch / "work"), tools, sandbox).run(
-            jobs
-        )
+        work = files.make_folder(scratch / "work")
+        built = rocr.Build(pins, tree, work, tools, sandbox).run(jobs)
         files.copy(built / f"{rocm.HSA}.so", out / f"{rocm.HSA}.so")
         found = _closure(pins, out, tools.prefix / "lib")
         about = {
@@ -112,7 +112,8 @@ def _compile(
 def _closure(pins: Pins, *folders: Path) -> tuple[closure.Library, ...]:
     policy = policies.named(pins.wheel.policy, "x86_64")
     found = closure.gather([(f"{rocm.HSA}.so", "the wheel")], folders, policy.arch, policy.provides)
-    if missing := [f"{name} (for {who})" for name, who in found.missing]:
+    if found.missing:
+        missing = [f"{name} (for {who})" for name, who in found.missing]
         raise CheckFailed(
             f"the toolchain lacks {text.some(missing)}",
             "Run `wheelbuilder pins lock --upgrade`.",

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +32,11 @@ def component(record: Record, unpacked: Path | None) -> Component:
     licenses = sorted(path for path in unpacked.glob("info/licenses/**/*") if path.is_file())
     recipes = (unpacked / "info/recipe" / name for name in ("rendered_recipe.yaml", "meta.yaml"))
     recipe = "".join(path.read_text("utf-8", "replace") for path in recipes if path.is_file())
+    # meta.yaml may be a template, which no YAML parser takes. The first URL is the source.
     source = re.search(r"^[ -]*url:[\s-]*(\w+://\S+)", recipe, re.MULTILINE)
     texts = {path.name: path.read_text("utf-8", "replace") for path in licenses}
-    digest = record.get("sha256") or ""
-    return Component(
-        named.name, named.version, named.license, source[1] if source else "", digest, (), texts
+    return replace(
+        named, source=source[1] if source else "", sha256=record.get("sha256") or "", texts=texts
     )
 
 
@@ -46,8 +47,10 @@ def for_system(record: Record, unpacked: Path, name: str) -> bytes:
     """
     data = (unpacked / name).read_bytes()
     entry = next(path for path in record["paths_data"]["paths"] if path["_path"] == name)
-    if not (placeholder := entry.get("prefix_placeholder", "").encode()):
+    placeholder = entry.get("prefix_placeholder", "").encode()
+    if not placeholder:
         return data
+    # Each C string keeps its length, padded with NULs, so that no offset in the file moves.
     return re.sub(
         re.escape(placeholder) + rb"[^\0]*",
         lambda match: match[0].replace(placeholder, b"/usr").ljust(len(match[0]), b"\0"),

@@ -72,6 +72,7 @@ def check_for_source(sandbox: Sandbox, job: Job, tools: Environment, tree: Path)
 
 def _check_rocm_version(tools: Environment, pinned: str) -> None:
     for package in tools.packages:
+        # With the dots, 6.4 matches 6.4.3 but not 6.40.
         is_of_pinned = f"{package.version}.".startswith(f"{pinned}.")
         if package.name.startswith("rocm-") and not is_of_pinned:
             raise CheckFailed(

@@ -19,6 +19,8 @@ from wheelbuilder.runtime import conda, licences, rules
 
 _WANTED = {"hsa": (rocm.HSA,), "full": (rocm.HSA, rocm.HIP, rocm.COMGR)}
 _LIBRARY_FOLDERS = ("lib", "lib64", "lib/rocm_sysdeps/lib", "lib/llvm/lib", "llvm/lib", ".")
+_LLD = "ld.lld"
+_LINKER_FOLDERS = ("llvm/bin", "lib/llvm/bin", "bin")
 # AMD's packages take libdrm, libelf and libnuma from the system.
 _SYSTEM_FOLDERS = (
     "/opt/amdgpu/lib64",
@@ -35,32 +37,35 @@ def runtime(pins: Pins, prefix: Path, *, with_lld: bool) -> Runtime:
     if not prefix.is_dir():
         raise BadInput(f"--rocm {prefix} is not a folder", "Give ROCm's prefix, such as /opt/rocm.")
     policy = policies.named(pins.wheel.policy, "x86_64")
-    own = [prefix / name for name in _LIBRARY_FOLDERS]
     wanted = [(f"{name}.so", f"--bundle {pins.rocm.bundle}") for name in _WANTED[pins.rocm.bundle]]
-    linkers = [prefix / name for name in ("llvm/bin", "lib/llvm/bin", "bin")]
-    lld = closure.find("ld.lld", linkers, policy.arch) if with_lld else None
-    wanted += [(name, "ld.lld") for name in lld[1].needed] if lld else []
-    found = closure.gather(
-        wanted, own, policy.arch, policy.provides, list(map(Path, _SYSTEM_FOLDERS))
-    )
-    missing = [*found.missing, *[("ld.lld", "this Triton")] * (with_lld and not lld)]
+    lld = None
+    if with_lld:
+        linker = closure.find(_LLD, [prefix / name for name in _LINKER_FOLDERS], policy.arch)
+        if linker:
+            lld, info = linker
+            wanted += [(name, _LLD) for name in info.needed]
+    own_folders = [prefix / name for name in _LIBRARY_FOLDERS]
+    system_folders = [Path(name) for name in _SYSTEM_FOLDERS]
+    found = closure.gather(wanted, own_folders, policy.arch, policy.provides, system_folders)
+
     shipped = {library.name: library.path for library in found.libraries}
-    shipped |= {"ld.lld": lld[0]} if lld else {}
+    missing = list(found.missing)
+    if lld:
+        shipped[_LLD] = lld
+    elif with_lld:
+        missing.append((_LLD, "this Triton"))
     components = licences.components(prefix, shipped, pins.rocm.version)
-    findings = [
-        *_version_findings(pins, prefix, found.libraries),
-        *(
-            rules.INCOMPLETE.found(name, f"{who} needs it, and {prefix} lacks it")
-            for name, who in missing
-        ),
-        *(
-            rules.NO_LICENCE.found(c.libraries[0], "its licence was not found")
-            for c in components
-            if not c.texts
-        ),
-    ]
+
+    findings = list(_version_findings(pins, prefix, found.libraries))
+    for name, who in missing:
+        findings.append(rules.INCOMPLETE.found(name, f"{who} needs it, and {prefix} lacks it"))
+    for component in components:
+        if not component.texts:
+            findings.append(
+                rules.NO_LICENCE.found(component.libraries[0], "its licence was not found")
+            )
     inputs = tuple(Input("rocm", name, files.sha256(path)) for name, path in shipped.items())
-    return Runtime(found.libraries, lld[0] if lld else None, components, inputs, tuple(findings))
+    return Runtime(found.libraries, lld, components, inputs, tuple(findings))
 
 
 def _version_findings(pins: Pins, prefix: Path, libraries: Sequence[Library]) -> Iterator[Finding]:
@@ -86,11 +91,13 @@ def _stated_versions(prefix: Path, libraries: Sequence[Library]) -> Iterator[tup
         if "MAJOR" in parts and "MINOR" in parts:
             yield str(path), ".".join(parts[k] for k in ("MAJOR", "MINOR", "PATCH") if k in parts)
     for path in prefix.glob(".info/version"):
-        if match := re.match(r"\s*(\d+\.\d+(\.\d+)?)", files.read_text(path)):
+        match = re.match(r"\s*(\d+\.\d+(\.\d+)?)", files.read_text(path))
+        if match:
             yield str(path), match[1]
     owners = conda.owners(prefix)
     for library in libraries:
         if rocm.stem(library.name) in (rocm.HSA, rocm.HIP, rocm.COMGR):
             packaged = owners.get(library.path, {}).get("version")
-            if version := packaged or rocm.version_of_file(library.path):
+            version = packaged or rocm.version_of_file(library.path)
+            if version:
                 yield library.name, version

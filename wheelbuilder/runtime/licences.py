@@ -16,6 +16,8 @@ _DOC_FOLDERS = {
     rocm.HIP: ("hip",),
     "ld.lld": ("rocm-llvm", "llvm"),
 }
+# How the names of licence files start, in either spelling.
+_LICENCE_NAMES = ("licen", "copying", "copyright", "notice")
 
 
 def components(prefix: Path, shipped: Mapping[str, Path], version: str) -> tuple[Component, ...]:
@@ -23,7 +25,8 @@ def components(prefix: Path, shipped: Mapping[str, Path], version: str) -> tuple
     owners = conda.owners(prefix)
     found: dict[str, Component] = {}
     for name, path in shipped.items():
-        if record := owners.get(path):
+        record = owners.get(path)
+        if record:
             unpacked = record.get("extracted_package_dir")
             component = conda.component(record, Path(unpacked) if unpacked else None)
         elif path.is_relative_to(prefix.resolve()):
@@ -31,6 +34,7 @@ def components(prefix: Path, shipped: Mapping[str, Path], version: str) -> tuple
         else:
             component = _from_system(name, path)
         component = replace(component, texts=component.texts or _in_prefix(prefix, rocm.stem(name)))
+        # Several files may be of one package.
         earlier = found.get(component.name, component)
         found[component.name] = replace(earlier, libraries=(*earlier.libraries, name))
     return tuple(found.values())
@@ -62,8 +66,9 @@ def _system_package(path: Path) -> tuple[str, str] | None:
 
 
 def _texts(folders: Iterable[Path]) -> dict[str, str]:
-    starts = ("licen", "copying", "copyright", "notice")
-    paths = (path for folder in folders for path in sorted(folder.glob("*")) if path.is_file())
-    return {
-        p.name: p.read_text("utf-8", "replace") for p in paths if p.name.lower().startswith(starts)
-    }
+    texts = {}
+    for folder in folders:
+        for path in sorted(folder.glob("*")):
+            if path.is_file() and path.name.lower().startswith(_LICENCE_NAMES):
+                texts[path.name] = path.read_text("utf-8", "replace")
+    return texts

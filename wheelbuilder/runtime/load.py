@@ -40,19 +40,24 @@ def check(wheel: Wheel, scan: Scan, toolchain: Toolchain, policy: str) -> Report
             files.make_folder((scratch / name).parent)
             wheel.extract(wheel.files[name], scratch / name)
         answers = {name: _probe(scratch / name, system, python, toolchain.cache) for name in roots}
-    failures = [rules.LOAD_FAILED.found(n, a["error"]) for n, a in answers.items() if "error" in a]
-    facts: dict[str, Any] = {
-        "loaded": [posixpath.basename(n) for n, a in answers.items() if "error" not in a]
-    }
-    for answer in answers.values():
-        facts |= {"system": f"{answer['glibc']} and libstdc++ 7.5"} if "glibc" in answer else {}
-        facts |= {"hsa_init": hex(answer["hsa_init"])} if answer.get("hsa_init") is not None else {}
+
+    failures = []
+    facts: dict[str, Any] = {"loaded": []}
+    for name, answer in answers.items():
+        if "error" in answer:
+            failures.append(rules.LOAD_FAILED.found(name, answer["error"]))
+            continue
+        facts["loaded"].append(posixpath.basename(name))
+        facts["system"] = f"{answer['glibc']} and libstdc++ 7.5"
+        if answer["hsa_init"] is not None:
+            facts["hsa_init"] = hex(answer["hsa_init"])
     return replace(blank, findings=tuple(failures), facts=facts)
 
 
 def _probe(library: Path, system: Environment, python: Environment, cache: Cache) -> dict[str, Any]:
     """The answer of probe.py, or an `error` that says what is wrong with the library."""
     glibc, others = system.sysroot / "lib64", system.prefix / "lib"
+    # The old loader is run as a program, which needs no container. It must not read ld.so.cache.
     loader: process.Argv = [
         glibc / "ld-linux-x86-64.so.2",
         "--inhibit-cache",
@@ -81,6 +86,7 @@ def _probe(library: Path, system: Environment, python: Environment, cache: Cache
         if fault:
             raise fault
         return {"error": f"it does not load: {answer['error']}"}
+    # The loader still falls back on this machine's folders, which a user's may lack.
     strays = [p for p in answer["mapped"] if not Path(p).is_relative_to(cache.root.resolve())]
     if strays:
         return {"error": f"it loads only with this machine's {', '.join(strays)}"}

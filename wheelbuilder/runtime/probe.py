@@ -39,4 +39,5 @@ if __name__ == "__main__":
         ctypes.CDLL(preload)
     with open(answer_path, "w") as answer:
         json.dump(load(library_path), answer)
+    # The answer is written, so a library's exit handlers may not spoil it.
     os._exit(0)

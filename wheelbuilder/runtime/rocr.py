@@ -16,6 +16,7 @@ from wheelbuilder.sandbox.compile import Jobs
 from wheelbuilder.toolchain import flags
 from wheelbuilder.toolchain.install import Environment
 
+# The memory of one compiler, and the disk of one build.
 JOB_BYTES = 700_000_000
 WORK_BYTES = 500_000_000
 
@@ -23,7 +24,8 @@ WORK_BYTES = 500_000_000
 def fetch(pins: Pins, cache: Cache) -> tuple[RuntimeSource, Path]:
     """The first origin that is cached, or else the first that can be had."""
     for source in pins.rocm.sources:
-        if path := download.cached(cache, source.file, source.sha256):
+        path = download.cached(cache, source.file, source.sha256)
+        if path:
             return source, path
     failures: list[WheelbuilderError] = []
     for source in pins.rocm.sources:
@@ -32,6 +34,7 @@ def fetch(pins: Pins, cache: Cache) -> tuple[RuntimeSource, Path]:
             return source, download.fetch(cache, source.file, source.sha256, origins)
         except (CouldNotRun, CheckFailed) as error:
             failures.append(error)
+    # A wrong hash (exit code 1) matters more than an origin that is out of reach (3).
     worst = min(failures, key=lambda failure: failure.exit_code)
     raise type(worst)("\n".join(failure.cause for failure in failures), worst.remedy)
 
@@ -78,6 +81,7 @@ class Build:
 
     def _job(self, *argv: str | Path) -> Job:
         env = flags.build_env(self.tools, {self.tree: "/rocr", self.work: "/work"})
+        # What is linked in statically must not be exported, or it could stand in for torch's.
         env["LDFLAGS"] += " -Wl,--exclude-libs,ALL"
         env["HIP_DEVICE_LIB_PATH"] = str(self.tools.prefix / fitness.DEVICE_LIBRARIES)
         # This goes into the library, where the audit and `doctor` read its ROCm version.
@@ -85,11 +89,16 @@ class Build:
         return Job(argv, self.work, env, (self.tools.prefix, self.tree))
 
     def _cmake(self, jobs: Jobs) -> Job:
-        options = ("BUILD_TYPE=Release", "INSTALL_PREFIX=/opt/rocm")
-        return self._job(
-            *("/bin/sh", "-ec", f'cmake "$@"; ninja -C build -j{jobs.compile} hsa-runtime64', "sh"),
-            *("-GNinja", "-S", self.tree, "-B", self.work / "build", *flags.CMAKE_OPTIONS),
-            *(f"-DCMAKE_{option}" for option in options),
+        # One job both configures and builds. The options reach cmake as the script's arguments.
+        script = f'cmake "$@"; ninja -C build -j{jobs.compile} hsa-runtime64'
+        folders = ("-S", self.tree, "-B", self.work / "build")
+        options = (
+            *flags.CMAKE_OPTIONS,
+            "-DCMAKE_BUILD_TYPE=Release",
+            "-DCMAKE_INSTALL_PREFIX=/opt/rocm",
+            "-DBUILD_SHARED_LIBS=ON",
+            "-DIMAGE_SUPPORT=ON",
             # With git on PATH, the version string would depend on the builder.
-            *("-DBUILD_SHARED_LIBS=ON", "-DIMAGE_SUPPORT=ON", "-DGIT=OFF"),
+            "-DGIT=OFF",
         )
+        return self._job("/bin/sh", "-ec", script, "sh", "-GNinja", *folders, *options)

@@ -18,4 +18,5 @@ LOAD_NOT_RUN = Rule(
     "load-not-run", Severity.NOT_RUN, "Load it by hand on the oldest system you support."
 )
 
+# What a pin file's [[waiver]] may name, besides the audit's rules.
 WAIVABLE = (VERSION.id, NO_LICENCE.id)

@@ -20,6 +20,10 @@ ENGINES = (*_CONTAINERS, "bwrap", "host")
 _ENGINE_LINES_KEPT = 20
 
 
+def _never() -> bool:
+    return False
+
+
 @dataclass(frozen=True)
 class Sandbox:
     """An engine's name or `auto`. It is tried on first use: most rebuilds run no compiler."""
@@ -36,11 +40,12 @@ class Sandbox:
     @cached_property
     def engine(self) -> Engine:
         """The first engine that works. One asked for by name never falls back."""
-        for name in ENGINES if self.wanted == "auto" else (self.wanted,):
+        candidates = ENGINES if self.wanted == "auto" else (self.wanted,)
+        for name in candidates:
             try:
                 engine = self._tried(name)
             except CouldNotRun as error:
-                if self.wanted != "auto" or name == ENGINES[-1]:
+                if name == candidates[-1]:
                     cause = f"the {name} engine does not work: {error}"
                     remedy = f"{error.remedy} Or choose another --engine."
                     raise CouldNotRun(cause, remedy, error.output) from error
@@ -58,7 +63,7 @@ class Sandbox:
         return {"engine": self.engine.name, **image}
 
     def run(
-        self, job: Job, on_line: Callable[[str], None], stop_when: Callable[[], bool] = bool
+        self, job: Job, on_line: Callable[[str], None], stop_when: Callable[[], bool] = _never
     ) -> int:
         """Run a job, passing on each line that it or the engine prints; return the exit code.
 
@@ -90,7 +95,7 @@ class Sandbox:
         """
         with self.cache.scratch() as folder:
             recording = Recording(folder)
-            code = self._record(recording, job, merged=False, stop_when=lambda: False)
+            code = self._record(recording, job, merged=False, stop_when=_never)
             result = process.Finished(code, recording.stdout, recording.stderr)
         faults.blame_machine(f"a job in the {self.engine.name} engine", result)
         return result
@@ -103,6 +108,7 @@ class Sandbox:
         code = self.run(recording.of(job, merged=merged), chatter.append, stop_when)
         if recording.code is not None:
             return recording.code
+        # With no code recorded, the job was killed, the disk is full, or the engine broke.
         if faults.outside_signal(code):
             return code
         machine_faults.require_room(recording.folder)
@@ -148,7 +154,7 @@ class Sandbox:
 
 
 def _run(
-    engine: Engine, job: Job, on_line: Callable[[str], None], stop_when: Callable[[], bool] = bool
+    engine: Engine, job: Job, on_line: Callable[[str], None], stop_when: Callable[[], bool] = _never
 ) -> int:
     how = engine.launch(job)
     return process.stream(

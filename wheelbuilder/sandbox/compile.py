@@ -16,6 +16,7 @@ from wheelbuilder.sandbox import faults
 from wheelbuilder.sandbox.choose import Sandbox
 from wheelbuilder.sandbox.job import Job
 
+# Ninja's `[done/total]`.
 _PROGRESS = re.compile(r"\[(\d{1,9})/(\d{1,9})\] ")
 _OUT_OF_MEMORY = re.compile(
     r"Killed signal terminated|terminated with signal 9|unable to execute command: Killed"
@@ -29,6 +30,8 @@ _STOPPED = re.compile(
 )
 # Ninja prints a failed command's output in one burst, then waits for its other jobs.
 _BURST_SECONDS = 0.5
+_EXCERPT_LINES = 30
+_EXCERPT_WIDTH = 300
 
 
 class CompileFailed(CheckFailed):
@@ -70,7 +73,9 @@ def run(sandbox: Sandbox, what: str, job_for: Callable[[Jobs], Job], jobs: Jobs)
             return
         # After a failed command, the kill is ours: `has_failed` asked for it.
         stopped_by = None if watch.failed_at else faults.outside_signal(code)
-        if not (watch.out_of_memory or stopped_by == signal.SIGKILL):
+        # When memory runs out, the kernel says nothing and sends SIGKILL.
+        lacked_memory = watch.out_of_memory or stopped_by == signal.SIGKILL
+        if not lacked_memory:
             machine_faults.require_room(job.folder)
             fault = _machine_fault(watch, stopped=stopped_by is not None)
             if fault is None:
@@ -98,18 +103,19 @@ class _Watch:
     update: console.Update
     failed_at: float = 0
     _first_failure: list[str] = field(default_factory=list)
-    _latest: deque[str] = field(default_factory=lambda: deque(maxlen=30))
+    _latest: deque[str] = field(default_factory=lambda: deque(maxlen=_EXCERPT_LINES))
 
     def on_line(self, line: str) -> None:
         print(text.redact(line), file=self.log)
-        if match := _PROGRESS.match(line):
-            self.update(int(match[1]), int(match[2]))
+        progress = _PROGRESS.match(line)
+        if progress:
+            self.update(int(progress[1]), int(progress[2]))
             return
         if line.startswith("FAILED: ") and not self.failed_at:
             self.failed_at = time.monotonic()
-        if self.failed_at and len(self._first_failure) < 30:
-            self._first_failure.append(line[:300])
-        self._latest.append(line[:300])
+        if self.failed_at and len(self._first_failure) < _EXCERPT_LINES:
+            self._first_failure.append(line[:_EXCERPT_WIDTH])
+        self._latest.append(line[:_EXCERPT_WIDTH])
 
     def has_failed(self) -> bool:
         return bool(self.failed_at) and time.monotonic() - self.failed_at > _BURST_SECONDS

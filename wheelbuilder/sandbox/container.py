@@ -12,6 +12,10 @@ from wheelbuilder.base import cache, console, files, process, shipped
 from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.sandbox.job import Job, Launch
 
+_INFO_SECONDS = 30
+_INSPECT_SECONDS = 60
+_BUILD_SECONDS = 1800
+
 
 @dataclass(frozen=True)
 class Container:
@@ -26,18 +30,24 @@ class Container:
         container = f"wheelbuilder-{secrets.token_hex(6)}"
         argv: list[str | Path] = [self.name, "run", "--rm", f"--name={container}", "--pull=never"]
         argv += ["--network=none", "--hostname=builder", "--cap-drop=ALL", "--entrypoint="]
+        # With SELinux's labels on, the mounts could not be read without relabelling them.
         argv += ["--security-opt=no-new-privileges", "--security-opt=label=disable"]
-        argv += [] if self.rootless else [f"--user={os.getuid()}:{os.getgid()}"]
+        if not self.rootless:
+            # Otherwise what the job writes would belong to root.
+            argv.append(f"--user={os.getuid()}:{os.getgid()}")
         argv += [_mount(path, writable) for path, writable in job.mounts]
         argv += self._devices(job.devices)
+        # `env -i` drops the image's own variables, so that every engine gives the same ones.
         variables = [f"{name}={value}" for name, value in job.full_env.items()]
         argv += [f"--workdir={job.folder}", self.image, "/usr/bin/env", "-i", *variables, *job.argv]
+        # Podman, unlike Docker, waits for a container to stop before it kills it.
         at_once = ["--time=0"] if self.name == "podman" else []
         return Launch(argv, cleanup=[self.name, "rm", "--force", *at_once, container])
 
     def _devices(self, devices: tuple[Path, ...]) -> list[str]:
         nodes = [node for path in devices for node in (path, *path.glob("*"))]
         groups = {str(node.stat().st_gid) for node in nodes}
+        # The host's group ids mean nothing inside a user namespace.
         if devices and self.rootless and self.name == "podman":
             groups = {"keep-groups"}
         return [*(f"--device={d}" for d in devices), *(f"--group-add={g}" for g in sorted(groups))]
@@ -47,7 +57,9 @@ def is_rootless(name: str) -> bool:
     """Ask the engine about itself. Raises CouldNotRun with the reason if it does not answer."""
     field = "{{.Host.Security.Rootless}}" if name == "podman" else "{{.SecurityOptions}}"
     # The tags pick the answer out from any warnings around it.
-    info = process.run([name, "info", "--format", f"<answer>{field}</answer>"], timeout=30)
+    info = process.run(
+        [name, "info", "--format", f"<answer>{field}</answer>"], timeout=_INFO_SECONDS
+    )
     tagged = re.search(r"<answer>(.*)</answer>", info.text)
     # With no daemon, some Docker clients answer with an empty list and exit with 0.
     answer = tagged[1].strip("[]") if tagged else ""
@@ -63,10 +75,10 @@ def prepare(name: str, base: str) -> Container:
     rootless = is_rootless(name)
     context = shipped.folder("docker")
     image = f"localhost/wheelbuilder:{cache.key(base, files.sha256(context / 'Dockerfile'))}"
-    if not process.run([name, "image", "inspect", image], timeout=60).ok:
+    if not process.run([name, "image", "inspect", image], timeout=_INSPECT_SECONDS).ok:
         with console.step(f"Build the {name} image on {base}"):
             argv = [name, "build", "--network=none", f"--build-arg=BASE={base}", f"--tag={image}"]
-            built = process.run([*argv, context], timeout=1800)
+            built = process.run([*argv, context], timeout=_BUILD_SECONDS)
         if not built.ok:
             raise CouldNotRun(
                 f"cannot build the image: {built.reason}",
@@ -78,7 +90,9 @@ def prepare(name: str, base: str) -> Container:
 
 def _mount(path: Path, writable: bool) -> str:
     """`--mount` takes CSV, so unlike `--volume` it can carry any path."""
-    fields = ["type=bind", f"source={path}", f"target={path}", *([] if writable else ["readonly"])]
+    fields = ["type=bind", f"source={path}", f"target={path}"]
+    if not writable:
+        fields.append("readonly")
     line = io.StringIO()
     csv.writer(line, lineterminator="").writerow(fields)
     return f"--mount={line.getvalue()}"

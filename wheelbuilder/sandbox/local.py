@@ -27,7 +27,10 @@ class Bubblewrap:
         argv: list[str | Path] = ["bwrap", "--unshare-all", "--die-with-parent"]
         argv += ["--cap-drop", "ALL"]  # or root could mount the inputs again, writable
         argv += ["--hostname", "builder", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-        for system in (*_SYSTEM, *(["/sys"] if job.devices else [])):
+        visible = list(_SYSTEM)
+        if job.devices:
+            visible.append("/sys")  # the HSA runtime reads the GPUs' topology there
+        for system in visible:
             argv += ["--ro-bind-try", system, system]
         for path, writable in job.mounts:
             argv += ["--bind" if writable else "--ro-bind", path, path]

@@ -19,10 +19,12 @@ from wheelbuilder.triton import cuda_headers, llvm, source, worktree
 from wheelbuilder.triton.source import Snapshot
 
 # MLIR's larger files take about 2 GB to compile, and libtriton several times that to link.
-COMPILE_BYTES, LINK_BYTES = 2_500_000_000, 8_000_000_000
+COMPILE_BYTES = 2_500_000_000
+LINK_BYTES = 8_000_000_000
 MIN_MEMORY_BYTES = 256_000_000
 # Objects with debug information take about this many bytes for each byte of C++ source.
 DISK_PER_SOURCE_BYTE = 1500
+_OLDEST_TOOLS = {"cmake": "3.20", "ninja": "1.11", "g++": "13", "ccache": "4.12"}
 _ABOUT = "triton.json"
 
 
@@ -66,6 +68,7 @@ class Build:
         store = self.toolchain.cache
         gcc, python = map(self.toolchain.install, (recipes.COMPILER, recipes.python(self.python)))
         found = self.compilers.unpack(self.pins, store)
+        # One folder serves every commit of a repository, so that a bump compiles only what changed.
         name = cache.key(self.pins.triton.repository, str(gcc.prefix))
         with store.lock(f"work-{name}"), console.step(f"Compile Triton for Python {self.python}"):
             work = _Work(self, store.folder("work", name), gcc, python, found)
@@ -106,6 +109,7 @@ class _Work:
         return self.tree / "third_party/amd/backend/lib" / llvm.CODEGEN
 
     def prepare(self) -> None:
+        """Bring the folder to this build's source, keeping the objects that still hold."""
         # Ninja goes by times, and an archive's headers are older than what was built from others.
         code = code_key(__name__)
         settings = cache.key(self.build.compilers.inputs, self.compilers, self.python.prefix, code)
@@ -131,21 +135,24 @@ class _Work:
         source.copy_file((prefix / "lib" / llvm.CODEGEN).resolve(), self.codegen)
 
     def check(self) -> None:
+        """Fail at once for what would otherwise end the build hours in."""
         sources = self.build.snapshot.folder.rglob("*.cpp")
         disk = DISK_PER_SOURCE_BYTE * sum(path.lstat().st_size for path in sources)
         built_before = any(self.project.glob(f"build/cmake.*{self.build.python}"))
+        # A rebuild mostly replaces objects that are there.
         preflight.resources(self.folder, disk // 4 if built_before else disk, MIN_MEMORY_BYTES)
         job = self.job(Jobs(1, 1))
-        oldest = {"cmake": "3.20", "ninja": "1.11", "g++": "13", "ccache": "4.12"}
-        tools = {self.gcc.tool(name): version for name, version in oldest.items()}
+        tools = {self.gcc.tool(name): version for name, version in _OLDEST_TOOLS.items()}
         preflight.tools(
             self.build.sandbox, job, {**tools, self.python.tool("python"): self.build.python}
         )
         llvm.check(self.build.sandbox, job, self.compilers, self.build.pins)
 
     def job(self, jobs: Jobs) -> Job:
+        """The job that builds the wheel into `out`."""
         ccache = self.build.toolchain.cache.folder("ccache")
         cmake_folder = self.project / f"build/cmake.linux-x86_64-cpython-{self.build.python}"
+        # The compiler writes these names in place of this machine's paths.
         aliases = {self.folder: "/work", cmake_folder: "/build", self.python.prefix: "/python"}
         aliases |= {path: f"/{kind}" for kind, path in self.compilers.items()}
         env = flags.build_env(self.gcc, aliases)

@@ -13,6 +13,7 @@ from wheelbuilder.records.build_record import Input
 from wheelbuilder.sandbox import Job, Sandbox, preflight
 
 CODEGEN = "libtriton_amd_codegen.so"
+# About how much larger an archive is once unpacked.
 _UNPACKED_RATIO = 5
 # For a processor that it does not know, llc only warns, in these words.
 _UNKNOWN_TARGET = b"is not a recognized processor"
@@ -46,7 +47,9 @@ def choose(tree: Tree, pins: Pins, local: Path | None) -> LlvmInputs:
         local = local.resolve()
         _check_layout(local, tree)
         has_codegen = (local / "lib" / CODEGEN).is_file()
+        # A local LLVM stands in for the main archive, and with a code generator for all.
         wanted = [a for a in wanted if a.kind != "llvm" and not has_codegen]
+        # A folder has no pinned hash, so it is known by all that it holds.
         content = {
             str(p.relative_to(local)): files.sha256(p) for p in local.rglob("*") if p.is_file()
         }
@@ -64,7 +67,9 @@ def check(sandbox: Sandbox, job: Job, found: dict[str, Path], pins: Pins) -> Non
         found["llvm"] / "bin" / name
         for name in ("mlir-tblgen", "llvm-tblgen", "llvm-config", "llc")
     ]
-    if tool := next(filter(Path.is_file, tools), None):
+    # Any one of them shows whether this LLVM's programs run here.
+    tool = next(filter(Path.is_file, tools), None)
+    if tool:
         sandbox.capture(replace(job, argv=[tool, "--version"])).require(
             f"run LLVM's {tool.name} on this builder",
             "It needs a newer glibc or libstdc++: use an LLVM built for manylinux_2_28.",
@@ -112,7 +117,8 @@ def _hash_of(archive: Archive, pins: Pins) -> str:
             f"the pin set and Triton's tree give different hashes for {archive.file}",
             "Run `wheelbuilder pins lock`.",
         )
-    if not (sha256 := locked or archive.sha256):
+    sha256 = locked or archive.sha256
+    if not sha256:
         raise BadInput(
             f"this Triton needs {archive.file}, which {pins.path.name} does not lock",
             f"Run `wheelbuilder pins lock --pins {pins.path}`, or give --llvm DIR.",

@@ -1,7 +1,9 @@
 """A snapshot of Triton's source in the cache: the pinned commit with its patches, or a folder."""
 
+import codecs
 import os
 import shutil
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +35,7 @@ class Snapshot:
 
 def pinned(triton: TritonPins, store: Cache) -> Snapshot:
     """Exactly the pinned commit, with its submodules and then its patches in order."""
+    # Read only so that a missing or huge patch is refused by name, before any fetch.
     for patch in triton.patches:
         files.read_bytes(patch, _MAX_PATCH_BYTES)
     inputs = tuple(Input("patch", patch.name, files.sha256(patch)) for patch in triton.patches)
@@ -40,9 +43,10 @@ def pinned(triton: TritonPins, store: Cache) -> Snapshot:
 
     def make(folder: Path) -> None:
         public = text.without_credentials(triton.repository)
-        settings = (
-            {f"url.{triton.repository}.insteadOf": public} if public != triton.repository else {}
-        )
+        settings = {}
+        if public != triton.repository:
+            # The checkout's own config gets the public address; git swaps in the credentials.
+            settings[f"url.{triton.repository}.insteadOf"] = public
         # git refuses local submodules by default, which protects nothing in a local repository.
         if triton.repository.startswith(("/", "file://")):
             settings["protocol.file.allow"] = "always"
@@ -52,7 +56,10 @@ def pinned(triton: TritonPins, store: Cache) -> Snapshot:
             for patch in triton.patches:
                 _apply(git, patch)
         for leftover in sorted(folder.rglob(".git"), reverse=True):
-            files.remove_tree(leftover) if leftover.is_dir() else leftover.unlink()
+            if leftover.is_dir():
+                files.remove_tree(leftover)
+            else:
+                leftover.unlink()  # a submodule's is a file
 
     top = store.entry("source", key, make) / "tree"
     snapshot = Snapshot(
@@ -70,13 +77,12 @@ def local(folder: Path, store: Cache) -> Snapshot:
     """A folder as it is now, without what git ignores. The folder itself is never written to."""
     if not folder.is_dir():
         raise BadInput(f"--source {folder} is not a folder", "Give the top of a Triton tree.")
-    kind = _inspect(folder, str(folder))
+    tree = _inspect(folder, str(folder))
     git = Git(folder)
-    head = git.attempt("rev-parse", "--verify", "HEAD") if (folder / ".git").exists() else None
-    tracked = head is not None and head.ok
-    names = [
-        n for n in (_git_files(git) if tracked else list_files(folder)) if _is_file(folder / n)
-    ]
+    commit = _head(git) if (folder / ".git").exists() else None
+    listed = _git_files(git) if commit else list_files(folder)
+    # git also lists files that were deleted and not yet committed.
+    names = [name for name in listed if _is_file(folder / name)]
     digest = cache.digest([(name, fingerprint(folder / name)) for name in sorted(names)])
 
     def make(entry: Path) -> None:
@@ -87,11 +93,11 @@ def local(folder: Path, store: Cache) -> Snapshot:
     status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=normal")
     return Snapshot(
         folder=store.entry("source", digest[:20], make) / "tree",
-        tree=kind,
+        tree=tree,
         key=digest,
-        commit=head.text if head and tracked else UNKNOWN_COMMIT,
+        commit=commit or UNKNOWN_COMMIT,
         inputs=(Input("local-source", "tree", digest),),
-        modified=not tracked or bool(git.run(*status).text),
+        modified=not commit or bool(git.run(*status).text),
     )
 
 
@@ -99,6 +105,7 @@ def list_files(folder: Path) -> list[str]:
     """Every file and link below a folder, by relative path."""
     names = []
     for parent, folders, plain in os.walk(folder):
+        # os.walk counts a link to a folder among the folders.
         links = [name for name in folders if Path(parent, name).is_symlink()]
         folders[:] = [name for name in folders if name not in _NOT_SOURCE]
         names += [os.path.relpath(f"{parent}/{n}", folder) for n in (*plain, *links) if n != ".git"]
@@ -109,7 +116,7 @@ def fingerprint(path: Path) -> str:
     """What git would tell files apart by: a link's target, or content and the execute bit."""
     if path.is_symlink():
         return f"link {os.readlink(path)}"
-    return f"{path.stat().st_mode & 0o100} {files.sha256(path)}" if path.is_file() else ""
+    return f"{path.stat().st_mode & stat.S_IXUSR} {files.sha256(path)}" if path.is_file() else ""
 
 
 def copy_file(source: Path, destination: Path) -> None:
@@ -118,15 +125,24 @@ def copy_file(source: Path, destination: Path) -> None:
     destination.unlink(missing_ok=True)
     shutil.copyfile(source, destination, follow_symlinks=False)
     if not source.is_symlink():
-        destination.chmod(0o755 if source.stat().st_mode & 0o100 else 0o644)
+        destination.chmod(0o755 if source.stat().st_mode & stat.S_IXUSR else 0o644)
 
 
 def _inspect(folder: Path, origin: str) -> Tree:
-    return inspect(lambda n: (folder / n).read_bytes() if (folder / n).is_file() else None, origin)
+    def read(name: str) -> bytes | None:
+        path = folder / name
+        return path.read_bytes() if path.is_file() else None
+
+    return inspect(read, origin)
 
 
 def _is_file(path: Path) -> bool:
     return path.is_symlink() or path.is_file()
+
+
+def _head(git: Git) -> str | None:
+    head = git.attempt("rev-parse", "--verify", "HEAD")
+    return head.text if head.ok else None
 
 
 def _git_files(git: Git) -> list[str]:
@@ -156,8 +172,10 @@ def _check_out(git: Git, triton: TritonPins) -> None:
 def _apply(git: Git, patch: Path) -> None:
     saved = patch.read_bytes()
     # An editor may have given the whole patch a BOM and CRLF endings, which the tree lacks.
-    plain = saved.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n"
-    if saved.split(b"\n", 1)[0].endswith(b"\r") or not git.attempt("apply", stdin=saved).ok:
+    plain = saved.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n"
+    # A patch to CRLF files has such endings too, but not in its own first line.
+    was_converted = saved.split(b"\n", 1)[0].endswith(b"\r")
+    if was_converted or not git.attempt("apply", stdin=saved).ok:
         git.attempt("apply", stdin=plain).require(
             f"apply {patch.name}", "Rebase the patch on the pinned commit, or drop it.", CheckFailed
         )

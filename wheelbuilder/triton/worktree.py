@@ -32,6 +32,7 @@ def forget_cmake(work: Path, python: str) -> None:
 
 
 def _drop_empty_folders(work: Path) -> None:
+    # In reverse, a folder comes after all that it holds.
     for path in sorted(work.rglob("*"), reverse=True):
         if not path.is_dir() or path.is_symlink() or _KEPT.match(f"{path.relative_to(work)}/"):
             continue
