@@ -47,18 +47,19 @@ def findings(found: Sequence[Gpu], bundled_hsa: Path | None) -> Iterator[Finding
             yield rules.IDS.found(f"/{_IDS[0]}", "is missing, so libdrm prints a complaint")
 
 
+def _listed(value: str) -> list[str]:
+    return [part.strip() for part in value.split(",") if part.strip()]
+
+
 def _visibility(environ: Mapping[str, str], count: int) -> Iterator[Finding]:
     """ROCR's variable filters the GPUs first; the others then count within what it leaves."""
-    lists = {
-        name: [p.strip() for p in environ[name].split(",") if p.strip()]
-        for name in gpus.VISIBILITY
-        if name in environ
-    }
-    upper = {name: lists[name] for name in _HIP_LEVEL if name in lists}
-    if len({tuple(ids) for ids in upper.values()}) > 1:
-        yield rules.VISIBILITY.found(", ".join(upper), "name different GPUs")
+    lists = {name: _listed(environ[name]) for name in gpus.VISIBILITY if name in environ}
+    hip_level = {name: lists[name] for name in _HIP_LEVEL if name in lists}
+    if len({tuple(ids) for ids in hip_level.values()}) > 1:
+        yield rules.VISIBILITY.found(", ".join(hip_level), "name different GPUs")
     for name, ids in lists.items():
         available = len(lists[_ROCR]) if name != _ROCR and _ROCR in lists else count
+        # An entry may also be a UUID, which is not checked.
         beyond = [index for index in ids if index.isdecimal() and int(index) >= available]
         if beyond and available:
             yield rules.VISIBILITY.found(

@@ -28,12 +28,17 @@ class Diagnosis:
 def examine(python: Path, sandbox: Sandbox, *, clean_cache: bool) -> Diagnosis:
     """Nothing is changed unless `clean_cache` is set."""
     install, found = Install.of(python), gpus.amd()
+    # Each import has a process of its own, as either may crash.
     imports = {name: ask(python, name) for name in ("torch", "triton") if install.package(name)}
     triton = imports.get("triton", {})
     libraries = Libraries(install, triton.get("mapped", []))
     damaged = list(kernel_cache.damaged())
-    for entry, _ in damaged if clean_cache else ():
-        files.remove_tree(entry)
+    removed = []
+    if clean_cache:
+        for entry, _ in damaged:
+            files.remove_tree(entry)
+            removed.append(entry.name)
+        damaged = []
     facts = {
         "wheelbuilder": __version__,
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
@@ -43,7 +48,7 @@ def examine(python: Path, sandbox: Sandbox, *, clean_cache: bool) -> Diagnosis:
         **libraries.facts(),
         **devices.facts(found),
         "kernel_cache": str(kernel_cache.folder()),
-        "removed": [entry.name for entry, _ in damaged if clean_cache],
+        "removed": removed,
         **_building(sandbox),
     }
     findings = [
@@ -56,7 +61,7 @@ def examine(python: Path, sandbox: Sandbox, *, clean_cache: bool) -> Diagnosis:
         *_backend(install, triton, has_gpu=bool(found)),
         *libraries.findings(has_gpu=bool(found)),
         *devices.findings(found, libraries.bundled_hsa),
-        *(rules.CACHE.found(str(entry), why) for entry, why in damaged if not clean_cache),
+        *(rules.CACHE.found(str(entry), why) for entry, why in damaged),
     ]
     return Diagnosis(facts, findings)
 

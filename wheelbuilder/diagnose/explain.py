@@ -18,9 +18,14 @@ BLOCK = 1 << 18
 LINE_BYTES = 1000
 """How much of a long line is looked at, on each side of a keyword."""
 NEARBY_LINES = 40
+# The cause for lines that only look like errors. Unlike other noise, it is not worth a mention.
+_CHATTER = "chatter"
+_GZIP_MAGIC = b"\x1f\x8b"
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,32}[A-Za-z]")
+# GitHub Actions starts each line with a time.
 _PREFIX = re.compile(r"^\s*(\d{4}-\d\d-\d\dT[\d:.]+Z )?\s*")
+# Only lines that hold a keyword are decoded and matched, which keeps a huge log quick.
 _ERROR_WORDS = (
     b"error:",
     b"error]",
@@ -91,7 +96,8 @@ def _explain(blocks: Iterator[bytes]) -> Explanation:
         blank = blank and not block.strip()
         for hit in _hits(block, number):
             if hit.cause and hit.cause.noise:
-                found.noise.update({} if hit.cause.id == "chatter" else {hit.cause.id: hit.cause})
+                if hit.cause.id != _CHATTER:
+                    found.noise[hit.cause.id] = hit.cause
             elif hit.cause is None:
                 found.first = found.first or hit
             # A tool often says that it failed a few lines before it says why.
@@ -105,12 +111,13 @@ def _explain(blocks: Iterator[bytes]) -> Explanation:
 
 def _blocks(stream: BufferedReader) -> Iterator[bytes]:
     """Pieces that end at a line's end. A line longer than a block is cut, with an overlap."""
-    source = gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
+    source = gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(_GZIP_MAGIC) else stream
     rest = b""
     while data := source.read(BLOCK):
         # Dropping NULs makes UTF-16 logs, as PowerShell saves them, readable enough.
         block = rest + data.replace(b"\0", b"")
-        block = _COLOUR.sub(b"", block) if b"\x1b" in block else block
+        if b"\x1b" in block:
+            block = _COLOUR.sub(b"", block)
         cut = block.rfind(b"\n") + 1
         if len(block) - cut > BLOCK // 2:
             yield block
@@ -127,7 +134,8 @@ def _hits(block: bytes, number: int) -> Iterator[Hit]:
         line = _PREFIX.sub("", block[start:end].decode(errors="replace")).strip()
         cause = _cause_of(lower[start:end], line)
         if cause or _ERROR.search(line):
-            number, counted = number + block.count(b"\n", counted, start), start
+            number += block.count(b"\n", counted, start)
+            counted = start
             yield Hit(number, line, cause)
 
 
@@ -135,16 +143,25 @@ def _windows(lower: bytes) -> Iterator[tuple[int, int]]:
     """The span of each line that holds a keyword; of a long line, the part around it."""
     covered = 0
     for _, at, _ in _keywords().find_matches_as_indexes(lower):
-        if at >= covered:
-            earliest, latest = max(0, at - LINE_BYTES), min(len(lower), at + LINE_BYTES)
-            start, end = lower.rfind(b"\n", earliest, at) + 1, lower.find(b"\n", at, latest)
-            yield start or earliest, latest if end < 0 else end
-            covered = latest - LINE_BYTES // 2 if end < 0 else end
+        if at < covered:
+            continue
+        earliest = max(0, at - LINE_BYTES)
+        latest = min(len(lower), at + LINE_BYTES)
+        newline_before = lower.rfind(b"\n", earliest, at)
+        start = earliest if newline_before < 0 else newline_before + 1
+        end = lower.find(b"\n", at, latest)
+        if end >= 0:
+            yield start, end
+            covered = end
+        else:
+            yield start, latest
+            # A keyword near the cut gets a window of its own, with what follows it.
+            covered = latest - LINE_BYTES // 2
 
 
 @cache
 def _keywords() -> BytesAhoCorasick:
-    own = (word for cause in causes() if cause.id != "chatter" for word in cause.keywords)
+    own = (word for cause in causes() if cause.id != _CHATTER for word in cause.keywords)
     return BytesAhoCorasick([*own, *_ERROR_WORDS])
 
 

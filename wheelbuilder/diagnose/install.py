@@ -21,19 +21,20 @@ from wheelbuilder.reports.findings import Finding
 from wheelbuilder.wheel import record
 
 _INIT = "triton/__init__.py"
+_PROBE_SECONDS = 180
 
 
 def ask(python: Path, question: str) -> dict[str, Any]:
     """The probe's answer, or its `error`."""
     result = process.run(
-        [python, "-B", Path(__file__).with_name("probe.py"), question], timeout=180
+        [python, "-B", Path(__file__).with_name("probe.py"), question], timeout=_PROBE_SECONDS
     )
+    if not result.ok:
+        return {"error": result.reason}
+    # The answer is the last line: an import may print anything before it.
+    last_line = result.text.rpartition("\n")[2]
     try:
-        return (
-            dict(json.loads(result.text.rpartition("\n")[2]))
-            if result.ok
-            else {"error": result.reason}
-        )
+        return dict(json.loads(last_line))
     except (ValueError, TypeError):
         return {"error": "it gave no answer"}
 
@@ -100,8 +101,10 @@ class Install:
     @property
     def rocm(self) -> str | None:
         """The ROCm that Triton was built for, if it says."""
-        stated = (o.built.rocm if o.built else rocm_in(o.version) for o in self.owners)
-        return next(stated, None)
+        if not self.owners:
+            return None
+        owner = self.owners[0]
+        return owner.built.rocm if owner.built else rocm_in(owner.version)
 
     def facts(self) -> dict[str, object]:
         """What maintainers ask first."""
@@ -122,24 +125,27 @@ class Install:
         """Whether one distribution owns Triton intact, and is the one that torch requires."""
         if self.package("triton") is None:
             yield rules.NO_TRITON.found(str(self.python), "has no `triton` package")
+        if not self.owners:
+            return
+        installed = self.owners[0]
         for owner in self.owners:
             if owner.changed:
-                by = (
-                    f"{self.owners[0]} overwrote"
-                    if owner is not self.owners[0]
-                    else "something changed or removed"
+                culprit = (
+                    "something changed or removed"
+                    if owner is installed
+                    else f"{installed} overwrote"
                 )
                 count = text.plural(len(owner.changed), "file")
-                message = f"{by} {count} of {owner}: {text.some(owner.changed)}"
+                message = f"{culprit} {count} of {owner}: {text.some(owner.changed)}"
                 yield rules.OVERWRITTEN.found("triton", message)
-            elif owner is not self.owners[0]:
+            elif owner is not installed:
                 yield rules.OVERWRITTEN.found(
-                    "triton", f"is claimed by both {self.owners[0]} and {owner}"
+                    "triton", f"is claimed by both {installed} and {owner}"
                 )
-        for requirement in self._required() if self.owners else ():
-            if not torch.satisfies(requirement, self.owners[0].name, self.owners[0].version):
+        for requirement in self._required():
+            if not torch.satisfies(requirement, installed.name, installed.version):
                 yield rules.REQUIREMENT.found(
-                    "torch", f"requires {requirement}, but has {self.owners[0]}"
+                    "torch", f"requires {requirement}, but has {installed}"
                 )
 
     def _required(self) -> list[Requirement]:
@@ -155,6 +161,7 @@ def _owner(distribution: importlib.metadata.Distribution) -> Owner | None:
         return None
     if _INIT not in (row.path for row in rows):
         return None
+    # Compiled .pyc files are listed with no hash.
     own = (row for row in rows if row.path.startswith("triton/") and row.algorithm == "sha256")
     changed = tuple(
         row.path for row in own if not _matches(Path(str(distribution.locate_file(row.path))), row)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from wheelbuilder.elf.image import MAGIC
 
+# Of a 64-bit ELF header: e_shoff, e_shentsize and e_shnum.
+_ELF_HEADER = struct.Struct("<40xQ10xHH2x")
 _CODE = (".hsaco", ".cubin", ".so")
 # Triton names entries by a hash, in hex, base32 or base64. Nothing else here is ours to judge.
 _ENTRY = re.compile(r"[\w-]{32,}")
@@ -23,12 +25,13 @@ def folder() -> Path:
 def damaged() -> Iterator[tuple[Path, str]]:
     """Each entry that would make a compile fail, and why."""
     for entry in sorted(folder().glob("*")):
-        if _ENTRY.fullmatch(entry.name) and entry.is_dir() and not entry.is_symlink():
-            faults = (
-                f"{path.name} {why}" for path in sorted(entry.glob("*")) if (why := _fault(path))
-            )
-            if fault := next(faults, None):
-                yield entry, fault
+        if not _ENTRY.fullmatch(entry.name) or not entry.is_dir() or entry.is_symlink():
+            continue
+        for path in sorted(entry.glob("*")):
+            fault = _fault(path)
+            if fault:
+                yield entry, f"{path.name} {fault}"
+                break
 
 
 def _fault(path: Path) -> str | None:
@@ -51,9 +54,9 @@ def _json_fault(path: Path) -> str | None:
 
 def _code_fault(path: Path) -> str | None:
     with path.open("rb") as stream:
-        header = stream.read(64)
-    if len(header) < 64 or not header.startswith(MAGIC):
+        header = stream.read(_ELF_HEADER.size)
+    if len(header) < _ELF_HEADER.size or not header.startswith(MAGIC):
         return "is truncated, or not a code object"
     # Linkers write the section headers last, so any truncation cuts into them.
-    offset, entry_size, count = struct.unpack_from("<Q10xHH", header, 40)
+    offset, entry_size, count = _ELF_HEADER.unpack(header)
     return "is truncated" if offset + entry_size * count > path.stat().st_size else None

@@ -29,17 +29,27 @@ class Libraries:
     def hip(self) -> Path | None:
         """TRITON_LIBHIP_PATH; torch's, which is mapped by then; Triton's own; the system's."""
         chosen = Path(os.environ.get("TRITON_LIBHIP_PATH", ""))
-        return (
-            chosen
-            if chosen.is_file()
-            else _first(rocm.HIP, [*self._torch, *self._own, *_user(), *_system()])
+        if chosen.is_file():
+            return chosen
+        return _first(
+            rocm.HIP,
+            [*self._torch_folders, *self._triton_folders, *_user_folders(), *_system_folders()],
         )
 
     @cached_property
     def hsa(self) -> Path | None:
         """torch's; else in the loader's order for HIP, or without HIP for Triton's profiler."""
         beside_hip = [self.hip.parent] if self.hip else []
-        return _first(rocm.HSA, [*self._torch, *_user(), *beside_hip, *self._own, *_system()])
+        return _first(
+            rocm.HSA,
+            [
+                *self._torch_folders,
+                *_user_folders(),
+                *beside_hip,
+                *self._triton_folders,
+                *_system_folders(),
+            ],
+        )
 
     @cached_property
     def libstdcxx(self) -> Path | None:
@@ -50,12 +60,14 @@ class Libraries:
     @property
     def bundled_hsa(self) -> Path | None:
         """The HSA runtime in Triton's own folder."""
-        return _first(rocm.HSA, self._own)
+        return _first(rocm.HSA, self._triton_folders)
 
     def facts(self) -> dict[str, object]:
         """Each library's path and version."""
         newest = max(
-            (v for v in self._provided if v.startswith("GLIBCXX_3")), key=version_order, default=""
+            (v for v in self._libstdcxx_versions if v.startswith("GLIBCXX_3")),
+            key=version_order,
+            default="",
         )
         return {
             "hip": self._with_version(self.hip),
@@ -68,9 +80,10 @@ class Libraries:
         if has_gpu and self.hip is None:
             yield rules.NO_HIP.found(f"{rocm.HIP}.so", "is nowhere that Triton looks")
         triton = self.install.package("triton")
-        for path in filter(
-            None, (self.hip, self.hsa, *(sorted(triton.glob("_C/libtriton*.so")) if triton else ()))
-        ):
+        loaded = [path for path in (self.hip, self.hsa) if path]
+        if triton:
+            loaded += sorted(triton.glob("_C/libtriton*.so"))
+        for path in loaded:
             yield from self._too_old(path)
         yield from self._clashes()
         versions = {"Triton": self.install.rocm, "torch": self.install.torch_rocm, **self._versions}
@@ -83,7 +96,9 @@ class Libraries:
     def _too_old(self, path: Path) -> Iterator[Finding]:
         needs = (need for need in _info(path).needs if need.library == "libstdc++.so.6")
         lacking = sorted(
-            {need.version for need in needs} - self._provided, key=version_order, reverse=True
+            {need.version for need in needs} - self._libstdcxx_versions,
+            key=version_order,
+            reverse=True,
         )
         if lacking:
             where = self.libstdcxx or "this machine"
@@ -94,15 +109,18 @@ class Libraries:
     def _clashes(self) -> Iterator[Finding]:
         for runtime in rocm.RUNTIMES:
             copies = {Path(path) for path in self.mapped if rocm.stem(path) == runtime}
-            if runtime == rocm.HIP and (torchs := _first(runtime, self._torch)) and self.hip:
-                copies |= {torchs.resolve(), self.hip.resolve()}
+            if runtime == rocm.HIP and self.hip:
+                # Triton opens HIP only when it first needs a GPU, so the import does not show it.
+                of_torch = _first(runtime, self._torch_folders)
+                if of_torch:
+                    copies |= {of_torch.resolve(), self.hip.resolve()}
             if len(copies) > 1:
                 yield rules.CLASH.found(
                     runtime, f"two would be mapped: {', '.join(map(str, sorted(copies)))}"
                 )
 
     @cached_property
-    def _provided(self) -> set[str]:
+    def _libstdcxx_versions(self) -> set[str]:
         return set(_info(self.libstdcxx).defined_versions) if self.libstdcxx else set()
 
     @cached_property
@@ -114,27 +132,28 @@ class Libraries:
         return f"{path} (ROCm {self._versions[str(path)] or 'unknown'})" if path else None
 
     @property
-    def _own(self) -> list[Path]:
+    def _triton_folders(self) -> list[Path]:
         triton = self.install.package("triton")
         return [triton / "backends/amd/lib", triton / "third_party/rocm/lib"] if triton else []
 
     @property
-    def _torch(self) -> list[Path]:
+    def _torch_folders(self) -> list[Path]:
         """torch's own folder, or that of ROCm's pip packages."""
         folder, sdk = self.install.package("torch"), self.install.package("_rocm_sdk_core")
         return [package / "lib" for package in (folder, sdk) if package]
 
 
-def _user() -> list[Path]:
+def _user_folders() -> list[Path]:
     return [Path(entry) for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":") if entry]
 
 
-def _system() -> list[Path]:
+def _system_folders() -> list[Path]:
     roots = filter(None, map(os.environ.get, ("HIP_PATH", "ROCM_PATH")))
     return [*(Path(root, "lib") for root in roots), *map(Path, _SYSTEM)]
 
 
 def _first(stem: str, folders: Sequence[Path]) -> Path | None:
+    """The first usable library of this name in the folders."""
     paths = (path for folder in folders for path in sorted(folder.glob(f"{stem}.so*")))
     return next((path for path in paths if os.access(path, os.R_OK) and path.stat().st_size), None)
 
@@ -147,6 +166,7 @@ def _info(path: Path) -> ElfInfo:
 
 
 def _rocm_version(path: Path) -> str | None:
+    # For a library with no mark of its own, the prefix's version file: `6.4.3-128`.
     stated = (
         files.read_text(info).strip().partition("-")[0]
         for info in path.parent.parent.glob(".info/version")

@@ -41,7 +41,8 @@ def triton() -> object:
     active = []
     for name, backend in backends.items():
         try:
-            active += [name] * bool(backend.driver.is_active())
+            if backend.driver.is_active():
+                active.append(name)
         except Exception as error:  # some need torch in order to answer
             print(error, file=sys.stderr)
     return {"backends": sorted(backends), "active": sorted(active), "mapped": _mapped()}
