@@ -135,7 +135,7 @@ def _runtime(
         taken = installed.runtime(pins, request.rocm, with_lld=needs_lld())
         return cache.key(taken.inputs, taken.components, taken.findings), lambda: taken
 
-    def compile_runtime() -> Runtime:
+    def refuse_without_lld() -> None:
         lld_is_waived = any(waiver.rule == "lld-missing" for waiver in pins.waivers)
         if not lld_is_waived and needs_lld():
             raise BadInput(
@@ -143,6 +143,15 @@ def _runtime(
                 "which must come from ROCm",
                 "Add --rocm PREFIX, or use --bundle none.",
             )
+
+    def compile_runtime() -> Runtime:
+        refuse_without_lld()
         return compiled_runtime.runtime(pins, toolchain, sandbox, request.jobs)
 
-    return compiled_runtime.key(pins, toolchain), compile_runtime
+    try:
+        key = compiled_runtime.key(pins, toolchain)
+    except BadInput:
+        # Pinning or locking a runtime would not help a Triton that needs --rocm anyway.
+        refuse_without_lld()
+        raise
+    return key, compile_runtime
