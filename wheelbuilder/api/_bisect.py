@@ -11,6 +11,7 @@ from wheelbuilder.api._result import CommandResult, running
 from wheelbuilder.api._smoke import kernel_choice
 from wheelbuilder.base import errors
 from wheelbuilder.base.console import Progress
+from wheelbuilder.bisection.search import CommitVerdict
 from wheelbuilder.origins.upstream import Commit
 from wheelbuilder.pipeline import culprit
 from wheelbuilder.pipeline.inputs import BuildRequest
@@ -19,10 +20,10 @@ from wheelbuilder.pipeline.smoke_run import DEFAULT_SECONDS
 
 @dataclass(frozen=True)
 class TestedCommit:
-    """A commit that the search tried. `verdict` is good, bad or skip."""
+    """A commit that the search tried."""
 
     commit: str
-    verdict: str
+    verdict: CommitVerdict
     why: str
 
 

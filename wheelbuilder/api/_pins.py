@@ -11,6 +11,7 @@ from wheelbuilder.api._arguments import StrPath
 from wheelbuilder.api._result import CommandResult, FindingsResult, running
 from wheelbuilder.base import text
 from wheelbuilder.base.console import Progress
+from wheelbuilder.bump.check import CheckOutcome
 from wheelbuilder.pins import Pins, read
 from wheelbuilder.pins.edit import PinFile
 from wheelbuilder.pipeline import pins as upkeep
@@ -54,7 +55,7 @@ class PinsCheckResult(FindingsResult):
     """Each check's outcome, and by how many commits the pin lags its branch, if that is known."""
 
     pins: Pins
-    checks: Mapping[str, str]
+    checks: Mapping[str, CheckOutcome]
     behind: int | None
 
     def _document(self) -> dict[str, Any]:

@@ -31,6 +31,7 @@ def inert(message: str) -> str:
     shown = text.printable(message)
     if not in_actions():
         return shown
+    # A runner obeys `##[` anywhere in a line, and `::` at its start.
     lines = shown.replace("##[", "## [").split("\n")
     return "\n".join(f"| {line}" if line.lstrip().startswith("::") else line for line in lines)
 
@@ -131,6 +132,7 @@ def _occasional_lines(title: str, in_bytes: bool) -> Update:
 
 @contextmanager
 def _bar(title: str, in_bytes: bool) -> Iterator[Update]:
+    # Imported here, as only a terminal needs it and it is slow to load.
     from rich import progress as bars
     from rich.console import Console
 

@@ -20,7 +20,7 @@ _CONCLUSION = re.compile(r"^\w{40} is the first '?bad'? commit", re.MULTILINE)
 _SUSPECT = re.compile(r"^([0-9a-f]{40})(?: is the first|$)", re.MULTILINE)
 
 
-class Verdict(StrEnum):
+class CommitVerdict(StrEnum):
     """What a test makes of a commit. The values are `git bisect`'s own commands."""
 
     GOOD = "good"
@@ -31,11 +31,11 @@ class Verdict(StrEnum):
 class Tested(NamedTuple):
     """A commit's verdict, and the reason for it."""
 
-    verdict: Verdict
+    verdict: CommitVerdict
     why: str
 
 
-Test = Callable[[str], tuple[Verdict, str]]
+Test = Callable[[str], tuple[CommitVerdict, str]]
 """Judges a commit, and says why. It raises CouldNotRun for what is worth a retry."""
 
 
@@ -67,7 +67,7 @@ class Search:
             raise BadInput(
                 f"{good[:10]} is not an ancestor of {bad[:10]}", "Check --good and --bad."
             )
-        for commit, expected in ((good, Verdict.GOOD), (bad, Verdict.BAD)):
+        for commit, expected in ((good, CommitVerdict.GOOD), (bad, CommitVerdict.BAD)):
             verdict, why = self._tested(commit)
             if verdict != expected:
                 self.state.unlink()  # the user will mend the test, and it must then run again
@@ -109,7 +109,7 @@ class Search:
         console.say(f"bisect: {commit[:10]} is {tested.verdict}: {tested.why}{note}")
         return tested
 
-    def _patiently(self, commit: str) -> tuple[Verdict, str]:
+    def _patiently(self, commit: str) -> tuple[CommitVerdict, str]:
         try:
             return retry.call(lambda: self.test(commit), RETRY_SECONDS)
         except CouldNotRun as error:
@@ -120,4 +120,6 @@ class Search:
         if not self.state.exists():
             return {}
         stored = files.read_json(self.state)["verdicts"]
-        return {commit: Tested(Verdict(verdict), why) for commit, (verdict, why) in stored.items()}
+        return {
+            commit: Tested(CommitVerdict(verdict), why) for commit, (verdict, why) in stored.items()
+        }

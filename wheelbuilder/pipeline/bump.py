@@ -8,7 +8,7 @@ from wheelbuilder.base import files
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.bump import move, summary
 from wheelbuilder.bump.move import Bump, BumpRequest
-from wheelbuilder.bump.pull import Proposal
+from wheelbuilder.bump.pull import Proposal, PullAction
 from wheelbuilder.origins import upstream
 from wheelbuilder.pins.edit import PinFile, save
 from wheelbuilder.reports import changes
@@ -21,7 +21,7 @@ from wheelbuilder.reports.report import Report
 class PullRequest:
     """What was done to the pull request. `number` and `url` are None if there is none."""
 
-    action: str
+    action: PullAction
     number: int | None
     url: str | None
 

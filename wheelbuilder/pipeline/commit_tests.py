@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wheelbuilder.base import console, errors, process
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
-from wheelbuilder.bisection.search import Verdict
+from wheelbuilder.bisection.search import CommitVerdict
 from wheelbuilder.bump import move
 from wheelbuilder.origins.upstream import Upstream
 from wheelbuilder.pipeline.build import Builder
@@ -27,7 +27,7 @@ class Tester:
     command: Sequence[str] = ()
     build: bool = False
 
-    def __call__(self, commit: str) -> tuple[Verdict, str]:
+    def __call__(self, commit: str) -> tuple[CommitVerdict, str]:
         """Judge one commit."""
         if self.command and not self.build:
             return self._run_command(commit, {})
@@ -35,21 +35,25 @@ class Tester:
             pins = move.at_commit(
                 self.builder.pins, commit, self.upstream, self.builder.toolchain.cache
             )
-            result = replace(self.builder, pins=pins).build(pins.wheel.default_python)
+            built = replace(self.builder, pins=pins).build(pins.wheel.default_python)
         except (CheckFailed, BadInput) as error:
-            return Verdict.SKIP, error.cause
-        if result.path is None:
-            return Verdict.SKIP if self.command else Verdict.BAD, _first_error(result.findings)
+            return (
+                CommitVerdict.SKIP,
+                error.cause,
+            )  # a commit that does not compile cannot be tested
+        if built.path is None:
+            # Without a command the gates are the test. With one, they only stand in its way.
+            verdict = CommitVerdict.SKIP if self.command else CommitVerdict.BAD
+            return verdict, _first_error(built.findings)
         if self.command:
-            return self._run_command(commit, {"WHEELBUILDER_WHEEL": str(result.path)})
-        report = self.smoker.compile_wheel(result.path)
-        return (
-            (Verdict.GOOD, "it builds and passes")
-            if report.ok
-            else (Verdict.BAD, _first_error(report.findings))
-        )
+            return self._run_command(commit, {"WHEELBUILDER_WHEEL": str(built.path)})
+        report = self.smoker.compile_wheel(built.path)
+        if report.ok:
+            return CommitVerdict.GOOD, "it builds and passes"
+        return CommitVerdict.BAD, _first_error(report.findings)
 
-    def _run_command(self, commit: str, extra: dict[str, str]) -> tuple[Verdict, str]:
+    def _run_command(self, commit: str, extra: dict[str, str]) -> tuple[CommitVerdict, str]:
+        # The command runs in the checkout, and `./check.sh` is meant from the user's folder.
         program = shutil.which(self.command[0])
         argv = [Path(program).absolute() if program else self.command[0], *self.command[1:]]
         with self.builder.toolchain.cache.scratch() as scratch:
@@ -57,16 +61,19 @@ class Tester:
             self.upstream.git.run(
                 "worktree", "add", "--quiet", "--detach", scratch / "triton", commit
             )
+            # Kernels that an earlier commit compiled would hide this one's fault.
             fresh = {"TRITON_CACHE_DIR": str(scratch / "kernels"), "WHEELBUILDER_COMMIT": commit}
             env = process.environment(**fresh, **extra)
             code = process.stream(argv, console.say, env=env, cwd=scratch / "triton")
         why = f"the command {process.ending(code)}"
         if code == errors.COULD_NOT_RUN:
             raise CouldNotRun(why, "Fix what it lacks.")
-        verdicts: dict[int, Verdict] = {0: Verdict.GOOD, SKIP: Verdict.SKIP}
-        return verdicts.get(code, Verdict.BAD), why
+        verdicts = {0: CommitVerdict.GOOD, SKIP: CommitVerdict.SKIP}
+        return verdicts.get(code, CommitVerdict.BAD), why
 
 
 def _first_error(findings: Sequence[Finding]) -> str:
-    found = (finding for finding in findings if finding.severity == Severity.ERROR)
-    return next((f"{f.file}: {f.message}" for f in found), "a gate failed")
+    for finding in findings:
+        if finding.severity == Severity.ERROR:
+            return f"{finding.file}: {finding.message}"
+    return "a gate failed"

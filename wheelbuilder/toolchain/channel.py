@@ -30,7 +30,8 @@ def solve(recipe: Recipe, repodata: Path) -> tuple[Package, ...]:
         records = _solve(recipe.specs, gateway) if recipe.specs else []
         for spec in recipe.alone:
             wanted = spec.split()[0]
-            records += [r for r in _solve([spec], gateway) if r.name.normalized == wanted]
+            solved = _solve([spec], gateway)
+            records += [record for record in solved if record.name.normalized == wanted]
     return tuple(map(_package, records))
 
 
@@ -113,5 +114,6 @@ def _errors(what: str) -> Iterator[None]:
         remedy = f"Choose versions that {CHANNEL} has."
         raise CheckFailed(f"could not {what}", remedy, str(error)) from error
     except Exception as error:  # rattler's errors share no base class
+        # Nor do they carry the HTTP status, other than in their text.
         kind = NotThere if "404 Not Found" in str(error) else CouldNotRun
         raise kind(f"could not {what}: {error}", "Check the network and the free disk.") from error

@@ -22,6 +22,7 @@ from wheelbuilder.wheel.archive import Member, Wheel
 HEAD_BYTES, TAIL_BYTES = 4 << 20, 6 << 20
 MAX_THREADS = 3
 SMALL_BYTES = 1 << 16
+_OVERLAP_BYTES = 64  # longer than any of ROCm's marks, so that one across two chunks is seen
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +55,7 @@ def scan(wheel: Wheel, names: Iterable[str] | None = None) -> Scan:
     large = sorted((m for m in members if m.file_size > SMALL_BYTES), key=lambda m: -m.file_size)
     # Small members are all Python's work, so on several threads they would only fight for the GIL.
     small = [m for m in members if m.file_size <= SMALL_BYTES]
-    stop = threading.Event()
+    stop = threading.Event()  # after an error or an interrupt, ends the members still being read
 
     def work(batch: list[Member]) -> dict[str, Scanned]:
         return {m.orig_filename: _scan_member(wheel, m, stop) for m in batch}
@@ -62,8 +63,10 @@ def scan(wheel: Wheel, names: Iterable[str] | None = None) -> Scan:
     pool = Pool(min(machine.cpus(), MAX_THREADS))
     try:
         tasks = [pool.submit(work, large[:1])]
+        # Hashing the file itself is the second longest task.
         whole = pool.submit(digest, wheel.span(0, wheel.size), "sha256")
-        tasks += [pool.submit(work, batch) for batch in (small, *([m] for m in large[1:]))]
+        tasks.append(pool.submit(work, small))
+        tasks += [pool.submit(work, [member]) for member in large[1:]]
         found = {name: result for task in tasks for name, result in task.result().items()}
         return Scan(whole.result().hex(), dict(sorted(found.items())))
     finally:
@@ -92,20 +95,22 @@ def _scan_member(wheel: Wheel, member: Member, stop: threading.Event) -> Scanned
             hasher.update(chunk)
             if patterns:
                 marks.update(_matches(patterns, overlap + chunk))
-                overlap = chunk[-64:]
+                overlap = chunk[-_OVERLAP_BYTES:]
             yield chunk
 
     stream = first_pass()
     start = next(stream, b"")
     info, damage = None, ""
-    if start and MAGIC.startswith(start[:4]):
+    # A file that ends within the magic number is a damaged ELF file too.
+    if start and MAGIC.startswith(start[: len(MAGIC)]):
         window = _Window(chain([start], stream), partial(wheel.chunks, member))
         try:
             info = read.parse(window.read, member.file_size)
         except Damaged as error:
             damage = str(error)
-        del window
-    deque(stream, maxlen=0)
+        del window  # its megabytes are not needed while the rest is read
+    for _ in stream:  # what the parser did not read must still be hashed
+        pass
     return Scanned(record.encode("sha256", hasher.digest()), info, damage, frozenset(marks))
 
 
@@ -133,10 +138,11 @@ class _Window:
         return b"".join(pieces)
 
     def _chunk_at(self, offset: int) -> tuple[int, bytes]:
-        for start, chunk in self._head if offset < self._head_end else self._tail:
+        kept = self._head if offset < self._head_end else self._tail
+        for start, chunk in kept:
             if start <= offset < start + len(chunk):
                 return start, chunk
-        if offset < self._position:
+        if offset < self._position:  # it was read and dropped, so start again
             self._stream, self._position = self._reopen(), 0
             self._tail.clear()
         while True:
@@ -147,7 +153,8 @@ class _Window:
     def _advance(self) -> tuple[int, bytes]:
         start, chunk = self._position, next(self._stream)
         self._position += len(chunk)
-        if start == self._head_end < HEAD_BYTES:
+        extends_head = start == self._head_end and self._head_end < HEAD_BYTES
+        if extends_head:
             self._head.append((start, chunk))
             self._head_end = self._position
         elif start >= self._head_end:
