@@ -44,10 +44,7 @@ class Cell:
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Cell":
         """A stored cell. Raises KeyError, TypeError or ValueError."""
-        cell = cls(**{**fields, "status": Status(fields["status"])})
-        if not all(isinstance(value, int | float) for value in dict(cell.metrics).values()):
-            raise ValueError("a metric is not a number")
-        return cell
+        return cls(**{**fields, "status": Status(fields["status"])})
 
     @property
     def is_amd(self) -> bool:

@@ -12,6 +12,7 @@ from wheelbuilder.reports.cells import Cell, Status
 from wheelbuilder.reports.findings import Finding, exit_code
 
 FORMAT = 1
+_FACT_TYPES = {"ceilings": dict, "loaded": list, "devices": list, "triton": str}
 _OWN_KEYS = ("format", "kind", "wheel", "sha256", "ok", "findings", "cells")
 
 
@@ -105,6 +106,8 @@ def from_json(document: dict[str, Any], origin: object) -> Report:
     """A stored report. `ok` is computed again, never believed."""
     files.check_format(document, FORMAT, origin)
     try:
+        if not (isinstance(document["findings"], list) and isinstance(document["cells"], list)):
+            raise TypeError("findings and cells are not both lists")
         report = Report(
             kind=Kind(document["kind"]),
             wheel=document["wheel"],
@@ -113,7 +116,7 @@ def from_json(document: dict[str, Any], origin: object) -> Report:
             cells=tuple(map(Cell.from_json, document["cells"])),
             facts={key: value for key, value in document.items() if key not in _OWN_KEYS},
         )
-        _check_texts(report)
+        _check_types(report)
     except (KeyError, TypeError, ValueError) as error:
         raise BadInput(
             f"{origin} is not a wheelbuilder report ({type(error).__name__}: {error})",
@@ -127,11 +130,21 @@ def load(path: Path) -> Report:
     return from_json(files.read_json(path), path)
 
 
-def _check_texts(report: Report) -> None:
-    texts = [report.wheel, report.sha256 or ""]
+def _check_types(report: Report) -> None:
+    """Raise TypeError now, so that no page or merge meets a value of the wrong type later."""
+    texts = [report.wheel, "" if report.sha256 is None else report.sha256]
     for finding in report.findings:
         texts += [finding.rule, finding.file, finding.message, finding.remedy, finding.waiver]
+        if not isinstance(finding.details, dict):
+            raise TypeError("a finding's details are no object")
     for cell in report.cells:
-        texts += [cell.kernel, cell.target, cell.device, cell.note, *cell.matrix, *cell.conversions]
+        texts += [cell.kernel, cell.target, cell.backend, cell.device, cell.note]
+        texts += [cell.observed, cell.expected]
+        for numbers in (cell.matrix, cell.conversions, cell.metrics):
+            if not (isinstance(numbers, dict) and set(map(type, numbers.values())) <= {int, float}):
+                raise TypeError("a cell's counts or metrics are not numbers by name")
     if not all(isinstance(value, str) for value in texts):
         raise TypeError("a text field holds something else")
+    for name, kind in _FACT_TYPES.items():
+        if name in report.facts and not isinstance(report.facts[name], kind):
+            raise TypeError(f"{name} is not of type {kind.__name__}")
