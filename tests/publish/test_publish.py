@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tests.support import binaries, cli, real, repos, servers, wheels
 from tests.support.indexes import WAIVED, nightly, vouch
 from wheelbuilder.base import files
-from wheelbuilder.publish import catalog, pages, verify
+from wheelbuilder.publish import catalog, links, pages
 from wheelbuilder.publish.catalog import Catalog, Entry
 
 PROJECT = "pytorch-triton-rocm"
@@ -57,7 +57,7 @@ def test_the_pages_follow_the_simple_api(wb, index):
     href, core = wheel.name.replace("+", "%2B"), hashlib.sha256(metadata).hexdigest()
     page = index.get(f"{folder}/")
     assert page.headers["Content-Type"].startswith("text/html")
-    assert pages.anchors(page.content)[0] == {
+    assert links.anchors(page.content)[0] == {
         "href": f"{href}#sha256={files.sha256(wheel)}",
         "data-requires-python": ">=3.10,<3.15",
         "data-dist-info-metadata": f"sha256={core}",
@@ -86,7 +86,7 @@ def test_the_pages_follow_the_simple_api(wb, index):
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z", item["upload-time"])
     assert index.get(f"{folder}/{href}.metadata").content == metadata
     assert index.get(f"{folder}/{href}.smoke.json").json()["ok"]
-    assert pages.anchors(index.get("nightly/rocm6.4/").content) == [{"href": f"{PROJECT}/"}]
+    assert links.anchors(index.get("nightly/rocm6.4/").content) == [{"href": f"{PROJECT}/"}]
     for address in (index.root, index.url, f"{index.url}/nightly/rocm6.4"):
         wb("index", "verify", address).exits(0, "no findings")
 
@@ -166,6 +166,7 @@ def test_of_racing_bytes_under_one_name_exactly_one_wins(wb, index):
     wb("index", "verify", index.root).exits(0)
 
 
+@pytest.mark.slow
 def test_a_kill_at_each_step_harms_no_reader_and_a_rerun_finishes(wb, index):
     wb("publish", nightly(0), "--to", index.root, *WAIVED).exits(0)
     for step in range(100):
@@ -235,7 +236,7 @@ def test_any_text_stays_text_and_reads_back(value):
     )
     assert catalog.parse(listing(value).dumps(), "x") == listing(value)
     (item,) = json.loads(pages.project_json(listing(value), "c/p"))["files"]
-    assert (item["yanked"], verify.resolve("c/p", item["url"])) == (
+    assert (item["yanked"], links.resolve("c/p", item["url"])) == (
         value,
         f"c/p/{item['filename']}",
     )

@@ -21,11 +21,13 @@ if TYPE_CHECKING:
     from wheelbuilder.api._explain import ExplainResult as ExplainResult
     from wheelbuilder.api._explain import explain as explain
     from wheelbuilder.api._index import AdoptResult as AdoptResult
+    from wheelbuilder.api._index import IndexListResult as IndexListResult
     from wheelbuilder.api._index import IndexVerifyResult as IndexVerifyResult
     from wheelbuilder.api._index import PromoteResult as PromoteResult
     from wheelbuilder.api._index import PruneResult as PruneResult
     from wheelbuilder.api._index import YankResult as YankResult
     from wheelbuilder.api._index import index_adopt as index_adopt
+    from wheelbuilder.api._index import index_list as index_list
     from wheelbuilder.api._index import index_promote as index_promote
     from wheelbuilder.api._index import index_prune as index_prune
     from wheelbuilder.api._index import index_verify as index_verify
@@ -77,11 +79,13 @@ _MODULES = {
     "api._diff": ["DiffResult", "diff"],
     "api._index": [
         "AdoptResult",
+        "IndexListResult",
         "IndexVerifyResult",
         "PromoteResult",
         "PruneResult",
         "YankResult",
         "index_adopt",
+        "index_list",
         "index_promote",
         "index_prune",
         "index_verify",

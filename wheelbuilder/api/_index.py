@@ -1,4 +1,4 @@
-"""`index promote`, `yank`, `prune`, `verify` and `adopt`."""
+"""`index list`, `promote`, `yank`, `prune`, `verify` and `adopt`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -62,9 +62,36 @@ class AdoptResult(FindingsResult):
 
     files: tuple[str, ...]
     applied: bool
+    rebuilt: tuple[str, ...]
+    """The damaged records."""
 
     def _document(self) -> dict[str, Any]:
-        return self._with_findings(files=self.files)
+        return self._with_findings(files=self.files, rebuilt=self.rebuilt)
+
+
+@dataclass(frozen=True)
+class IndexListResult(FindingsResult):
+    """Each file has its `channel`, its `project` and its catalog `entry`."""
+
+    files: tuple[index.ListedFile, ...]
+
+    def _document(self) -> dict[str, Any]:
+        listed = [
+            {"channel": file.channel, "project": file.project, **vars(file.entry)}
+            for file in self.files
+        ]
+        return self._with_findings(files=listed)
+
+
+def index_list(
+    root: StrPath, *, channels: Texts = (), progress: Progress | None = None
+) -> IndexListResult:
+    """List an index's files, with their yanks and waivers."""
+    with running(progress):
+        found = index.contents(
+            arguments.location("ROOT", root), arguments.texts("--channel", channels)
+        )
+        return IndexListResult(found.findings, found.files)
 
 
 def index_promote(
@@ -123,20 +150,20 @@ def index_prune(
 ) -> PruneResult:
     """List old Triton nightlies that no torch requires; with `yes`, delete them."""
     with running(progress):
-        names = index.prune(
+        done = index.prune(
             arguments.location("ROOT", root),
             arguments.text("--channel", channel),
             arguments.count("--keep", keep),
             arguments.paths("--torch", torch),
             apply=yes,
         )
-        return PruneResult(names, applied=yes)
+        return PruneResult(tuple(done.files), applied=yes)
 
 
 def index_verify(
     root: StrPath, *, channels: Texts = (), progress: Progress | None = None
 ) -> IndexVerifyResult:
-    """Follow and hash every link."""
+    """Check the records and pages, and follow and hash every link."""
     with running(progress):
         done = index.verify(
             arguments.location("ROOT", root), arguments.texts("--channel", channels)
@@ -151,9 +178,9 @@ def index_adopt(
     dry_run: bool = False,
     progress: Progress | None = None,
 ) -> AdoptResult:
-    """List the wheels that are already in a folder or bucket, leaving each where it is."""
+    """List the wheels that are already there, and rebuild damaged records and pages."""
     with running(progress):
         done = index.adopt(
             arguments.location("ROOT", root), arguments.text("--channel", channel), dry_run=dry_run
         )
-        return AdoptResult(done.findings, done.files, done.applied)
+        return AdoptResult(done.findings, done.files, done.applied, done.rebuilt)

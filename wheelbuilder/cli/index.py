@@ -1,8 +1,9 @@
-"""Look after a static index. ROOT is a folder or s3://BUCKET/PREFIX; `verify` takes a URL too.
+"""Look after a static index. ROOT is a folder or s3://BUCKET/PREFIX; to read it, a URL too.
 
 A FILE is a version, PROJECT==VERSION, or a glob of file names.
 
 examples:
+  wheelbuilder index list index --channel nightly/rocm6.4
   wheelbuilder index promote index --from test --to stable 3.5.1
   wheelbuilder index yank index --channel stable 3.5.1 --reason "misrounds bf16"
   wheelbuilder index prune index --channel nightly/rocm6.4 --keep 30 --yes
@@ -28,6 +29,7 @@ def configure(parser: Parser) -> None:
         made.add_argument("root", metavar="ROOT")
         return made
 
+    action("list", _list).add_list("--channel", "C", "default: every channel")
     promote = action("promote", _promote)
     promote.add_argument(
         "--from", dest="source", metavar="C", required=True, help="the channel to copy from"
@@ -60,6 +62,22 @@ def configure(parser: Parser) -> None:
     )
     for each in (promote, adopt):
         each.add_switch("--dry-run", "print the plan and change nothing")
+
+
+def _list(args: Args) -> Printout:
+    """List the files, with their yanks and waivers."""
+    result = api.index_list(args.root, channels=args.channel, progress=to_stderr)
+    rows = [("channel", "file", "uploaded", "size", "notes")]
+    for file in result.files:
+        entry = file.entry
+        notes = [f"{gate} waived" for gate in entry.waived]
+        if entry.yanked is not None:
+            notes.insert(0, f"yanked ({entry.yanked})" if entry.yanked else "yanked")
+        uploaded = entry.uploaded[:16].replace("T", " ")
+        rows.append(
+            (file.channel, entry.filename, uploaded, text.size(entry.size), ", ".join(notes))
+        )
+    return Printout(result, lines(text.table(rows), _shown(result.findings)))
 
 
 def _promote(args: Args) -> Printout:
@@ -108,18 +126,26 @@ def _prune(args: Args) -> Printout:
 
 
 def _verify(args: Args) -> Printout:
-    """Follow and hash every link."""
+    """Check the records and pages, and follow and hash every link."""
     result = api.index_verify(args.root, channels=args.channel, progress=to_stderr)
     closing = f"{text.plural(result.links, 'link')} followed: {findings.tally(result.findings)}"
     return Printout(result, lines(_shown(result.findings), closing))
 
 
 def _adopt(args: Args) -> Printout:
-    """List the wheels that are already in a folder or bucket, leaving each where it is."""
+    """List the wheels that are already there, and rebuild damaged records and pages."""
     result = api.index_adopt(
         args.root, channel=args.channel, dry_run=args.dry_run, progress=to_stderr
     )
-    closing = _listing("adopted" if result.applied else "would adopt", result.files)
+    adopted, rebuilt = (
+        ("adopted", "rebuilt") if result.applied else ("would adopt", "would rebuild")
+    )
+    done = [
+        *(f"{rebuilt} {key}" for key in result.rebuilt),
+        *(f"{adopted} {key}" for key in result.files),
+    ]
+    idle = "every page is up to date" if result.applied else "nothing to adopt"
+    closing = lines(*map(text.one_line, done)) or idle
     return Printout(result, lines(_shown(result.findings), closing))
 
 

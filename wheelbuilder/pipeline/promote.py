@@ -1,21 +1,19 @@
 """Promote: judge files by what their channel has on record, and copy them to another."""
 
 import hashlib
-import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.judge import Gate, Requirements, Verdict, judge
 from wheelbuilder.pipeline import judging
-from wheelbuilder.publish import upkeep
+from wheelbuilder.publish import rules, upkeep
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel
 from wheelbuilder.reports import report as report_format
 from wheelbuilder.reports.evidence import Evidence, Unreadable
-from wheelbuilder.reports.findings import Finding
+from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.reports.report import Kind, Report
 
 
@@ -38,29 +36,41 @@ def promote(
 ) -> Promotion:
     """Copy the files that match and are not yanked. If the judge refuses one, none is copied."""
     requirements = Requirements(judging.TO_PUBLISH, unwaived=require)
-    chosen: upkeep.Selection = {}
-    verdicts = []
-    for project, entries in upkeep.select(source, patterns).items():
-        for entry in entries:
-            if entry.yanked is None:
-                verdicts.append(judge(_evidence(source, entry), requirements))
-                chosen.setdefault(project, []).append(_brought_up_to_date(entry, verdicts[-1]))
-    if not chosen:
+    selected = upkeep.select(source, patterns)
+    if all(entry.yanked is not None for entries in selected.values() for entry in entries):
         raise BadInput(
             "every file that matches is yanked", "Take the mark off with `index yank --undo`."
         )
-    for project, entries in chosen.items():
-        target.check(project, entries)
 
-    applied = not dry_run and all(verdict.ok for verdict in verdicts)
+    to_copy: upkeep.Selection = {}
+    names, verdicts, held = [], [], []
+    for project, entries in selected.items():
+        usable = [entry for entry in entries if entry.yanked is None]
+        there = target.check(project, usable)
+        for entry in usable:
+            twin = there.get(entry.filename)
+            if twin and (twin.pruned or twin.yanked is not None):
+                state = "pruned" if twin.pruned else "yanked"
+                held.append(rules.HELD.found(entry.filename, f"stays {state} in {target.name}"))
+                continue
+            verdict = judge(_evidence(source, project, entry), requirements)
+            verdicts.append(verdict)
+            names.append(entry.filename)
+            # With nothing to copy, a project's pages are still redone: that ends a killed run.
+            copies = to_copy.setdefault(project, [])
+            if twin is None:
+                copies.append(_brought_up_to_date(entry, verdict))
+    if not names:
+        held = [replace(finding, severity=Severity.ERROR) for finding in held]
+
+    applied = bool(names) and not dry_run and all(verdict.ok for verdict in verdicts)
     if applied:
-        with tempfile.TemporaryDirectory() as scratch:
-            upkeep.promote(source, target, chosen, Path(scratch))
-    names = tuple(entry.filename for entries in chosen.values() for entry in entries)
-    return Promotion(names, applied, judging.findings_of(verdicts))
+        for project, entries in to_copy.items():
+            upkeep.copy(source, target, project, entries)
+    return Promotion(tuple(names), applied, (*judging.findings_of(verdicts), *held))
 
 
-def _evidence(channel: Channel, entry: Entry) -> Evidence:
+def _evidence(channel: Channel, project: str, entry: Entry) -> Evidence:
     """The reports that were published with a file, and the waivers in its entry."""
     reports, unreadable = [], []
     for kind in Kind:
@@ -68,7 +78,7 @@ def _evidence(channel: Channel, entry: Entry) -> Evidence:
         if suffix not in entry.extras:
             continue
         try:
-            reports.append(_published_report(channel, entry, suffix))
+            reports.append(_published_report(channel, project, entry, suffix))
         except BadInput as error:
             unreadable.append(Unreadable(entry.filename + suffix, error.cause, error.remedy))
     evidence = Evidence(
@@ -77,13 +87,11 @@ def _evidence(channel: Channel, entry: Entry) -> Evidence:
     return judging.with_expectations_as_waivers(evidence.with_reports(reports))
 
 
-def _published_report(channel: Channel, entry: Entry, suffix: str) -> Report:
+def _published_report(channel: Channel, project: str, entry: Entry, suffix: str) -> Report:
     key = entry.key + suffix
     content = channel.store.read(key)
     if content is None or hashlib.sha256(content).hexdigest() != entry.extras[suffix]:
-        raise BadInput(
-            f"{key} is not the file that was published", "Run `wheelbuilder index verify`."
-        )
+        raise upkeep.why_gone(channel, project, entry, suffix)
     return report_format.from_json(files.parse_json(content, key), key)
 
 

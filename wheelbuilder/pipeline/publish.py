@@ -87,8 +87,9 @@ def to_channel(request: PublishRequest, channel: Channel) -> Publication:
     for project, group in by_project.items():
         existing |= channel.check(project, [candidate.entry for candidate in group])
     published = list(existing.values())
-    if request.torches:  # a torch may require a Triton of another name than those given
-        for project in set(channel.projects()) - by_project.keys():
+    if request.pins or request.torches:
+        # A torch may require a Triton of another name than those given.
+        for project in channel.projects() if request.torches else by_project:
             published += channel.catalog(project).listed
 
     verdicts = _verdicts(request, candidates, published)

@@ -1,29 +1,28 @@
 """One channel of a static index, changed so that no reader and no other writer is harmed.
 
-Files go up first, then the catalog, then the pages. Each step can be repeated, so running an
-interrupted command again finishes it.
+Files go up first, then the catalog, then the pages, and only then is a name added to a list. Each
+step can be repeated, so running an interrupted command again finishes it. Nothing is written over
+a record that is damaged or lost.
 """
 
 import posixpath
-import random
-import re
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from wheelbuilder.base import files
-from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
+from wheelbuilder.base import files, retry
+from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.pins.versions import rocm_in, rocm_series
-from wheelbuilder.publish import catalog, pages
+from wheelbuilder.publish import catalog, layout, links, pages, records
 from wheelbuilder.publish.catalog import Catalog, Entry
-from wheelbuilder.publish.store import Readable, Store
+from wheelbuilder.publish.project import ProjectFiles
+from wheelbuilder.publish.records import Damaged
+from wheelbuilder.publish.store import Store
 
-FORMAT = 1
-CHANNELS, PROJECTS = "channels.json", "channel.json"
-DISTRIBUTIONS = (".whl", ".tar.gz", ".zip")
-_SEGMENT = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
-_ATTEMPTS = 100
+Edit = Callable[[Catalog], Mapping[str, Entry]]
+"""Gives a catalog's new entries. It is called again whenever another writer was quicker."""
+
+_SWAP_PAUSES = retry.doubling(0.02, attempts=100, longest=2)
 
 
 @dataclass(frozen=True)
@@ -36,176 +35,235 @@ class Upload:
     extras: Mapping[str, Path]
 
 
-def names(store: Readable, key: str) -> list[str]:
-    """The channels of a root, or the projects of a channel."""
-    return _names(store.read(key), key)
-
-
 @dataclass(frozen=True)
 class Channel:
     """`ROOT/name/` is what `pip install --index-url` takes."""
 
     store: Store
     name: str
-    _seen: dict[str, tuple[bytes, Catalog]] = field(default_factory=dict, repr=False)
+    _parsed: dict[str, tuple[bytes, Catalog]] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        reserved = self.name.endswith((".json", ".html", *DISTRIBUTIONS)) or re.search(
-            r"\.(json|html)/", self.name
-        )
-        if reserved or not re.fullmatch(rf"{_SEGMENT}(/{_SEGMENT}){{0,4}}", self.name):
+        if not layout.is_channel_name(self.name):
             raise BadInput(
                 f"{self.name!r} is not a channel name",
                 "Use up to five parts of letters, digits and . _ -, as in nightly/rocm6.4.",
             )
 
     def projects(self) -> list[str]:
-        """Its projects' names."""
-        return names(self.store, f"{self.name}/{PROJECTS}")
+        """Its projects' names. Raises Damaged."""
+        return self._names(self.name, layout.PROJECTS, witness=layout.CATALOG)
 
     def catalog(self, project: str) -> Catalog:
-        """A project's catalog; empty if it has none."""
-        key = self._catalog_key(project)
-        content = self.store.read(key)
-        return Catalog(project) if content is None else self._parsed(key, content)
+        """A project's catalog; empty if it never had one. Raises Damaged."""
+        registered = project in self.projects()
+        found = ProjectFiles.read(self.store, self.name, project, registered=registered)
+        return found.catalog(self._parse)
 
     def check(self, project: str, entries: Sequence[Entry]) -> dict[str, Entry]:
-        """Raise for what may not be added; return the entries that the project has already."""
+        """Raise for what may not be added. Return, by the given names, those that are there."""
+        self._channels()
         existing = self.catalog(project)
         if not existing.revision:
             self._check_unclaimed(project)
-        wanted = rocm_in(self.name)
+        there: dict[str, Entry] = {}
+        given: dict[str, Entry] = {}
         for entry in entries:
-            if wanted and entry.rocm and rocm_series(entry.rocm) != rocm_series(wanted):
-                raise CheckFailed(
-                    f"{entry.filename} is for ROCm {entry.rocm}, and {self.name} is for {wanted}",
-                    f"Use a channel for rocm{rocm_series(entry.rocm)}.",
-                )
-            self._check_same(entry, existing.entries.get(entry.filename, entry).sha256)
-        return dict(existing.entries)
+            self._check_rocm(entry)
+            self._namesake(entry, Catalog(project, entries=given))
+            given[entry.filename] = entry
+            if namesake := self._namesake(entry, existing):
+                there[entry.filename] = namesake
+        return there
 
-    def add(self, project: str, uploads: Sequence[Upload]) -> None:
-        """Publish a project's files. Those that it has already stay as they are."""
-        existing = self.check(project, [upload.entry for upload in uploads])
-        if not existing:  # from here on, files in its folder are known to be ours
-            self._register(f"{self.name}/{PROJECTS}", None)
-            self._update(self._catalog_key(project), lambda old: old or Catalog(project, 1).dumps())
-        new = [self._upload(upload) for upload in uploads if upload.entry.filename not in existing]
-        self.change(project, lambda entries: {**{e.filename: e for e in new}, **entries})
+    def add(self, project: str, uploads: Iterable[Upload]) -> None:
+        """Publish files that `check` has let through. Those that are there stay as they are."""
+        self._begin()
+        if not self.catalog(project).revision:
+            # From here on, the files in its folder are known to be ours.
+            self.store.swap(self._catalog_key(project), Catalog(project, 1).dumps(), None)
+        new = [self._upload(upload) for upload in uploads]
 
-    def change(
-        self, project: str, edit: Callable[[Mapping[str, Entry]], Mapping[str, Entry]]
-    ) -> None:
+        def with_new(current: Catalog) -> dict[str, Entry]:
+            entries = dict(current.entries)
+            for entry in new:
+                if not self._namesake(entry, Catalog(project, entries=entries)):
+                    entries[entry.filename] = entry
+            return entries
+
+        self.change(project, with_new)
+
+    def change(self, project: str, edit: Edit) -> None:
         """Apply an edit to the newest catalog, however many others race it, and redo the pages."""
-        key, folder = self._catalog_key(project), f"{self.name}/{project}"
+        self._begin()
+        self.catalog(project)
+        key = self._catalog_key(project)
 
         def edited(content: bytes | None) -> bytes:
-            old = self._parsed(key, content) if content else Catalog(project)
-            entries = edit(old.entries)
+            old = self._parse(content, key) if content else Catalog(project)
+            entries = edit(old)
             if content and entries == old.entries:
                 return content
             new = Catalog(project, old.revision + 1, entries)
-            self._seen[key] = new.dumps(), new
-            return self._seen[key][0]
+            self._parsed[key] = new.dumps(), new
+            return self._parsed[key][0]
 
         self._update(key, edited)
-        self._publish_pages(
-            folder,
-            lambda: pages.project_html(self.catalog(project), folder),
-            lambda: pages.project_json(self.catalog(project), folder),
-        )
-        self._register(f"{self.name}/{PROJECTS}", project)
-        self._publish_pages(
-            self.name,
-            lambda: pages.channel_html(self.name, self.projects()),
-            lambda: pages.channel_json(self.projects()),
-        )
-        self._register(CHANNELS, self.name)
+        self._write_project_pages(project)
+        self._register(f"{self.name}/{layout.PROJECTS}", project)
+        self.write_listings()
+
+    def write_listings(self) -> None:
+        """Bring the channel's own pages, and the root's, up to date."""
+        self._begin()
+        json_page = f"{self.name}/{layout.JSON_PAGE}"
+        self._update(json_page, lambda _: pages.channel_json(self.projects()))
+        for key in self.store.page_keys(self.name):
+            self._update(key, lambda _: pages.channel_html(self.name, self.projects()))
+        self._register(layout.CHANNELS, self.name)
+        self._write_root_page()
+
+    def _begin(self) -> None:
+        """Put the lists of names and the root page in place, so that their absence means a loss."""
+        self.store.prepare_for_writing()
+        if self.name in self._channels():
+            self._write_root_page()  # the first release wrote none
+            return
+        self.projects()
+        self.store.swap(layout.CHANNELS, records.dump_names(set()), None)
+        self._write_root_page()
+        self.store.swap(f"{self.name}/{layout.PROJECTS}", records.dump_names(set()), None)
+
+    def _channels(self) -> list[str]:
+        return self._names("", layout.CHANNELS, witness=layout.PROJECTS)
+
+    def _names(self, folder: str, record: str, *, witness: str) -> list[str]:
+        """A list of names. If it is absent though a `witness` lies below it, it was lost."""
+        key = posixpath.join(folder, record)
+        content = self.store.read(key)
+        if content is not None:
+            return records.parse_names(content, key)
+        below = [k for k in self.store.keys(folder) if k.endswith(f"/{witness}")]
+        if folder:  # a deeper catalog is a nested channel's
+            below = [k for k in below if k.count("/") == key.count("/") + 1]
+        if not below:
+            return []
+        content = self.store.read(key)  # another publisher may have begun since the first look
+        if content is None:
+            raise Damaged(key, "is missing")
+        return records.parse_names(content, key)
 
     def _upload(self, upload: Upload) -> Entry:
         key = f"{self.name}/{upload.project}/{upload.entry.filename}"
-        self._check_same(upload.entry, self.store.create(key, upload.path, upload.entry.sha256))
+        stored = self.store.create(key, upload.path, upload.entry.sha256)
+        if stored != upload.entry.sha256:
+            raise self._taken(upload.entry.filename, stored)
         extras = {
-            s: self.store.create(key + s, path, files.sha256(path))
-            for s, path in upload.extras.items()
+            suffix: self.store.create(key + suffix, path, files.sha256(path))
+            for suffix, path in upload.extras.items()
         }
-        return replace(upload.entry, key=key, extras=extras, uploaded=catalog.timestamp())
+        # A promoted file keeps the time of its first upload: `prune` goes by it.
+        uploaded = upload.entry.uploaded or catalog.timestamp()
+        return replace(upload.entry, key=key, extras=extras, uploaded=uploaded)
 
-    def _publish_pages(
-        self, folder: str, html: Callable[[], bytes], json: Callable[[], bytes]
-    ) -> None:
-        """A page is rendered after its tag is read, so a stale rendering can never win."""
-        self._update(f"{folder}/index.json", lambda _: json())
-        for key in self.store.page_keys(folder):
-            self._update(key, lambda _: html())
+    def _write_project_pages(self, project: str) -> None:
+        """Each is rendered after its own tag is read, so a stale rendering can never win."""
+        folder, key = f"{self.name}/{project}", self._catalog_key(project)
 
-    def _register(self, key: str, name: str | None) -> None:
-        def added(content: bytes | None) -> bytes:
-            listed = sorted({*_names(content, key), *filter(None, [name])})
-            return files.json_bytes({"format": FORMAT, "names": listed})
+        def record() -> bytes:
+            content = self.store.read(key)
+            if content is None:
+                raise Damaged(key, "is missing")
+            return content
 
-        self._update(key, added)
+        def write(page: str, render: Callable[[Catalog, str], bytes]) -> None:
+            self._update(page, lambda _: render(self._parse(record(), key), folder))
 
-    def _update(self, key: str, make: Callable[[bytes | None], bytes]) -> None:
-        for attempt in range(_ATTEMPTS):
+        self._update(f"{folder}/{layout.CATALOG_COPY}", lambda _: record())
+        write(f"{folder}/{layout.REPORTS_PAGE}", pages.reports_html)
+        write(f"{folder}/{layout.JSON_PAGE}", pages.project_json)
+        for page in self.store.page_keys(folder):
+            write(page, pages.project_html)
+
+    def _write_root_page(self) -> None:
+        def rendered(old: bytes | None) -> bytes:
+            if old is not None and links.is_foreign_front_page(old):
+                return old
+            return pages.root_html(self._channels())
+
+        for key in self.store.page_keys(""):
+            self._update(key, rendered)
+
+    def _register(self, key: str, name: str) -> None:
+        def with_name(content: bytes | None) -> bytes:
+            names = records.parse_names(content, key) if content else []
+            return records.dump_names({*names, name})
+
+        self._update(key, with_name)
+
+    def _update(self, key: str, rewrite: Callable[[bytes | None], bytes]) -> None:
+        """Compare and swap, until nobody has written between our reading and our writing."""
+
+        def attempt() -> None:
             old, tag = self.store.snapshot(key) or (None, None)
-            if (new := make(old)) == old or self.store.swap(key, new, tag):
-                return
-            time.sleep(random.uniform(0, min(2, 0.02 * 2**attempt)))
-        raise CouldNotRun(f"other publishers keep changing {key}", "Run the same command again.")
+            new = rewrite(old)
+            if new != old and not self.store.swap(key, new, tag):
+                cause = f"other publishers keep changing {key}"
+                raise retry.TryAgain(cause, "Run the same command again.")
 
-    def _check_same(self, entry: Entry, stored: str) -> None:
-        if stored != entry.sha256:
+        retry.call(attempt, retry.jittered(_SWAP_PAUSES), on=retry.TryAgain, quiet=True)
+
+    def _namesake(self, entry: Entry, among: Catalog) -> Entry | None:
+        """The same file among others. Raises CheckFailed if other bytes have its name."""
+        namesake = among.namesake(entry)
+        if namesake and namesake.sha256 != entry.sha256:
+            raise self._taken(namesake.filename, namesake.sha256)
+        return namesake
+
+    def _taken(self, filename: str, sha256: str) -> CheckFailed:
+        return CheckFailed(
+            f"{self.name} has other bytes named {filename} (sha256 {sha256})",
+            "Names are write-once: raise wheel.build in the pin file, and build again.",
+        )
+
+    def _check_rocm(self, entry: Entry) -> None:
+        wanted = rocm_in(self.name)
+        if wanted and entry.rocm and rocm_series(entry.rocm) != rocm_series(wanted):
             raise CheckFailed(
-                f"{self.name} has other bytes named {entry.filename} (sha256 {stored})",
-                "Names are write-once: raise wheel.build in the pin file, and build again.",
+                f"{entry.filename} is for ROCm {entry.rocm}, and {self.name} is for {wanted}",
+                f"Use a channel for rocm{rocm_series(entry.rocm)}.",
             )
 
     def _check_unclaimed(self, project: str) -> None:
         """Our pages must not hide files or pages that something else put there."""
-        ours = self.store.read(f"{self.name}/{PROJECTS}") is not None
-        keys = self.store.keys(f"{self.name}/{project}" if ours else self.name)
-        own_folder = f"{self.name}/{project}"
-        clash = [f"{own_folder}/{PROJECTS}", f"{self.name}/{catalog.FILE}"]
-        if any(self.store.read(key) is not None for key in clash):
-            raise BadInput(
-                f"{own_folder} would mix a channel with a project", "Choose another channel name."
-            )
-        foreign = [
-            k
-            for k in keys
-            if posixpath.dirname(k) in (self.name, own_folder)
-            and k.endswith((*DISTRIBUTIONS, "index.html"))
-        ]
-        # Looked at again: another publisher may have begun since, and its files are not foreign.
-        if (
-            foreign
-            and self.store.read(self._catalog_key(project) if ours else f"{self.name}/{PROJECTS}")
-            is None
-        ):
-            raise BadInput(
-                f"{foreign[0]} was not published by wheelbuilder",
-                "Run `wheelbuilder index adopt ROOT` first, so that the new pages keep listing it.",
-            )
+        folder = f"{self.name}/{project}"
+        for clash in (f"{folder}/{layout.PROJECTS}", f"{self.name}/{layout.CATALOG}"):
+            if self.store.read(clash) is not None:
+                raise BadInput(
+                    f"{folder} would mix a channel with a project", "Choose another channel name."
+                )
+        claims = {self.name: layout.PROJECTS, folder: layout.CATALOG}
+        for place, record in claims.items():
+            if self.store.read(f"{place}/{record}") is not None:
+                continue
+            foreign = [
+                key
+                for key in self.store.keys(place)
+                if posixpath.dirname(key) == place
+                and key.endswith((*layout.DISTRIBUTIONS, layout.HTML_PAGE))
+            ]
+            # Looked at again: another publisher may have begun since, and its files are ours.
+            if foreign and self.store.read(f"{place}/{record}") is None:
+                raise BadInput(
+                    f"{foreign[0]} was not published by wheelbuilder",
+                    "Run `wheelbuilder index adopt ROOT` first, so that the new pages keep it.",
+                )
 
-    def _parsed(self, key: str, content: bytes) -> Catalog:
+    def _parse(self, content: bytes, key: str) -> Catalog:
         """A catalog is read at every step, but parsed only when its bytes have changed."""
-        if key not in self._seen or self._seen[key][0] != content:
-            self._seen[key] = content, catalog.parse(content, key)
-        return self._seen[key][1]
+        if key not in self._parsed or self._parsed[key][0] != content:
+            self._parsed[key] = content, catalog.parse(content, key)
+        return self._parsed[key][1]
 
     def _catalog_key(self, project: str) -> str:
-        return f"{self.name}/{project}/{catalog.FILE}"
-
-
-def _names(content: bytes | None, key: str) -> list[str]:
-    if content is None:
-        return []
-    document = files.parse_json(content, key)
-    files.check_format(document, FORMAT, key)
-    listed = document.get("names")
-    if not isinstance(listed, list):
-        raise BadInput(
-            f"{key} is damaged", "Restore it; or delete it and run `wheelbuilder index adopt`."
-        )
-    return list(map(str, listed))
+        return f"{self.name}/{project}/{layout.CATALOG}"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wheelbuilder.base import files
 from wheelbuilder.pins.versions import commit_in, rocm_in
-from wheelbuilder.publish import catalog, pages
+from wheelbuilder.publish import layout
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.records import components, provenance, torch
 from wheelbuilder.records.build_record import BuildRecord
@@ -22,7 +22,7 @@ def entry(wheel: Wheel, sha256: str, record: BuildRecord | None) -> Entry:
         version=name.version,
         sha256=sha256,
         size=wheel.size,
-        uploaded=catalog.timestamp(),
+        uploaded="",  # the channel fills it in
         requires_python=wheel.metadata.get("Requires-Python", "").strip(),
         summary=wheel.metadata.get("Summary", "")[:300],
         commit=record.commit if record else commit_in(name.version) or "",
@@ -34,7 +34,7 @@ def entry(wheel: Wheel, sha256: str, record: BuildRecord | None) -> Entry:
 def own_extras(wheel: Wheel) -> dict[str, bytes]:
     """The core metadata (PEP 658) and the SBOM, taken from the wheel itself."""
     found = {
-        pages.METADATA: wheel.info_file("METADATA"),
+        layout.METADATA: wheel.info_file("METADATA"),
         provenance.SBOM_SUFFIX: wheel.info_file(components.SBOM_FILE),
     }
     return {suffix: content for suffix, content in found.items() if content is not None}

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import filelock
 
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput, CheckFailed
+from wheelbuilder.publish import layout
 
 _ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 
@@ -34,6 +36,9 @@ class Folder:
         path = self._path(key)
         return (files.sha256(path), path.stat().st_size) if path.is_file() else None
 
+    def prepare_for_writing(self) -> None:
+        """See `Store`. The lock makes any folder fit."""
+
     def snapshot(self, key: str) -> tuple[bytes, str] | None:
         """See `Store`."""
         content = self.read(key)
@@ -42,10 +47,10 @@ class Folder:
     def swap(self, key: str, content: bytes, tag: str | None) -> bool:
         """See `Store`."""
         with self._locked(key) as path:
-            current = self.snapshot(key)
-            if unchanged := (current and current[1]) == tag:
+            _, current_tag = self.snapshot(key) or (None, None)
+            if current_tag == tag:
                 files.write(path, content)
-            return unchanged
+            return current_tag == tag
 
     def create(self, key: str, source: Path, sha256: str) -> str:
         """See `Store`."""
@@ -60,20 +65,26 @@ class Folder:
                     )
         return sha256
 
-    def download(self, key: str, destination: Path) -> Path:
+    def download(self, key: str, destination: Path) -> bool:
         """See `Store`."""
-        return self._path(key)
+        try:
+            shutil.copy2(self._path(key), destination)
+        except _ABSENT:
+            return False
+        return True
 
     def keys(self, folder: str) -> list[str]:
         """See `Store`."""
-        found = (
-            f"{parent}/{name}" for parent, _, names in os.walk(self._path(folder)) for name in names
-        )
-        return sorted(os.path.relpath(path, self.root) for path in found)
+        found = []
+        # An unreadable folder must not pass for an empty one.
+        for parent, _, names in os.walk(self._path(folder), onerror=_unless_absent):
+            below = Path(parent).relative_to(self.root).as_posix()
+            found += [name if below == "." else f"{below}/{name}" for name in names]
+        return sorted(found)
 
     def page_keys(self, folder: str) -> tuple[str, ...]:
         """See `Store`."""
-        return (f"{folder}/index.html",)
+        return (posixpath.join(folder, layout.HTML_PAGE),)
 
     def delete(self, key: str) -> None:
         """See `Store`."""
@@ -94,3 +105,8 @@ class Folder:
                 f"{key} leads out of {self.root}", "Replace the link with the files themselves."
             )
         return path
+
+
+def _unless_absent(error: OSError) -> None:
+    if not isinstance(error, _ABSENT):
+        raise error

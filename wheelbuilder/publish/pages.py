@@ -1,49 +1,60 @@
-"""The Simple API's pages: PEP 503 HTML that people can read too, and PEP 691/700 JSON."""
+"""Render the index's pages: PEP 503 HTML that people can read too, and PEP 691/700 JSON.
 
+Rows are formatted by hand, as a template is too slow for ten thousand of them.
+"""
+
+import functools
 import json
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
+from enum import StrEnum
 from html import escape
-from html.parser import HTMLParser
 from urllib.parse import quote
 
 from wheelbuilder.base import text
+from wheelbuilder.publish import layout
 from wheelbuilder.publish.catalog import Catalog, Entry
 from wheelbuilder.reports import export
 
 API_VERSION = "1.1"
-METADATA = ".metadata"
-_LABELS = {".cdx.json": "SBOM", ".provenance.json": "provenance", ".report.html": "report"}
+_COLUMNS = ("File", "Commit", "ROCm", "Size", "Uploaded", "Checks")
+_LABELS = {".report.html": "report", ".cdx.json": "SBOM", ".provenance.json": "provenance"}
+_NEEDS_NO_QUOTING = re.compile(r"[A-Za-z0-9_.+-]+")
+# A static page cannot know its own address, so the browser fills it in.
+_FILL_IN_ADDRESS = (
+    "for (const e of document.querySelectorAll('[data-channel]')) "
+    "e.textContent = new URL(e.dataset.channel, location).href"
+)
 
 
-def project_html(catalog: Catalog, folder: str) -> bytes:
-    """A project's page. Rows are formatted here, as a template is too slow for 10,000 of them."""
-    listed = catalog.listed
-    head = "".join(
-        f"<th>{name}</th>" for name in ("File", "Commit", "ROCm", "Size", "Uploaded", "Checks")
-    )
-    rows = "\n".join(_row(entry, folder) for entry in listed)
-    summary = f"<p>{_text(listed[0].summary)}</p>\n" if listed else ""
-    table = f'<table class="files">\n<thead><tr>{head}</tr></thead>\n{rows}\n</table>'
-    return _page(catalog.project, catalog.revision, f'{summary}<div class="scroll">{table}</div>')
+class Role(StrEnum):
+    """Which page a page is. It says so itself."""
+
+    ROOT = "root"
+    CHANNEL = "channel"
+    PROJECT = "project"
+    REPORTS = "reports"
 
 
-def project_json(catalog: Catalog, folder: str) -> bytes:
-    """The same, for programs."""
-    listed = catalog.listed
-    document = {
-        "meta": {"api-version": API_VERSION, "_revision": catalog.revision},
-        "name": catalog.project,
-        "versions": list(dict.fromkeys(entry.version for entry in listed)),
-        "files": [_file(entry, folder) for entry in listed],
-    }
-    return json.dumps(document).encode()
+def root_html(channels: Sequence[str]) -> bytes:
+    """The list of channels."""
+    items = [
+        f'<li><a href="{quote(name)}/">{_text(name)}</a>'
+        f"<pre>pip install --index-url {_address(name + '/')} PROJECT</pre></li>\n"
+        for name in channels
+    ]
+    recipe = _uv_recipe("PROJECT", "CHANNEL_URL")
+    return _page(Role.ROOT, "Channels", len(channels), f"<ul>\n{''.join(items)}</ul>\n{recipe}")
 
 
 def channel_html(channel: str, projects: Sequence[str]) -> bytes:
     """A channel's list of projects."""
     items = "".join(f'<li><a href="{quote(name)}/">{_text(name)}</a></li>\n' for name in projects)
-    return _page(channel, len(projects), f"<ul>\n{items}</ul>")
+    example = projects[0] if len(projects) == 1 else "PROJECT"
+    content = f"<ul>\n{items}</ul>\n{_how_to_install(example, './')}"
+    # Projects are never taken off, so their number serves as the revision.
+    return _page(Role.CHANNEL, channel, len(projects), content)
 
 
 def channel_json(projects: Sequence[str]) -> bytes:
@@ -52,24 +63,46 @@ def channel_json(projects: Sequence[str]) -> bytes:
     return json.dumps({"meta": {"api-version": API_VERSION}, "projects": listed}).encode()
 
 
-def anchors(page: bytes) -> list[dict[str, str]]:
-    """The attributes of each link on anybody's page."""
-    parser = _Anchors()
-    parser.feed(page.decode(errors="replace"))
-    return parser.found
+def project_html(catalog: Catalog, folder: str) -> bytes:
+    """A project's page. Its only anchors are the files, as PEP 503 asks."""
+    listed = catalog.listed
+    head = "".join(f"<th>{name}</th>" for name in _COLUMNS)
+    rows = "\n".join(_row(entry, folder) for entry in listed)
+    content = f"""<p>{_text(listed[0].summary) if listed else ""}</p>
+{_how_to_install(catalog.project, "../")}
+<form action="{layout.REPORTS_PAGE}"><button>Reports, SBOMs and provenance</button></form>
+<div class="scroll"><table class="files">
+<thead><tr>{head}</tr></thead>
+{rows}
+</table></div>"""
+    return _page(Role.PROJECT, catalog.project, catalog.revision, content)
 
 
-class _Anchors(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.found: list[dict[str, str]] = []
+def project_json(catalog: Catalog, folder: str) -> bytes:
+    """The same, for programs."""
+    document = {
+        "meta": {"api-version": API_VERSION, "_revision": catalog.revision},
+        "name": catalog.project,
+        "versions": list(dict.fromkeys(entry.version for entry in catalog.listed)),
+        "files": [_file(entry, folder) for entry in catalog.listed],
+    }
+    return json.dumps(document).encode()
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "a" and dict(attrs).get("href"):
-            self.found.append({name: value or "" for name, value in attrs})
+
+def reports_html(catalog: Catalog, folder: str) -> bytes:
+    """Links to what lies beside each of a project's files."""
+    rows = []
+    for entry in catalog.listed:
+        href = _href(entry, folder)
+        beside = [
+            f'<a href="{href}{s}">{label}</a>' for s, label in _LABELS.items() if s in entry.extras
+        ]
+        rows.append(f"<tr><td>{_text(entry.filename)}</td><td>{', '.join(beside)}</td></tr>\n")
+    content = f'<p><a href="./">The files</a></p>\n<table>\n{"".join(rows)}</table>'
+    return _page(Role.REPORTS, f"{catalog.project}: reports", catalog.revision, content)
 
 
-def _page(title: str, revision: int, content: str) -> bytes:
+def _page(role: Role, title: str, revision: int, content: str) -> bytes:
     return f"""<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -77,11 +110,12 @@ def _page(title: str, revision: int, content: str) -> bytes:
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="pypi:repository-version" content="{API_VERSION}">
 <meta name="wheelbuilder:revision" content="{revision}">
+<meta name="wheelbuilder:page" content="{role}">
 <title>{_text(title)}</title>
 <style>
 {export.STYLE.read_text()}</style>
 </head>
-<body>
+<body onload="{_FILL_IN_ADDRESS}">
 <h1>{_text(title)}</h1>
 {content}
 </body>
@@ -89,32 +123,47 @@ def _page(title: str, revision: int, content: str) -> bytes:
 """.encode()
 
 
+def _how_to_install(project: str, channel: str) -> str:
+    address = _address(channel)
+    command = f"<pre>pip install --index-url {address} {_text(project)}</pre>"
+    return f"{command}\n{_uv_recipe(project, address)}"
+
+
+def _uv_recipe(project: str, address: str) -> str:
+    return f"""<details><summary>With uv, in pyproject.toml</summary><pre>[[tool.uv.index]]
+name = "rocm-wheels"
+url = "{address}"
+explicit = true
+
+[tool.uv.sources]
+{_text(project)} = {{ index = "rocm-wheels" }}</pre></details>"""
+
+
+def _address(relative: str) -> str:
+    return f'<span data-channel="{quote(relative)}">CHANNEL_URL</span>'
+
+
+@functools.lru_cache(maxsize=256)  # most values recur in every row
 def _text(value: str) -> str:
     return escape(value if value.isprintable() else text.one_line(value))
 
 
 def _href(entry: Entry, folder: str) -> str:
     """A relative link. `+` becomes %2B, which S3 would otherwise read as a space."""
-    beside = entry.key == f"{folder}/{entry.filename}"
-    return quote(entry.filename if beside else posixpath.relpath(f"/{entry.key}", f"/{folder}"))
+    if entry.key != f"{folder}/{entry.filename}":  # adopted where it lay
+        return quote(posixpath.relpath(f"/{entry.key}", f"/{folder}"))
+    if _NEEDS_NO_QUOTING.fullmatch(entry.filename):  # `quote` is the slowest step of a publish
+        return entry.filename.replace("+", "%2B")
+    return quote(entry.filename)
 
 
 def _row(entry: Entry, folder: str) -> str:
-    href = _href(entry, folder)
-    attributes = f'href="{href}#sha256={_text(entry.sha256)}"{"".join(_attributes(entry))}'
-    link = f"<a {attributes}>{_text(entry.filename)}</a>"
-    yanked = (
-        ""
-        if entry.yanked is None
-        else f'<br><span class="badge failed">yanked</span> {_text(entry.yanked)}'
-    )
-    extras = ", ".join(
-        f'<a href="{href}{suffix}">{label}</a>'
-        for suffix, label in _LABELS.items()
-        if suffix in entry.extras
-    )
+    href = f"{_href(entry, folder)}#sha256={_text(entry.sha256)}"
+    link = f'<a href="{href}"{"".join(_attributes(entry))}>{_text(entry.filename)}</a>'
+    if entry.yanked is not None:
+        link += f'<br><span class="badge failed">yanked</span> {_text(entry.yanked)}'
     cells = (
-        f'{link}{yanked}<br><span class="dim">{extras}</span>',
+        link,
         f"<code>{_text(entry.commit[:10])}</code>",
         _text(entry.rocm),
         text.size(entry.size),
@@ -127,9 +176,10 @@ def _row(entry: Entry, folder: str) -> str:
 def _attributes(entry: Entry) -> Iterator[str]:
     if entry.requires_python:
         yield f' data-requires-python="{_text(entry.requires_python)}"'
-    if digest := _text(entry.extras.get(METADATA, "")):
+    if layout.METADATA in entry.extras:
+        claim = f"sha256={_text(entry.extras[layout.METADATA])}"
         # PEP 714 renamed the attribute; older installers know only the first name.
-        yield f' data-dist-info-metadata="sha256={digest}" data-core-metadata="sha256={digest}"'
+        yield f' data-dist-info-metadata="{claim}" data-core-metadata="{claim}"'
     if entry.yanked is not None:
         yield f' data-yanked="{_text(entry.yanked)}"'
 
@@ -145,17 +195,17 @@ def _checks(entry: Entry) -> Iterator[str]:
 
 
 def _file(entry: Entry, folder: str) -> dict[str, object]:
+    metadata = entry.extras.get(layout.METADATA)
     described: dict[str, object] = {
         "filename": entry.filename,
         "url": _href(entry, folder),
         "hashes": {"sha256": entry.sha256},
         "size": entry.size,
         "upload-time": entry.uploaded,
-        "core-metadata": {"sha256": entry.extras[METADATA]} if METADATA in entry.extras else False,
-        "yanked": False if entry.yanked is None else entry.yanked or True,
+        "core-metadata": {"sha256": metadata} if metadata else False,
+        # PEP 691 takes a reason only if it is not empty.
+        "yanked": entry.yanked or entry.yanked is not None,
     }
-    return (
-        {**described, "requires-python": entry.requires_python}
-        if entry.requires_python
-        else described
-    )
+    if entry.requires_python:
+        described["requires-python"] = entry.requires_python
+    return described

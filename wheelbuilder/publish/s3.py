@@ -4,9 +4,10 @@ import base64
 import hashlib
 import mimetypes
 import os
+import posixpath
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,40 +16,81 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
 
-from wheelbuilder.base.errors import BadInput, CouldNotRun
+from wheelbuilder.base import console, retry, web
+from wheelbuilder.base.errors import BadInput, CouldNotRun, WheelbuilderError
+from wheelbuilder.publish import layout
 
-_TAKEN, _RACED, _ABSENT = "PreconditionFailed", "ConditionalRequestConflict", ("NoSuchKey", "404")
-_PAGE = "index.html"
+# S3's error codes.
+_ABSENT = ("NoSuchKey", "404")
+_CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict")
+_PASSING = ("RequestTimeout", "IncompleteBody", "BadDigest", "SlowDown", "OperationAborted")
+"""These come with a status in the 400s, but are no fault of the request."""
+
+# Two small objects that stay in the bucket, as publishers need no right to delete.
+_PROBE_FOLDER = ".wheelbuilder-probe/"
+_PROBE_FILE = f"{_PROBE_FOLDER}conditions"
+_PROBE = b"wheelbuilder checks with this what the store can do.\n"
+_CHUNK = 1 << 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Bucket:
     """See `Store`. Credentials, region and endpoint come from boto3's usual settings."""
 
     client: Any
     name: str
     prefix: str
+    _prepared: bool = False
+    _has_folder_keys: bool | None = None
 
     @classmethod
     def at(cls, url: str) -> "Bucket":
         """The store at `s3://BUCKET/PREFIX`."""
         name, _, prefix = url.removeprefix("s3://").partition("/")
+        connect, read = web.TIMEOUT
+        config = Config(retries={"mode": "standard"}, connect_timeout=connect, read_timeout=read)
         with _errors(name):
-            client = boto3.client("s3", config=Config(retries={"mode": "standard"}))
+            # boto3's default session is shared by the whole process, and is not safe in threads.
+            client = boto3.Session().client("s3", config=config)
         return cls(client, name, f"{prefix.strip('/')}/".lstrip("/"))
+
+    def prepare_for_writing(self) -> None:
+        """See `Store`. Some stores take a condition and ignore it, which would lose entries."""
+        if self._prepared:
+            return
+        self.swap(_PROBE_FILE, _PROBE, None)
+        if self.swap(_PROBE_FILE, _PROBE, None) or self.swap(_PROBE_FILE, _PROBE, f'"{"0" * 32}"'):
+            with suppress(WheelbuilderError):
+                self.delete(_PROBE_FILE)
+            raise BadInput(
+                f"s3://{self.name} ignores conditional writes, so publishers could undo each other",
+                "Use a store that honours If-Match and If-None-Match, or publish to a folder.",
+            )
+        # SeaweedFS takes `FOLDER/` for a directory, and answers for it though nobody wrote it.
+        if self.read(_PROBE_FOLDER) is None:
+            with suppress(BadInput):
+                self.swap(_PROBE_FOLDER, _PROBE, None)
+        self._has_folder_keys = self.read(_PROBE_FOLDER) == _PROBE
+        if not self._has_folder_keys:
+            console.warn(
+                f"s3://{self.name} cannot hold a page under FOLDER/; installers need a server in "
+                f"front of it that answers with FOLDER/{layout.HTML_PAGE}"
+            )
+        self._prepared = True
 
     def read(self, key: str) -> bytes | None:
         """See `Readable`."""
-        found = self.snapshot(key)
-        return found[0] if found else None
+        content, _ = self.snapshot(key) or (None, None)
+        return content
 
     def digest(self, key: str) -> tuple[str, int] | None:
         """See `Readable`."""
-        if (found := self._call("get_object", key, _ABSENT)) is None:
+        found = self._call("get_object", key, _ABSENT)
+        if found is None:
             return None
         hasher = hashlib.sha256()
         with _errors(self.name):
-            for chunk in found["Body"].iter_chunks(1 << 20):
+            for chunk in found["Body"].iter_chunks(_CHUNK):
                 hasher.update(chunk)
         return hasher.hexdigest(), found["ContentLength"]
 
@@ -62,46 +104,51 @@ class Bucket:
         """See `Store`."""
         condition = {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}
         headers = {"ContentType": _media_type(key), "CacheControl": "no-cache"}
-        lost = (_TAKEN, _RACED, *_ABSENT)
+        lost = (*_CONDITION_FAILED, *_ABSENT)
         return self._call("put_object", key, lost, Body=content, **headers, **condition) is not None
 
     def create(self, key: str, source: Path, sha256: str) -> str:
         """See `Store`."""
-        checksum = base64.b64encode(bytes.fromhex(sha256)).decode()
-        fields = {"ChecksumSHA256": checksum, "Metadata": {"sha256": sha256}, "IfNoneMatch": "*"}
-        for attempt in range(8):
-            if head := self._call("head_object", key, _ABSENT):
-                return str(head["Metadata"].get("sha256") or (self.digest(key) or [""])[0])
-            with source.open("rb") as body:
-                if self._call(
-                    "put_object",
-                    key,
-                    (_TAKEN, _RACED),
-                    Body=body,
-                    ContentType=_media_type(key),
-                    **fields,
-                ):
-                    return sha256
-            time.sleep(0.1 * 2**attempt)
-        raise CouldNotRun(f"another upload of {key} is under way", "Try again.")
+        fields = {
+            "ContentType": _media_type(key),
+            "ChecksumSHA256": base64.b64encode(bytes.fromhex(sha256)).decode(),
+            "Metadata": {"sha256": sha256},
+            "IfNoneMatch": "*",
+        }
 
-    def download(self, key: str, destination: Path) -> Path:
+        def attempt() -> str:
+            head = self._call("head_object", key, _ABSENT)
+            if head:
+                # An object that something else uploaded does not say its hash.
+                said = {name.lower(): value for name, value in head["Metadata"].items()}
+                stored, _ = (said["sha256"], 0) if "sha256" in said else self.digest(key) or ("", 0)
+                return str(stored)
+            with source.open("rb") as body:
+                if self._call("put_object", key, _CONDITION_FAILED, Body=body, **fields):
+                    return sha256
+            raise retry.TryAgain(f"another upload of {key} is under way", "Try again.")
+
+        return retry.call(attempt, retry.doubling(0.1, attempts=8), on=retry.TryAgain, quiet=True)
+
+    def download(self, key: str, destination: Path) -> bool:
         """See `Store`."""
-        found = self._call("get_object", key, ())
+        found = self._call("get_object", key, _ABSENT)
+        if found is None:
+            return False
         with _errors(self.name), destination.open("wb") as out:
-            out.writelines(found["Body"].iter_chunks(1 << 20))
+            out.writelines(found["Body"].iter_chunks(_CHUNK))
         os.utime(destination, (time.time(), found["LastModified"].timestamp()))
-        return destination
+        return True
 
     def keys(self, folder: str) -> list[str]:
         """See `Store`."""
-        below = self.prefix + f"{folder}/".lstrip("/")
+        below = self.prefix + posixpath.join(folder, "")
         with _errors(self.name):
-            pages = self.client.get_paginator("list_objects_v2").paginate(
-                Bucket=self.name, Prefix=below
-            )
+            paginator = self.client.get_paginator("list_objects_v2")
+            pages = paginator.paginate(Bucket=self.name, Prefix=below)
             found = [item["Key"] for page in pages for item in page.get("Contents", [])]
-        return [key.removeprefix(self.prefix) for key in found if not key.endswith("/")]
+        keys = (key.removeprefix(self.prefix) for key in found if not key.endswith("/"))
+        return [key for key in keys if key != _PROBE_FILE]
 
     def delete(self, key: str) -> None:
         """See `Store`."""
@@ -109,24 +156,32 @@ class Bucket:
 
     def page_keys(self, folder: str) -> tuple[str, ...]:
         """See `Store`. S3's own endpoint has no index documents, so `folder/` is a key too."""
-        return f"{folder}/{_PAGE}", f"{folder}/"
+        if self._has_folder_keys is None:
+            self._has_folder_keys = self.read(_PROBE_FOLDER) == _PROBE
+        page, alias = posixpath.join(folder, layout.HTML_PAGE), posixpath.join(folder, "")
+        is_top_of_bucket = not (self.prefix or folder)  # no key is empty
+        return (page, alias) if self._has_folder_keys and not is_top_of_bucket else (page,)
 
     def _call(self, method: str, key: str, harmless: tuple[str, ...], **fields: Any) -> Any:
+        """The reply; None if it is an error with one of the `harmless` codes."""
         with _errors(self.name):
             try:
-                return getattr(self.client, method)(
-                    Bucket=self.name, Key=self.prefix + key, **fields
-                )
+                request = getattr(self.client, method)
+                return request(Bucket=self.name, Key=self.prefix + key, **fields)
             except ClientError as error:
-                if error.response["Error"].get("Code") in harmless:
+                if _code(error) in harmless:
                     return None
                 raise
 
 
+def _code(error: ClientError) -> str:
+    return str(error.response.get("Error", {}).get("Code"))
+
+
 def _media_type(key: str) -> str:
-    if key.endswith(("/", ".html")):
+    if not key or key.endswith(("/", ".html")):
         return "text/html; charset=utf-8"
-    if key.endswith("/index.json"):
+    if key.endswith(f"/{layout.JSON_PAGE}"):
         return "application/vnd.pypi.simple.v1+json"
     return mimetypes.types_map.get(Path(key).suffix, "application/octet-stream")
 
@@ -136,20 +191,23 @@ def _errors(bucket: str) -> Iterator[None]:
     try:
         yield
     except ClientError as error:
-        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
-        if status == 501:
-            raise BadInput(
-                f"s3://{bucket}: {error}", "Use a store that has conditional writes."
-            ) from error
-        kind = CouldNotRun if status >= 500 or status in (408, 429) else BadInput
-        raise kind(
-            f"s3://{bucket}: {error}", "Check the bucket's name and your rights to it."
-        ) from error
+        raise _refusal(f"s3://{bucket}: {error}", error) from error
     except (ParamValidationError, NoCredentialsError, ValueError) as error:
-        raise BadInput(
-            f"s3://{bucket}: {error}", "Check the address and the AWS settings."
-        ) from error
+        remedy = "Check the address and the AWS settings."
+        raise BadInput(f"s3://{bucket}: {error}", remedy) from error
     except BotoCoreError as error:
-        raise CouldNotRun(
-            f"s3://{bucket}: {error}", "Check the network and the AWS settings."
-        ) from error
+        remedy = "Check the network and the AWS settings."
+        raise CouldNotRun(f"s3://{bucket}: {error}", remedy) from error
+
+
+def _refusal(cause: str, error: ClientError) -> WheelbuilderError:
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+    if status == 501:
+        return BadInput(cause, "Use a store that has conditional writes.")
+    if status >= 500 or status in (408, 429) or _code(error) in _PASSING:
+        return CouldNotRun(cause, "The store or the network is slow or down. Try again.")
+    if status in (401, 403):
+        return BadInput(
+            cause, "Check your credentials; docs/publishing.md lists the rights needed."
+        )
+    return BadInput(cause, "Check the bucket's name, its region and the endpoint.")

@@ -2,9 +2,12 @@
 
 import importlib.util
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from wheelbuilder.base.errors import BadInput, CouldNotRun
+
+if TYPE_CHECKING:
+    from wheelbuilder.publish.http_store import HttpStore
 
 
 class Readable(Protocol):
@@ -17,8 +20,12 @@ class Readable(Protocol):
         """The sha256 and size of what is really stored; None if it is absent."""
 
 
+@runtime_checkable
 class Store(Readable, Protocol):
     """Storage in which every write is atomic and conditional."""
+
+    def prepare_for_writing(self) -> None:
+        """Raise BadInput, before anything of the index is written, if it cannot be done safely."""
 
     def snapshot(self, key: str) -> tuple[bytes, str] | None:
         """A small file's content, and a tag that changes whenever the content does."""
@@ -29,14 +36,14 @@ class Store(Readable, Protocol):
     def create(self, key: str, source: Path, sha256: str) -> str:
         """Upload unless the key exists; return the sha256 of what it then holds."""
 
-    def download(self, key: str, destination: Path) -> Path:
-        """A local file with this key's content and time: `destination`, or the file itself."""
+    def download(self, key: str, destination: Path) -> bool:
+        """Copy a key's content and time to a local file; say whether it was there."""
 
     def keys(self, folder: str) -> list[str]:
         """Every key below a folder; for the empty string, in the whole store."""
 
     def page_keys(self, folder: str) -> tuple[str, ...]:
-        """Where a page must be written for it to be served at `folder/`."""
+        """Where a page must be written for it to be served at `folder/`; the root is `""`."""
 
     def delete(self, key: str) -> None:
         """Remove a file, if it exists."""
@@ -59,7 +66,7 @@ def writable(location: str) -> Store:
     return Folder(Path(location.removeprefix("file://")).expanduser())
 
 
-def readable(location: str) -> Readable:
+def readable(location: str) -> "Store | HttpStore":
     """Like `writable`, but an HTTP address serves too."""
     if location.startswith(("http://", "https://")):
         from wheelbuilder.publish.http_store import HttpStore

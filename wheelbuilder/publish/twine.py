@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from wheelbuilder.base import process, text
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
-from wheelbuilder.publish import pages, store
+from wheelbuilder.publish import links, store
 from wheelbuilder.publish.http_store import HttpStore
 from wheelbuilder.reports.findings import Finding, Rule, Severity
 from wheelbuilder.wheel.archive import Wheel
@@ -96,7 +96,7 @@ class Repository:
             page = HttpStore(self.simple).read(f"{project}/index.html", follow=False) or b""
         except CouldNotRun:
             return None  # pages may need other credentials; the upload itself still refuses
-        for anchor in pages.anchors(page):
+        for anchor in links.anchors(page):
             link = urlsplit(anchor["href"])
             if unquote(link.path).rpartition("/")[2] == filename and link.fragment.startswith(
                 "sha256="

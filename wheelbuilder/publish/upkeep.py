@@ -1,22 +1,17 @@
-"""Promote, yank and prune in a static index."""
+"""Choose a channel's files, yank them, and copy them to another channel."""
 
-import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
-from packaging.version import Version
-
 from wheelbuilder.base import files
-from wheelbuilder.base.errors import BadInput, CheckFailed
-from wheelbuilder.publish import channel as channels
-from wheelbuilder.publish.catalog import Entry
+from wheelbuilder.base.errors import BadInput, CheckFailed, WheelbuilderError
+from wheelbuilder.publish.catalog import Catalog, Entry
 from wheelbuilder.publish.channel import Channel, Upload
-from wheelbuilder.records import torch
 
 Selection = dict[str, list[Entry]]
 """Entries by project."""
@@ -24,116 +19,79 @@ Selection = dict[str, list[Entry]]
 
 def select(channel: Channel, patterns: Sequence[str]) -> Selection:
     """The listed files that match a version, a `project==version` or a file name's glob."""
-    listed = {project: channel.catalog(project).listed for project in channel.projects()}
-
-    def matches(pattern: str, project: str, entry: Entry) -> bool:
-        return pattern in (entry.version, f"{project}=={entry.version}") or fnmatchcase(
-            entry.filename, pattern
-        )
-
+    chosen: Selection = {}
+    used = set()
+    for project in channel.projects():
+        for entry in channel.catalog(project).listed:
+            matching = {pattern for pattern in patterns if _matches(pattern, project, entry)}
+            if matching:
+                chosen.setdefault(project, []).append(entry)
+                used |= matching
     for pattern in patterns:
-        if not any(
-            matches(pattern, p, entry) for p, entries in listed.items() for entry in entries
-        ):
+        if pattern not in used:
             raise BadInput(
                 f"{channel.name} has no file that matches {pattern}",
                 "Check the channel and the name.",
             )
-    chosen = {
-        p: [e for e in entries if any(matches(x, p, e) for x in patterns)]
-        for p, entries in listed.items()
-    }
-    return {project: entries for project, entries in chosen.items() if entries}
+    return chosen
 
 
-def promote(source: Channel, target: Channel, chosen: Selection, scratch: Path) -> None:
-    """Copy the same bytes, and their record, to another channel."""
-    for project, entries in chosen.items():
-        present = target.catalog(project).entries
-        target.add(
-            project,
-            [_fetched(source, project, e, scratch) for e in entries if e.filename not in present],
-        )
+def names(chosen: Selection) -> tuple[str, ...]:
+    """The file names."""
+    return tuple(entry.filename for entries in chosen.values() for entry in entries)
 
 
 def yank(channel: Channel, chosen: Selection, reason: str | None) -> None:
     """Mark files so that installers take them only when pinned exactly; None takes the mark off."""
     for project, entries in chosen.items():
-        channel.change(project, partial(_with, entries, yanked=reason))
+        channel.change(project, partial(with_changes, entries, yanked=reason))
 
 
-def prunable(
-    channel: Channel, keep: int, required: Sequence[Requirement]
-) -> tuple[Selection, list[Entry]]:
-    """The Triton nightlies past the newest `keep` versions; and those spared for some torch.
-
-    Nightlies go by upload time, as their versions end in a hash and have no order.
-    """
-    required = [*required, *_required_by_listed_torches(channel)]
-    doomed: Selection = {}
-    spared: list[Entry] = []
-    for project in filter(torch.TRITON_PROJECT.fullmatch, channel.projects()):
-        nightlies = [entry for entry in channel.catalog(project).listed if _is_nightly(entry)]
-        newest = _newest_versions(nightlies, keep)
-        for entry in (entry for entry in nightlies if entry.version not in newest):
-            needed = any(torch.satisfies(line, project, entry.version) for line in required)
-            (spared if needed else doomed.setdefault(project, [])).append(entry)
-    return doomed, spared
+def with_changes(chosen: Iterable[Entry], current: Catalog, **changes: Any) -> dict[str, Entry]:
+    """A catalog's entries with some fields of the chosen ones changed, and the rest as they are."""
+    entries = dict(current.entries)
+    for entry in chosen:
+        entries[entry.filename] = replace(entries[entry.filename], **changes)
+    return entries
 
 
-def prune(channel: Channel, doomed: Selection) -> None:
-    """Unlist, and only then delete. Files that an interrupted prune left are deleted too."""
-    for project in filter(torch.TRITON_PROJECT.fullmatch, channel.projects()):
-        channel.change(project, partial(_with, doomed.get(project, []), pruned=True))
-        left = [e for e in channel.catalog(project).entries.values() if e.pruned and e.key]
-        for entry in left:
-            # An adopted file may lie outside the channel, where others may link to it.
-            if posixpath.dirname(entry.key) == f"{channel.name}/{project}":
-                for suffix in (*entry.extras, ""):
-                    channel.store.delete(entry.key + suffix)
-        channel.change(project, partial(_with, left, key="", extras={}))
+def copy(source: Channel, target: Channel, project: str, entries: Sequence[Entry]) -> None:
+    """Copy the same bytes, and their record, to another channel."""
+
+    def uploads() -> Iterator[Upload]:
+        for entry in entries:
+            # One at a time, so that promoting a year of nightlies does not fill the disk.
+            with tempfile.TemporaryDirectory() as scratch:
+                yield _fetched(source, project, entry, Path(scratch))
+
+    target.add(project, uploads())
 
 
-def _with(
-    chosen: Sequence[Entry], entries: Mapping[str, Entry], **changes: Any
-) -> dict[str, Entry]:
-    return {**entries, **{e.filename: replace(entries[e.filename], **changes) for e in chosen}}
-
-
-def _newest_versions(entries: Sequence[Entry], keep: int) -> set[str]:
-    """Versions from the newest down, until `keep` of them are not yanked."""
-    seen: set[str] = set()
-    usable: set[str] = set()
-    for entry in entries:
-        if len(usable) < keep:
-            seen.add(entry.version)
-            usable.update([entry.version] * (entry.yanked is None))
-    return seen
-
-
-def _is_nightly(entry: Entry) -> bool:
-    """AMD's releases have a local part too, but it starts with their ROCm."""
-    version = Version(entry.version)
-    return version.is_devrelease or (
-        version.local is not None and not version.local.startswith("rocm")
+def why_gone(channel: Channel, project: str, entry: Entry, suffix: str) -> WheelbuilderError:
+    """The error for a file that its entry promises, and that is absent or has other bytes."""
+    now = channel.catalog(project).entries.get(entry.filename)
+    if now is not None and now.pruned:
+        return CheckFailed(
+            f"{entry.filename} was pruned from {channel.name} while it was being promoted",
+            "Run the same command again, to promote the files that are left.",
+        )
+    return BadInput(
+        f"{entry.key}{suffix} is not the file that was published",
+        "Run `wheelbuilder index verify`.",
     )
 
 
-def _required_by_listed_torches(channel: Channel) -> Iterator[Requirement]:
-    for name in channels.names(channel.store, channels.CHANNELS):
-        for entry in Channel(channel.store, name).catalog("torch").listed:
-            yield from map(Requirement, entry.requires_triton)
+def _matches(pattern: str, project: str, entry: Entry) -> bool:
+    by_version = pattern in (entry.version, f"{project}=={entry.version}")
+    return by_version or fnmatchcase(entry.filename, pattern)
 
 
 def _fetched(source: Channel, project: str, entry: Entry, scratch: Path) -> Upload:
     paths = {}
-    for suffix, sha256 in {"": entry.sha256, **entry.extras}.items():
-        paths[suffix] = source.store.download(
-            entry.key + suffix, scratch / (Path(entry.filename).name + suffix)
-        )
-        if files.sha256(paths[suffix]) != sha256:
-            raise CheckFailed(
-                f"{entry.key}{suffix} is not the file that was published",
-                "Run `wheelbuilder index verify`.",
-            )
+    for number, (suffix, sha256) in enumerate({"": entry.sha256, **entry.extras}.items()):
+        paths[suffix] = scratch / f"file-{number}"
+        arrived = source.store.download(entry.key + suffix, paths[suffix])
+        if not arrived or files.sha256(paths[suffix]) != sha256:
+            error = why_gone(source, project, entry, suffix)
+            raise CheckFailed(error.cause, error.remedy)
     return Upload(project, entry, paths.pop(""), paths)

@@ -1,34 +1,24 @@
-"""Follow and hash every link of a static index, as an installer would meet them."""
+"""Check a static index: its records, its pages against them, and every link, by its hash.
+
+A page that is merely behind its record, as a killed command leaves it, harms nobody and is a
+warning. Anything else that is missing or disagrees is an error.
+"""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from urllib.parse import unquote, urlsplit
 
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.publish import catalog, pages
-from wheelbuilder.publish import channel as channels
-from wheelbuilder.publish.store import Readable
-from wheelbuilder.reports.findings import Finding, Rule, Severity
-
-_REDO = "Run the interrupted command again, or `wheelbuilder index adopt`."
-DEAD = Rule("index-dead-link", Severity.ERROR, "Restore the file from a copy of the same bytes.")
-HASH = Rule(
-    "index-hash", Severity.ERROR, "Restore the published bytes: users have locked their hash."
-)
-LINK = Rule("index-link", Severity.ERROR, _REDO)
-BEHIND = Rule("index-page-behind", Severity.WARNING, _REDO)
-
-
-def resolve(folder: str, href: str) -> str | None:
-    """The key that a relative link leads to; None if it leaves the index."""
-    try:
-        link = urlsplit(href)
-    except ValueError:
-        return None
-    key = posixpath.normpath(posixpath.join(folder, unquote(link.path)))
-    return None if link.scheme or link.netloc or key.startswith(("/", "..")) or "\0" in key else key
+from wheelbuilder.publish import layout, links, rules
+from wheelbuilder.publish.catalog import Catalog
+from wheelbuilder.publish.catalog import parse as parse_catalog
+from wheelbuilder.publish.links import Link
+from wheelbuilder.publish.project import ProjectFiles
+from wheelbuilder.publish.records import Damaged
+from wheelbuilder.publish.store import Readable, Store
+from wheelbuilder.publish.survey import Listing, Survey
+from wheelbuilder.reports.findings import Finding
 
 
 @dataclass
@@ -38,78 +28,200 @@ class Verifier:
     store: Readable
     digests: dict[str, tuple[str, int] | None] = field(default_factory=dict)
 
-    def channels(self) -> list[str]:
-        """A root's channels; or, where the address is itself a channel, that one."""
-        if found := channels.names(self.store, channels.CHANNELS):
-            return found
-        if self.store.read("index.html") is None:
+    def verify(self, only: Sequence[str] = ()) -> Iterator[Finding]:
+        """Everything wrong with these channels, or with the whole index."""
+        survey = Survey.of(self.store)
+        if not survey.channels and not survey.damage:
+            yield from self._without_root(only)
+            return
+        for damage in survey.damage:
+            if not only or any(damage.key.startswith(f"{name}/") for name in only):
+                yield rules.RECORD.found(damage.key, damage.problem)
+        if not only:
+            yield from self._root(survey)
+        for name in only or survey.channels:
+            if name not in survey.channels:
+                yield from self._foreign_channel(name)
+                continue
+            registered = name in survey.root.registered
+            yield from self._channel(name, survey.channels[name], registered=registered)
+            for project in survey.projects:
+                if project.channel == name:
+                    yield from self._project(project, survey.catalogs.get(project.folder))
+
+    def _without_root(self, only: Sequence[str]) -> Iterator[Finding]:
+        """The address is one channel's, or that of an index which is not ours, or still empty."""
+        if not only and self.store.read(layout.CHANNELS) is not None:
+            return
+        if not only and self.store.read(layout.HTML_PAGE) is None:
             raise BadInput(
                 "there is no index at that address", "Give the ROOT that was published to."
             )
-        return [""]
+        for name in only or [""]:
+            yield from self._foreign_channel(name)
 
-    def channel(self, name: str) -> Iterator[Finding]:
-        """Everything wrong below one channel's page."""
-        page = posixpath.join(name, "index.html")
-        if (content := self.store.read(page)) is None:
-            yield DEAD.found(page, "the channel's page is missing")
-            return
-        for anchor in pages.anchors(content):
-            if folder := resolve(name, anchor["href"]):
-                yield from self._project(folder)
-            else:
-                yield LINK.found(page, f"{anchor['href']} leads out of the index")
+    def _foreign_channel(self, name: str) -> Iterator[Finding]:
+        """Follow a channel's links as an installer would, with whatever records are found."""
+        key = posixpath.join(name, layout.HTML_PAGE)
+        page = self.store.read(key)
+        if page is None:
+            yield rules.PAGE.found(key, "is missing")
+        elif not links.in_html(page):
+            yield rules.PAGE.found(key, "lists no project")
+        for link in links.in_html(page):
+            folder = links.resolve(name, link.href)
+            if folder is None:
+                yield rules.LINK.found(key, f"{link.href} leads out of the index")
+                continue
+            project = ProjectFiles.read(self.store, *posixpath.split(folder), registered=False)
+            if project.html_page is None:
+                yield rules.PAGE.found(f"{folder}/{layout.HTML_PAGE}", "is missing")
+            try:
+                catalog = project.catalog()
+            except Damaged as damage:
+                yield rules.RECORD.found(damage.key, damage.problem)
+                catalog = Catalog(project.name)
+            yield from self._project(project, catalog if catalog.revision else None)
 
-    def _project(self, folder: str) -> Iterator[Finding]:
-        page = f"{folder}/index.html"
-        if (content := self.store.read(page)) is None:
-            yield DEAD.found(page, "the project's page is missing")
-            return
-        anchors = pages.anchors(content)
-        for anchor in anchors:
-            yield from self._anchor(folder, anchor)
-        linked = {posixpath.basename(resolve(folder, anchor["href"]) or "") for anchor in anchors}
-        yield from self._json_page(folder)
-        yield from self._catalog(folder, linked)
+    def _root(self, survey: Survey) -> Iterator[Finding]:
+        # The first release wrote no root page. Later ones write it before any channel's.
+        promised = any(links.role_of(listing.page) for listing in survey.channels.values())
+        for key, page in self._html_pages("").items():
+            if page is None:
+                # Over HTTP, a server may have no way to show a page at the very top.
+                if promised and survey.keys is not None:
+                    yield rules.PAGE.found(key, "is missing")
+            elif not links.is_foreign_front_page(page) and (promised or links.role_of(page)):
+                yield from _listing_page(key, page, survey.root.registered)
 
-    def _anchor(self, folder: str, anchor: dict[str, str]) -> Iterator[Finding]:
-        path, _, fragment = anchor["href"].partition("#")
-        if (key := resolve(folder, path)) is None:
-            yield LINK.found(f"{folder}/index.html", f"{path} leads out of the index")
-            return
-        if "+" in path:
-            yield LINK.found(key, "its link has a bare +, which S3 reads as a space")
-        if key.endswith(channels.DISTRIBUTIONS) and not fragment.startswith("sha256="):
-            yield LINK.found(key, "its link has no sha256")
-        yield from self._file(key, fragment)
-        if metadata := anchor.get("data-core-metadata"):
-            yield from self._file(key + pages.METADATA, metadata)
+    def _channel(self, name: str, listing: Listing, *, registered: bool) -> Iterator[Finding]:
+        """A name is registered only once its pages are written."""
+        if not registered:
+            yield rules.BEHIND.found(name, f"is not yet in {layout.CHANNELS}")
+        for key, page in self._html_pages(name).items():
+            if page is not None and (registered or links.revision_of(page) is not None):
+                yield from _listing_page(key, page, listing.registered)
+            elif registered:
+                yield rules.PAGE.found(key, "is missing")
 
-    def _json_page(self, folder: str) -> Iterator[Finding]:
-        page = f"{folder}/index.json"
-        try:
-            for item in files.parse_json(self.store.read(page) or b'{"files": []}', page)["files"]:
-                key = resolve(folder, item["url"]) or ""
-                yield from self._file(key, f"sha256={item['hashes']['sha256']}", item["size"])
-        except (BadInput, KeyError, TypeError, AttributeError) as error:
-            yield LINK.found(page, f"is not a Simple API page: {error}")
+        key = f"{name}/{layout.JSON_PAGE}"
+        listed = _projects_in(self.store.read(key))
+        # It is written before the HTML page, so it can be behind the record but not behind that.
+        if registered and (listed is None or not set(links.folders_in(listing.page)) <= listed):
+            yield rules.PAGE.found(key, "is missing, or does not list the channel's projects")
 
-    def _catalog(self, folder: str, linked: set[str]) -> Iterator[Finding]:
-        key = f"{folder}/{catalog.FILE}"
-        content = self.store.read(key)
-        for entry in catalog.parse(content, key).listed if content else ():
-            if entry.filename not in linked:
-                yield BEHIND.found(entry.key, "is in the catalog but not yet on the page")
-            elif posixpath.dirname(entry.key).endswith(folder):
+    def _project(self, project: ProjectFiles, catalog: Catalog | None) -> Iterator[Finding]:
+        folder = project.folder
+        for _, listed in project.listings():
+            for link in listed:
+                yield from self._link(folder, link)
+        if catalog is None:
+            return  # reported as a damaged record, or not ours
+        for entry in catalog.listed:
+            # An entry's key counts from the root, but the address given may be a channel's.
+            if posixpath.dirname(entry.key).endswith(folder):
                 for suffix, sha256 in entry.extras.items():
-                    yield from self._file(f"{folder}/{entry.filename}{suffix}", f"sha256={sha256}")
+                    yield from self._file(f"{folder}/{entry.filename}{suffix}", sha256)
+        yield from self._project_pages(project, catalog)
 
-    def _file(self, key: str, claim: str, size: int | None = None) -> Iterator[Finding]:
+    def _project_pages(self, project: ProjectFiles, catalog: Catalog) -> Iterator[Finding]:
+        folder = project.folder
+        finished = project.registered or links.revision_of(project.html_page) is not None
+        if not finished:
+            yield rules.BEHIND.found(folder, "has a catalog, and no pages yet")
+            return
+        if project.channel and not project.registered:
+            yield rules.BEHIND.found(folder, f"is not yet in {layout.PROJECTS}")
+        for key, page in self._html_pages(folder).items():
+            if page is None and not project.registered:
+                continue  # S3's second key for it is written just after the first
+            whole = page is not None and links.is_whole(page)
+            yield from _project_page(key, page, links.in_html(page) if whole else None, catalog)
+        key, page = f"{folder}/{layout.JSON_PAGE}", project.json_page
+        yield from _project_page(key, page, links.in_json(page or b""), catalog)
+        if links.role_of(project.html_page):
+            yield from self._companions(project)
+
+    def _companions(self, project: ProjectFiles) -> Iterator[Finding]:
+        """What the first release did not write. Both are written before the HTML page."""
+        oldest = links.revision_of(project.html_page) or 0
+        key = f"{project.folder}/{layout.REPORTS_PAGE}"
+        page = self.store.read(key) or b""
+        if not links.is_whole(page) or (links.revision_of(page) or 0) < oldest:
+            yield rules.PAGE.found(key, "is missing, cut short or stale")
+        key = f"{project.folder}/{layout.CATALOG_COPY}"
+        try:
+            if parse_catalog(project.copy or b"", key).revision < oldest:
+                yield rules.RECORD.found(key, "is stale")
+        except Damaged:
+            yield rules.RECORD.found(key, "is missing or damaged")
+
+    def _html_pages(self, folder: str) -> Mapping[str, bytes | None]:
+        keys: Sequence[str] = [posixpath.join(folder, layout.HTML_PAGE)]
+        if isinstance(self.store, Store):
+            keys = self.store.page_keys(folder)
+        return {key: self.store.read(key) for key in keys}
+
+    def _link(self, folder: str, link: Link) -> Iterator[Finding]:
+        key = links.resolve(folder, link.href)
+        if key is None:
+            page = f"{folder}/{layout.HTML_PAGE}"
+            yield rules.LINK.found(page, f"{link.href} leads out of the index")
+            return
+        if "+" in link.href:
+            yield rules.LINK.found(key, "its link has a bare +, which S3 reads as a space")
+        if key.endswith(layout.DISTRIBUTIONS) and not link.sha256:
+            yield rules.LINK.found(key, "its link has no sha256")
+        yield from self._file(key, link.sha256, link.size)
+        if link.metadata_sha256:
+            yield from self._file(key + layout.METADATA, link.metadata_sha256)
+
+    def _file(self, key: str, sha256: str, size: int | None = None) -> Iterator[Finding]:
         if key not in self.digests:
             self.digests[key] = self.store.digest(key)
-        if (found := self.digests[key]) is None:
-            yield DEAD.found(key, "is linked to, but is not there")
-        elif claim.startswith("sha256=") and claim.lower() != f"sha256={found[0]}":
-            yield HASH.found(key, f"has sha256 {found[0]}, not the published {claim[7:]}")
+        found = self.digests[key]
+        if found is None:
+            yield rules.DEAD.found(key, "is linked to, but is not there")
+        elif sha256 and sha256 != found[0]:
+            yield rules.HASH.found(key, f"has sha256 {found[0]}, not the published {sha256}")
         elif size not in (None, found[1]):
-            yield HASH.found(key, f"has {found[1]} bytes, not the published {size}")
+            yield rules.HASH.found(key, f"has {found[1]} bytes, not the published {size}")
+
+
+def _listing_page(key: str, page: bytes, registered: Sequence[str]) -> Iterator[Finding]:
+    """The root's page, or a channel's. Its revision is the number of names that it had."""
+    listed = links.folders_in(page)
+    if not links.is_whole(page) or len(listed) != links.revision_of(page):
+        yield rules.PAGE.found(key, "is empty or cut short, or has lost links")
+    elif not set(registered) <= set(listed):
+        yield rules.BEHIND.found(key, f"does not yet list {min(set(registered) - set(listed))}")
+
+
+def _projects_in(json_page: bytes | None) -> set[str] | None:
+    try:
+        return {item["name"] for item in files.parse_json(json_page or b"", "it")["projects"]}
+    except (BadInput, KeyError, TypeError):
+        return None
+
+
+def _project_page(
+    key: str, page: bytes | None, listed: Sequence[Link] | None, catalog: Catalog
+) -> Iterator[Finding]:
+    """A project's page against its catalog. `listed` is None if the page is unreadable."""
+    if listed is None:
+        yield rules.PAGE.found(key, "is missing" if page is None else "is empty or cut short")
+        return
+    # The first release linked to reports here too.
+    shown = {link.filename: link for link in listed if link.filename.endswith(layout.DISTRIBUTIONS)}
+    for name, link in shown.items():
+        entry = catalog.entries.get(name)
+        if entry is None or entry.sha256 != link.sha256:
+            yield rules.PAGE.found(key, f"lists {name}, which its catalog does not have like that")
+        elif (entry.yanked is None) != (link.yanked is None):
+            state = "not yanked" if entry.yanked is None else "yanked"
+            yield rules.PAGE.found(key, f"does not show that {name} is {state}")
+    different = shown.keys() ^ {entry.filename for entry in catalog.listed}
+    if different:
+        is_behind = (links.revision_of(page) or catalog.revision) < catalog.revision
+        rule = rules.BEHIND if is_behind else rules.PAGE
+        yield rule.found(key, f"differs from its catalog in {min(different)}")

@@ -1,0 +1,106 @@
+"""Who still needs a file: the torches that require it, and the pages that link to it."""
+
+import posixpath
+from collections.abc import Iterable, Iterator
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from wheelbuilder.base.errors import CouldNotRun
+from wheelbuilder.publish import layout, links
+from wheelbuilder.publish.catalog import Entry
+from wheelbuilder.publish.links import Link
+from wheelbuilder.publish.survey import Survey
+
+
+class UnknownTorch(CouldNotRun):
+    """A torch wheel lies in the index with no entry: it is being published, or was never listed."""
+
+
+class Needs:
+    """Read from a whole index. Raises Damaged or UnknownTorch if that is no proof."""
+
+    def __init__(self, survey: Survey, further: Iterable[Requirement]) -> None:
+        survey.require_whole()
+        _require_known_torches(survey)
+        self._pinned: set[tuple[str, Version]] = set()
+        self._ranges: set[tuple[str, SpecifierSet]] = set()
+        for requirement in (*further, *_of_listed_torches(survey)):
+            self._add(requirement)
+
+        # For each key, the places that link to it. A link that leaves the index may lead back
+        # into it under its public address, so such a one counts for every file of that name.
+        self._linked_from: dict[str, set[str]] = {}
+        for folder, catalog in survey.catalogs.items():
+            for entry in catalog.listed:
+                self._linked_from.setdefault(entry.key, set()).add(folder)
+        for page, link in _links_on_pages(survey):
+            folder = posixpath.dirname(page)
+            target = links.resolve(folder, link.href) or link.filename
+            is_project_page = posixpath.basename(page) in (layout.HTML_PAGE, layout.JSON_PAGE)
+            self._linked_from.setdefault(target, set()).add(folder if is_project_page else page)
+
+    def reason_to_keep(self, folder: str, entry: Entry) -> str | None:
+        """Why a file in a project's folder must stay, if it must."""
+        if self._is_required(posixpath.basename(folder), Version(entry.version)):
+            return "a torch requires it"
+        if posixpath.dirname(entry.key) != folder:
+            return None  # adopted from elsewhere: it is only unlisted, never deleted
+        places = {*self._linked_from.get(entry.key, ()), *self._linked_from.get(entry.filename, ())}
+        others = sorted(places - {folder})
+        return f"{others[0] or 'the root page'} links to it" if others else None
+
+    def _add(self, requirement: Requirement) -> None:
+        """Nightly torches each pin another version, so those go in a set and are never scanned."""
+        project, specifiers = canonicalize_name(requirement.name), list(requirement.specifier)
+        is_pin = len(specifiers) == 1 and specifiers[0].operator == "=="
+        if is_pin and not specifiers[0].version.endswith(".*"):
+            self._pinned.add((project, Version(specifiers[0].version)))
+        else:
+            self._ranges.add((project, requirement.specifier))
+
+    def _is_required(self, project: str, version: Version) -> bool:
+        # A pin with no local part admits every local part.
+        if {(project, version), (project, Version(version.public))} & self._pinned:
+            return True
+        return any(
+            name == project and allowed.contains(version, prereleases=True)
+            for name, allowed in self._ranges
+        )
+
+
+def _of_listed_torches(survey: Survey) -> Iterator[Requirement]:
+    catalogs = (c for folder, c in survey.catalogs.items() if posixpath.basename(folder) == "torch")
+    lines = {line for c in catalogs for entry in c.listed for line in entry.requires_triton}
+    return map(Requirement, lines)
+
+
+def _require_known_torches(survey: Survey) -> None:
+    """A torch that no catalog has may require anything."""
+    known = {
+        entry.key for catalog in survey.catalogs.values() for entry in catalog.entries.values()
+    }
+    for key in sorted((survey.keys or frozenset()) - known):
+        name = posixpath.basename(key).lower()
+        if name.startswith("torch-") and name.endswith(".whl"):
+            raise UnknownTorch(
+                f"{key} is in no catalog, so it is not known which Triton it requires",
+                "Let its publish finish, or run `wheelbuilder index adopt ROOT`.",
+            )
+
+
+def _links_on_pages(survey: Survey) -> Iterator[tuple[str, Link]]:
+    """Each link to a distribution on any page in the store, with that page's key."""
+    not_listings = (".report.html", layout.REPORTS_PAGE, layout.PAGE_BEFORE_ADOPTION)
+    for key in survey.keys or ():
+        is_html = key.endswith((".html", ".htm")) and not key.endswith(not_listings)
+        if not (is_html or posixpath.basename(key) == layout.JSON_PAGE):
+            continue
+        page = survey.store.read(key) or b""
+        if links.revision_of(page) is not None and b"../" not in page:
+            continue  # ours, and about its own folder only: its catalog has said it all
+        for link in links.in_html(page) if is_html else links.in_json(page) or []:
+            if link.filename.endswith(layout.DISTRIBUTIONS):
+                yield key, link

@@ -1,0 +1,31 @@
+"""The findings about a static index."""
+
+from wheelbuilder.publish.records import MEND
+from wheelbuilder.reports.findings import Rule, Severity
+
+DEAD = Rule("index-dead-link", Severity.ERROR, "Restore the file from a copy of the same bytes.")
+HASH = Rule(
+    "index-hash", Severity.ERROR, "Restore the published bytes: users have locked their hash."
+)
+LINK = Rule("index-link", Severity.ERROR, MEND)
+RECORD = Rule("index-record", Severity.ERROR, MEND)
+PAGE = Rule("index-page", Severity.ERROR, MEND)
+BEHIND = Rule(
+    "index-page-behind",
+    Severity.WARNING,
+    "Run the interrupted command again, or `wheelbuilder index adopt ROOT`.",
+)
+FORBIDDEN = Rule(
+    "index-forbidden",
+    Severity.WARNING,
+    "uv stops at a 403 and asks no other index. Let readers s3:ListBucket, so that S3 says 404.",
+)
+SKIPPED = Rule("adopt-skipped", Severity.WARNING, "It stays where it is, but no page lists it.")
+OUTSIDE = Rule(
+    "adopt-outside", Severity.ERROR, "Copy that file into the index, or take the link off the page."
+)
+HELD = Rule(
+    "promote-held",
+    Severity.WARNING,
+    "`index yank --undo` takes a yank off. A pruned name cannot be used again.",
+)
