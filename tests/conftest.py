@@ -27,7 +27,7 @@ settings.load_profile("quick")
 os.environ.update(
     WHEELBUILDER_DEBUG="1",
     AWS_ACCESS_KEY_ID="testing",
-    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_SECRET_ACCESS_KEY="only-for-testing",
     AWS_DEFAULT_REGION="us-east-1",
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ENDPOINT_URL="http://127.0.0.1:1",
@@ -84,9 +84,15 @@ def s3():
         yield endpoint
 
 
-@pytest.fixture(params=["folder", "s3"])
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with indexes.minio(tmp_path_factory.mktemp("minio")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(params=["folder", "s3", pytest.param("minio", marks=pytest.mark.slow)])
 def index(request, served, monkeypatch):
     """An empty static index of each kind, and the address that installers reach it at."""
-    if request.param == "s3":
-        return indexes.bucket(request.getfixturevalue("s3"), monkeypatch)
-    return indexes.Index(str(served.folder), served.url)
+    if request.param == "folder":
+        return indexes.Index(str(served.folder), served.url)
+    return indexes.bucket(request.getfixturevalue(request.param), monkeypatch)

@@ -1,6 +1,7 @@
 """Static indexes in a folder and in moto's S3, and reports that let a wheel through the gate."""
 
 import json
+import os
 import secrets
 import sys
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 import boto3
 import requests
 
-from tests.support import servers, wheels
+from tests.support import real, servers, wheels
 from wheelbuilder.base import files
 from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.findings import Finding
@@ -42,6 +43,35 @@ class Index:
 
 def moto():
     return servers.program(lambda port: [sys.executable, "-c", MOTO, port])
+
+
+def minio(folder):
+    """A real S3 server from conda-forge, which takes the tests' dummy credentials."""
+    program = real.conda_prefix("minio", "minio-server") / "bin/minio"
+    settings = {
+        "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
+        "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
+        "MINIO_BROWSER": "off",
+        "MINIO_UPDATE": "off",
+        "HOME": folder,
+    }
+    env = ["env", *(f"{name}={value}" for name, value in settings.items())]
+    return servers.program(
+        lambda port: [*env, program, "server", f"--address=127.0.0.1:{port}", folder / "data"]
+    )
+
+
+def seaweedfs(folder):
+    """One that takes `FOLDER/` for a directory. Each of its parts needs two ports."""
+    program = real.conda_prefix("seaweedfs", "seaweedfs") / "bin/weed"
+    parts = ("master.port", "volume.port", "filer.port")
+    others = (*parts, *(f"{part}.grpc" for part in (*parts, "s3.port")))
+    options = [f"-{name}={servers.free_port()}" for name in others]
+    options += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
+    options += ["-s3.port.iceberg=0", "-master.volumeSizeLimitMB=16", "-volume.max=50"]
+    return servers.program(
+        lambda port: [program, "server", f"-dir={folder}", "-s3", f"-s3.port={port}", *options]
+    )
 
 
 def bucket(endpoint, monkeypatch):

@@ -53,9 +53,7 @@ def file_server(folder):
 @contextlib.contextmanager
 def program(command_for_port):
     """Run a server program on a free port; yields its address."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(list(map(str, command_for_port(port))), **silent) as child:
         try:
@@ -63,6 +61,12 @@ def program(command_for_port):
             yield f"http://127.0.0.1:{port}"
         finally:
             child.kill()
+
+
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
 
 
 def _listening(port):
