@@ -81,20 +81,27 @@ def publish(scratch: Path) -> Iterator[Row]:
     """Adding a small wheel, whose audit hides little of the index's own cost."""
     wheel = _make("members", 10, scratch / "many-1-py3-none-any.whl")
 
-    def adding(count: int) -> Measured:
-        original, root = _make("index", count, scratch / f"index{count}"), scratch / "root"
+    adding = ["publish", str(wheel), "--waive=smoke", "--waive=gpu", "--to"]
+    large, small = (_on_index("index", count, adding, scratch) for count in (10_000, 100))
+    yield ratio("publish into 10,000 files / into 100", large, small, "<= 3")
 
-        def reset() -> None:
-            files.remove_tree(root)
-            shutil.copytree(original, root)
 
-        return measure(
-            [*WHEELBUILDER, "publish", wheel, "--to", root, "--waive=smoke", "--waive=gpu"],
-            RUNS,
-            before=reset,
-        )
+def prune(scratch: Path) -> Iterator[Row]:
+    """Deleting half of an index's Tritons, while a torch requires each of the others."""
+    pruning = ["index", "prune", "--channel=test", "--keep=1", "--yes"]
+    large, small = (_on_index("nightlies", count, pruning, scratch) for count in (2_000, 200))
+    yield ratio("prune 2,000 files with 1,000 torches / a tenth", large, small, "<= 12")
 
-    yield ratio("publish into 10,000 files / into 100", adding(10_000), adding(100), "<= 3")
+
+def _on_index(kind: str, count: int, command: list[str], scratch: Path) -> Measured:
+    """Run a command, whose last word is to be the root, on a new copy of an index each time."""
+    original, root = _make(kind, count, scratch / f"{kind}{count}"), scratch / "root"
+
+    def reset() -> None:
+        files.remove_tree(root)
+        shutil.copytree(original, root)
+
+    return measure([*WHEELBUILDER, *command, root], RUNS, before=reset)
 
 
 def _triton(version: str) -> Path:
@@ -129,7 +136,8 @@ def _make(kind: str, count: int, output: Path, *source: Path) -> Path:
 def main() -> int:
     """Print a table of figures."""
     known = {
-        benchmark.__name__: benchmark for benchmark in (audit, repair, scale, rebuild, publish)
+        benchmark.__name__: benchmark
+        for benchmark in (audit, repair, scale, rebuild, publish, prune)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", choices=[*known, []], help="default: all")

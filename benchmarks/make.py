@@ -4,6 +4,7 @@ import io
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from wheelbuilder.publish.catalog import Entry as Listed
@@ -61,16 +62,34 @@ def members(count: int, output: Path) -> None:
 
 def index(count: int, output: Path) -> None:
     """One project's catalog and pages for `count` files. The files are absent: none may be read."""
+    _list(output, "many", [_nightly("many", number) for number in range(count)])
+
+
+def nightlies(count: int, output: Path) -> None:
+    """An index of `count` Tritons, and half as many torches, each requiring another of them."""
+    tritons = [_nightly("triton", number) for number in range(count)]
+    torches = [
+        replace(_nightly("torch", number), requires_triton=(f"triton=={triton.version}",))
+        for number, triton in enumerate(tritons[::2])
+    ]
+    _list(output, "triton", tritons)
+    _list(output, "torch", torches)
+    for entry in (*tritons, *torches):
+        for suffix in ("", *entry.extras):
+            (output / (entry.key + suffix)).touch()
+
+
+def _nightly(project: str, number: int) -> Listed:
+    version = f"0+git{number:08x}"
+    name = f"{project}-{version}-cp311-cp311-manylinux_2_28_x86_64.whl"
+    about = (version, "0" * 64, 54_000_000, timestamp(), ">=3.10", "Many", "a" * 40, "6.4.3")
     extras = dict.fromkeys((".metadata", ".audit.json", ".smoke.json", ".report.html"), "0" * 64)
-    entries = {}
-    for number in range(count):
-        version = f"0+git{number:08x}"
-        name = f"many-{version}-cp311-cp311-manylinux_2_28_x86_64.whl"
-        about = (version, "0" * 64, 54_000_000, timestamp(), ">=3.10", "Many", "a" * 40, "6.4.3")
-        entries[name] = Listed(
-            name, f"test/many/{name}", *about, compiled=("gfx942",), extras=extras
-        )
-    Channel(Folder(output), "test").change("many", lambda _: entries)
+    return Listed(name, f"test/{project}/{name}", *about, compiled=("gfx942",), extras=extras)
+
+
+def _list(root: Path, project: str, entries: list[Listed]) -> None:
+    by_name = {entry.filename: entry for entry in entries}
+    Channel(Folder(root), "test").change(project, lambda _: by_name)
 
 
 if __name__ == "__main__":
