@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from wheelbuilder.base import text
@@ -38,7 +38,14 @@ def inert(message: str) -> str:
 
 def to_stderr(message: str) -> None:
     """The command line's progress. It alone also gets bars, and GitHub Actions' folds."""
-    print(inert(message), file=sys.stderr, flush=True)
+    _write(inert(message))
+
+
+def _write(line: str) -> None:
+    """The work goes on if stderr is closed, full or unread."""
+    if sys.stderr is not None:  # given None, `print` would write to stdout
+        with suppress(OSError):
+            print(line, file=sys.stderr, flush=True)
 
 
 # A context variable, so that calls on different threads each have their own.
@@ -77,7 +84,7 @@ def workflow_command(name: str, message: str = "", **properties: str) -> None:
 
     pairs = ",".join(key + "=" + escape(value, "%\n:,") for key, value in properties.items())
     head = f"{name} {pairs}".strip()
-    print(f"::{head}::" + escape(message, "%\n"), file=sys.stderr, flush=True)
+    _write(f"::{head}::" + escape(message, "%\n"))
 
 
 @contextmanager
@@ -102,7 +109,7 @@ def step(title: str) -> Iterator[None]:
 @contextmanager
 def progress(title: str, *, in_bytes: bool = False) -> Iterator[Update]:
     """A bar on a terminal; elsewhere a plain line now and then."""
-    on_terminal = _goes_to_stderr() and sys.stderr.isatty()
+    on_terminal = _goes_to_stderr() and sys.stderr is not None and sys.stderr.isatty()
     if not (on_terminal and _one_bar.acquire(blocking=False)):
         yield _occasional_lines(title, in_bytes)
         return

@@ -1,19 +1,20 @@
 """The command line: parse, run one command, and turn its result or failure into text."""
 
 import importlib
+import io
 import json
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from types import FrameType
 from typing import NoReturn
 
 from wheelbuilder import __version__, api
 from wheelbuilder.base import console
-from wheelbuilder.cli.common import Parser, Printout
+from wheelbuilder.cli.common import Args, Parser, Printout
 
 COMMANDS = {
     "build": "turn a pin set into a checked wheel",
@@ -33,6 +34,7 @@ COMMANDS = {
 # A thread that inflates a wheel needs the GIL for a moment after each piece. By default it would
 # wait 5 ms for it each time that another thread is reading symbols.
 _SWITCH_SECONDS = 0.0003
+_STDERR = 2
 _EPILOG = """\
 examples:
   wheelbuilder build --pins torch-2.9
@@ -44,14 +46,27 @@ exit codes: 0 passed, 1 a check failed, 2 bad usage or input, 3 could not run (w
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line; return its exit code."""
-    words = list(sys.argv[1:] if argv is None else argv)
+    _reserve_standard_descriptors()
+    try:
+        return _run(list(sys.argv[1:] if argv is None else argv))
+    finally:
+        _drop_unwritable_output()
+
+
+def _run(words: list[str]) -> int:
     # What follows `--` is another program's command line, as in `bisect`.
     own = words[: words.index("--")] if "--" in words else words
     as_json = "--json" in own
     try:
         with _as_the_program():
-            args = _parser(own).parse_args(words)
+            if sys.stdout is None:
+                raise _unwritable("it is closed")
+            args = _parse(_parser(own), words)
             printout: Printout = args.run(args)
+            if as_json:
+                _print(json.dumps(printout.result.to_json(), indent=2))
+            else:
+                _print(console.inert(printout.text))
     except api.WheelbuilderError as error:
         return _fail(error, as_json=as_json)
     except Exception as error:
@@ -64,11 +79,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         console.say("interrupted")
         return 128 + signal.SIGINT
-    if as_json:
-        _print(json.dumps(printout.result.to_json(), indent=2))
-    else:
-        _print(console.inert(printout.text))
     return printout.result.exit_code
+
+
+def _parse(parser: Parser, words: Sequence[str]) -> Args:
+    """The arguments. argparse would pass over a failure to print the help or the version."""
+    printed = io.StringIO()
+    try:
+        with redirect_stdout(printed):
+            return parser.parse_args(words)
+    finally:
+        _print(printed.getvalue().removesuffix("\n"))
 
 
 def _parser(words: Sequence[str]) -> Parser:
@@ -119,8 +140,9 @@ def _fail(error: api.WheelbuilderError, *, as_json: bool) -> int:
         "output": error.output,
         "retry": isinstance(error, api.CouldNotRun),
     }
-    if as_json:
-        _print(json.dumps({"ok": False, "error": details}, indent=2))
+    if as_json and sys.stdout is not None:
+        with suppress(api.CouldNotRun):  # the first error is the one to report
+            _print(json.dumps({"ok": False, "error": details}, indent=2))
     return error.exit_code
 
 
@@ -131,5 +153,30 @@ def _print(shown: str) -> None:
             encoding = sys.stdout.encoding or "utf-8"
             print(shown.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except BrokenPipeError:
-        # The reader has seen enough. Keep Python from failing again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass  # the reader has seen enough
+    except OSError as error:
+        raise _unwritable(error.strerror) from error
+
+
+def _unwritable(reason: str | None) -> api.CouldNotRun:
+    return api.CouldNotRun(
+        f"cannot write the result to stdout: {reason}",
+        "Send stdout to a disk with room, or to /dev/null to discard it.",
+    )
+
+
+def _reserve_standard_descriptors() -> None:
+    """Fill a closed stdin, stdout or stderr, or the next file opened would take its place."""
+    descriptor = os.open(os.devnull, os.O_RDWR)
+    while descriptor <= _STDERR:
+        descriptor = os.open(os.devnull, os.O_RDWR)
+    os.close(descriptor)
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try to write it once more as it exits, and replace the exit code with 120."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
