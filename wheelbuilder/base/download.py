@@ -125,6 +125,7 @@ def _save_afresh(origin: Origin, path: Path) -> None:
     """One attempt, whose failure names the origin."""
     path.unlink(missing_ok=True)  # an earlier attempt may have left half a file
     try:
-        origin.save(path)
+        with files.writing(path):
+            origin.save(path)
     except CouldNotRun as error:
         raise type(error)(f"{origin.label}: {error}", error.remedy, error.output) from error

@@ -1,6 +1,7 @@
 """Read files as people save them, and write them whole or not at all."""
 
 import codecs
+import errno
 import hashlib
 import json
 import os
@@ -17,6 +18,8 @@ from wheelbuilder.base.errors import BadInput
 
 PARTIAL_GLOB = ".wheelbuilder-*.part"
 """The name of a file that is still being written, or that a killed run left."""
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 MAX_TEXT_BYTES = 1_000_000
 MAX_JSON_BYTES = 100_000_000
@@ -112,6 +115,17 @@ def make_folder(path: Path) -> Path:
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Blame a lack of room on `path`. Python names no file for it, or the source of a copy."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to fill; it becomes `path` only if the block succeeds.
 
@@ -121,10 +135,11 @@ def replacing(path: Path) -> Iterator[Path]:
     # Beside its destination, as a rename is atomic only within one file system.
     partial = make_folder(path.parent) / PARTIAL_GLOB.replace("*", secrets.token_hex(8))
     try:
-        yield partial
-        # Unless the bytes reach the disk first, a power cut could leave the new name empty.
-        with partial.open("rb") as stream:
-            os.fsync(stream.fileno())
+        with writing(path):
+            yield partial
+            # Unless the bytes reach the disk first, a power cut could leave the new name empty.
+            with partial.open("rb") as stream:
+                os.fsync(stream.fileno())
         with suppress(FileNotFoundError):
             shutil.copymode(path, partial)
         partial.replace(path)

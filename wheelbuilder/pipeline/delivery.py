@@ -1,11 +1,12 @@
 """Build into an output folder: wheels that passed there, and the reports of the rest apart."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from wheelbuilder.base import console, files
+from wheelbuilder.base import cache, console, files
+from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CheckFailed
 from wheelbuilder.judge import rules
 from wheelbuilder.pipeline.build import Builder, BuiltWheel
@@ -40,19 +41,55 @@ def build_into(builder: Builder, pythons: Sequence[str], out: Path) -> list[Buil
 
 
 def _deliver(built: BuiltWheel, wheel: Path, out: Path) -> BuiltWheel:
-    """Copy a wheel that passed: its reports first, and itself last."""
-    for suffix in (provenance.SUFFIX, provenance.SBOM_SUFFIX):
-        files.copy(wheel.with_name(built.name + suffix), out / (built.name + suffix))
-    store = EvidenceStore(out, built.name)
-    for report in built.verdict.reports.values():
-        store.record(report)
-    store.write_pages(built.sha256, built.verdict.findings)
-    files.copy(wheel, out / built.name)
+    """Copy a wheel that passed and its reports. If any cannot be written, nothing changes."""
+    with _staging(out, built.name) as stage:
+        # A new run is merged with the reports that are there, such as a GPU's for these bytes.
+        earlier = EvidenceStore(out, built.name).stored()
+        for path in filter(Path.is_file, earlier):
+            files.copy(path, stage / path.name)
+        store = EvidenceStore(stage, built.name)
+        for report in built.verdict.reports.values():
+            store.record(report)
+        store.write_pages(built.sha256, built.verdict.findings)
+        for suffix in (provenance.SUFFIX, provenance.SBOM_SUFFIX, ""):
+            files.copy(wheel.with_name(built.name + suffix), stage / (built.name + suffix))
+        _switch(stage, out, built.name, earlier)
 
     EvidenceStore(out / FAILED_FOLDER, built.name).clear()
     with suppress(OSError):  # there is none, or it has another wheel's reports
         (out / FAILED_FOLDER).rmdir()
     return replace(built, path=out / built.name)
+
+
+@contextmanager
+def _staging(out: Path, wheel: str) -> Iterator[Path]:
+    """An empty, hidden folder in `out`, from which files move there without needing room."""
+    # The name is the same each time, so that the next build removes what a killed one left.
+    name = cache.key(str(out.resolve()), wheel)
+    stage = out / files.PARTIAL_GLOB.replace("*", name)
+    with Cache.default().lock(f"deliver-{name}"):
+        files.remove_tree(stage)
+        try:
+            yield files.make_folder(stage)
+        except OSError as error:
+            # The user knows a file by the name that it was to get.
+            if error.filename and Path(error.filename).parent.name == stage.name:
+                error.filename = str(out / Path(error.filename).name)
+            raise
+        finally:
+            files.remove_tree(stage)
+
+
+def _switch(stage: Path, out: Path, wheel: str, earlier: Sequence[Path]) -> None:
+    """Move the staged files into place, so that no wheel ever lies beside another's reports."""
+    (out / wheel).unlink(missing_ok=True)
+    for path in earlier:
+        if not (stage / path.name).exists():
+            path.unlink(missing_ok=True)
+    for path in list(stage.iterdir()):
+        if path.name != wheel:
+            path.replace(out / path.name)
+    (stage / wheel).replace(out / wheel)
 
 
 def _keep_failure(out: Path, reports: Sequence[Report], judged: Sequence[Finding]) -> None:

@@ -68,9 +68,14 @@ class EvidenceStore:
             files.write(path, content)
         return list(pages)
 
+    def stored(self) -> list[Path]:
+        """Every report and page that is there."""
+        pages = (self._file("report.html"), self._file("junit.xml"))
+        return [*self._paths(), *filter(Path.exists, pages)]
+
     def clear(self) -> None:
         """Remove every report and page."""
-        for path in (*self._paths(), self._file("report.html"), self._file("junit.xml")):
+        for path in self.stored():
             path.unlink(missing_ok=True)
 
     def _of_same_check(self, report: Report) -> dict[Path, Report]:
