@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 from tests.support import indexes, real
 from tests.support.cli import run_in_process
 from tests.support.servers import file_server
-from wheelbuilder.base import retry
+from wheelbuilder.base import threads
 from wheelbuilder.bump import github
 
 settings.register_profile(
@@ -64,8 +64,8 @@ def wb(capsys):
 def no_waiting(monkeypatch):
     """Record pauses between retries in place of sleeping."""
     slept = []
-    for module in (retry, github):
-        monkeypatch.setattr(module, "time", SimpleNamespace(sleep=slept.append, time=lambda: 1000))
+    monkeypatch.setattr(threads, "pause", slept.append)
+    monkeypatch.setattr(github, "time", SimpleNamespace(time=lambda: 1000))
     return slept
 
 

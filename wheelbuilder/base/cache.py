@@ -7,20 +7,21 @@ import os
 import re
 import stat
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelbuilder.base import console, files
+from wheelbuilder.base import console, files, threads, waiting
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.base.manifests import Manifest
 
-# Each file's size and hash. It is written last, so an entry that has one is whole.
-_MANIFEST = ".manifest.json"
 _KEY_DIGITS = 20
 # A lock that is held for less than this is not worth a message.
 _SILENT_WAIT_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 0.25
 _NEEDS_NO_QUOTING = re.compile(r"[\w/.+-]{1,120}", re.ASCII)
 
 
@@ -63,17 +64,33 @@ class Cache:
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
-        """Hold a lock that the kernel releases if this process dies."""
+        """Hold a lock that the kernel releases if this process dies.
+
+        Its holder may compile for an hour, so a wait for it fails only if the holder is frozen.
+        """
         import filelock  # slow to import, and many commands take no lock
 
         lock = filelock.FileLock(self.folder("locks") / f"{name}.lock")
+        heartbeat = self.folder("locks") / f"{name}.alive"
+
+        def acquired_within(seconds: float) -> bool:
+            try:
+                lock.acquire(timeout=seconds)
+            except filelock.Timeout:
+                return False
+            return True
+
+        if not acquired_within(_SILENT_WAIT_SECONDS):
+            holder = f"another wheelbuilder that is working on {name}"
+            console.say(f"    waiting for {holder}")
+            wait = waiting.Wait(
+                holder, lambda: _last_beat(heartbeat), "Resume or end that process."
+            )
+            while not acquired_within(threads.POLL_SECONDS):
+                wait.check()
         try:
-            lock.acquire(timeout=_SILENT_WAIT_SECONDS)
-        except filelock.Timeout:
-            console.say(f"    waiting for another wheelbuilder that is working on {name}")
-            lock.acquire()
-        try:
-            yield
+            with _beating(heartbeat):
+                yield
         finally:
             lock.release()
 
@@ -103,7 +120,10 @@ class Cache:
 
     def has(self, kind: str, name: str) -> bool:
         """Whether an entry is there and intact."""
-        return _intact(self.root / kind / name)
+        return self._manifest(kind, name).holds()
+
+    def _manifest(self, kind: str, name: str) -> Manifest:
+        return Manifest(self.root / kind / name, self.root / "stamps" / f"{kind}-{name}.json")
 
     def entry(
         self, kind: str, name: str, fill: Callable[[Path], None], *, hashed: bool = True
@@ -117,19 +137,21 @@ class Cache:
         """The folder `kind/name`, which `fill` fills unless it is there and intact.
 
         It is filled in place, as some results embed their own path, and counts as present only
-        once its manifest is written. `hashed=False` checks sizes alone, for very large trees.
+        once its manifest is written. `hashed=False`, for very large trees, checks only the
+        content of files that were touched since.
         """
         folder = self.folder(kind) / name
+        manifest = self._manifest(kind, name)
         with self.lock(f"{kind}-{name}"):
-            if _intact(folder):
+            if manifest.holds():
                 return Entry(folder, is_new=False)
-            if (folder / _MANIFEST).exists():
+            if manifest.exists():
                 console.warn(f"the cached {kind} in {folder} is damaged; making it again")
             files.remove_tree(folder)
             folder.mkdir()
             try:
                 fill(folder)
-                files.write(folder / _MANIFEST, json.dumps(_manifest(folder, hashed)).encode())
+                manifest.write(hashed=hashed)
             except BaseException:
                 files.remove_tree(folder)
                 raise
@@ -159,28 +181,25 @@ def _unquoted_path(root: Path) -> Path:
     return link
 
 
-def _manifest(folder: Path, hashed: bool) -> dict[str, tuple[int, str]]:
-    """Each file's size and sha256, by its path. The hash is empty unless `hashed`."""
-    manifest = {}
-    for path in folder.rglob("*"):
-        # Python rewrites its bytecode as it likes.
-        if path.suffix == ".pyc" or not path.is_file():
-            continue
-        sha256 = files.sha256(path) if hashed else ""
-        manifest[str(path.relative_to(folder))] = (path.stat().st_size, sha256)
-    return manifest
+@contextmanager
+def _beating(heartbeat: Path) -> Iterator[None]:
+    """Keep touching a file, to show those who wait that this process still runs."""
+    done = threading.Event()
 
+    def beat() -> None:
+        while not done.wait(_HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                heartbeat.touch()
 
-def _intact(folder: Path) -> bool:
-    """Whether every file in the manifest is still as it was written."""
+    threads.detached(beat, done)
     try:
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
-        for name, (size, sha256) in manifest.items():
-            # A plain string: a toolchain has many thousands of files, and a Path is slow to make.
-            if os.stat(f"{folder}/{name}").st_size != size:
-                return False
-            if sha256 and files.sha256(folder / name) != sha256:
-                return False
-    except (OSError, ValueError, TypeError, AttributeError):
-        return False  # a file is gone, or the manifest itself is damaged
-    return True
+        yield
+    finally:
+        done.set()
+
+
+def _last_beat(heartbeat: Path) -> int | None:
+    try:
+        return heartbeat.stat().st_mtime_ns
+    except OSError:
+        return None

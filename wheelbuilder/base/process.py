@@ -5,13 +5,15 @@ import select
 import signal
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder.base import machine_faults, reaper, text
+from wheelbuilder.base import activity, machine_faults, reaper, text, threads, waiting
 from wheelbuilder.base.errors import CouldNotRun, WheelbuilderError
 
 Argv = Sequence[str | Path]
@@ -100,24 +102,61 @@ def run(
     cwd: Path | None = None,
     stdin: bytes = b"",
     timeout: float | None = None,
+    waits_for: str | None = None,
 ) -> Finished:
     """Run a program to its end and capture its output. `env` replaces the environment.
 
-    Raises CouldNotRun only if it cannot start. A timeout or an interrupt kills its whole tree.
+    A program that uses a network names the other side in `waits_for`, and raises Stalled if it
+    stops doing anything. Otherwise CouldNotRun is raised only if it cannot start. A timeout, an
+    interrupt or a SIGKILL of this process kills its whole tree.
     """
-    pipe = subprocess.PIPE
-    with _start(argv, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe) as child:
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with (
+        _input(stdin) as source,
+        _start(argv, env=env, cwd=cwd, stdin=source, **streams) as child,
+    ):
         try:
-            stdout, stderr = child.communicate(stdin, timeout)
-        except subprocess.TimeoutExpired as expired:
-            reaper.kill_session(child.pid)
-            return Finished(
-                -signal.SIGKILL, expired.stdout or b"", expired.stderr or b"", timed_out=True
-            )
+            with _guarded(child.pid):
+                return _collect(child, timeout, _check_on(child, waits_for))
         except BaseException:
             reaper.kill_session(child.pid)
             raise
-        return Finished(child.returncode, stdout, stderr)
+
+
+@contextmanager
+def _input(data: bytes) -> Iterator[int]:
+    """A descriptor to read `data` from. `communicate` would stop feeding a pipe at its timeout."""
+    if not data:
+        yield subprocess.DEVNULL
+        return
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield file.fileno()
+
+
+def _check_on(child: "subprocess.Popen[bytes]", waits_for: str | None) -> Callable[[], None]:
+    """What to call while a program runs. It raises when the wait must end."""
+    if waits_for is None:
+        return threads.checkpoint
+    return waiting.Wait(waits_for, activity.OfSession(child.pid)).check
+
+
+def _collect(
+    child: "subprocess.Popen[bytes]", timeout: float | None, check: Callable[[], None]
+) -> Finished:
+    started = time.monotonic()
+    while True:
+        try:
+            stdout, stderr = child.communicate(timeout=_POLL_SECONDS)
+        except subprocess.TimeoutExpired as so_far:
+            if timeout is not None and time.monotonic() - started >= timeout:
+                reaper.kill_session(child.pid)
+                printed = (so_far.stdout or b"", so_far.stderr or b"")
+                return Finished(-signal.SIGKILL, *printed, timed_out=True)
+        else:
+            return Finished(child.returncode, stdout, stderr)
+        check()
 
 
 def _never() -> bool:
@@ -132,26 +171,31 @@ def stream(
     cwd: Path | None = None,
     cleanup: Argv = (),
     stop_when: Callable[[], bool] = _never,
+    waits_for: str | None = None,
 ) -> int:
     """Run a long program, passing each line of its output to `on_line`; return its exit code.
 
     `stop_when` is polled, also while the program is silent. However this ends, even by an
     exception or a SIGKILL, the program's whole tree is killed and `cleanup` is run.
+    `waits_for` is as in `run`.
     """
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with _start(argv, env=env, cwd=cwd, **streams) as child:
         with _reaped(child.pid, cleanup, env):
-            for line in _lines(child, stop_when):
+            for line in _lines(child, stop_when, _check_on(child, waits_for)):
                 on_line(line.decode(errors="replace").rstrip("\r"))
         return child.wait()
 
 
-def _lines(child: "subprocess.Popen[bytes]", stop_when: Callable[[], bool]) -> Iterator[bytes]:
+def _lines(
+    child: "subprocess.Popen[bytes]", stop_when: Callable[[], bool], check: Callable[[], None]
+) -> Iterator[bytes]:
     """The program's output, line by line, until it ends. An endless line is cut short."""
     assert child.stdout is not None
     open_pipes = [child.stdout.fileno()]
     unfinished = b""
     while not stop_when():
+        check()
         # A daemon that it left behind may hold the pipe open, so watch the program too.
         has_ended = child.poll() is not None
         if has_ended:
@@ -190,13 +234,30 @@ def _start(argv: Argv, **options: Any) -> "subprocess.Popen[bytes]":
         ) from error
 
 
+def _watcher(
+    session: int, cleanup: Argv = (), env: Mapping[str, str] | None = None
+) -> "subprocess.Popen[bytes]":
+    """A process that kills the session, and runs `cleanup`, once its stdin closes."""
+    argv = [sys.executable, "-I", "-S", reaper.__file__, str(session), *cleanup]
+    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return _start(argv, env=env if cleanup else None, stdin=subprocess.PIPE, **silent)
+
+
 @contextmanager
 def _reaped(session: int, cleanup: Argv, env: Mapping[str, str] | None) -> Iterator[None]:
     """Have a watcher kill the session and run `cleanup` when this block, or this process, ends."""
-    argv = [sys.executable, "-I", "-S", reaper.__file__, str(session), *cleanup]
-    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    watcher = _start(argv, env=env if cleanup else None, stdin=subprocess.PIPE, **silent)
+    watcher = _watcher(session, cleanup, env)
     try:
         yield
     finally:
         watcher.communicate()  # closing its stdin is the signal
+
+
+@contextmanager
+def _guarded(session: int) -> Iterator[None]:
+    """Have a watcher kill the session only if this process dies within the block."""
+    with _watcher(session) as watcher:
+        try:
+            yield
+        finally:
+            watcher.kill()

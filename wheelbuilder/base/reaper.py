@@ -1,6 +1,6 @@
 """Kill a session's processes once stdin closes: `reaper.py SESSION [CLEANUP COMMAND...]`.
 
-Run as a script beside a long command. The pipe closes however wheelbuilder ends, SIGKILL
+Run as a script beside each command. The pipe closes however wheelbuilder ends, SIGKILL
 included, so no compiler or container outlives it. It goes by session, not process group,
 because Ninja gives every compiler a group of its own.
 """
@@ -15,7 +15,8 @@ import time
 _PATIENCE_SECONDS = 10
 
 
-def _living_members(session: int) -> list[int]:
+def living_members(session: int) -> list[int]:
+    """The ids of a session's processes."""
     members = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:
@@ -32,7 +33,7 @@ def kill_session(session: int) -> None:
     """Kill every process of a session, and any that it forks meanwhile."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
-        members = _living_members(session)
+        members = living_members(session)
         if not members:
             return
         for pid in members:

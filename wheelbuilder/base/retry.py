@@ -1,12 +1,12 @@
 """The one way to try something again: a schedule of pauses, and a rule for what is worth it."""
 
 import random
-import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from wheelbuilder.base import console
+from wheelbuilder.base import console, threads
 from wheelbuilder.base.errors import CouldNotRun, NotThere, Refused
+from wheelbuilder.base.waiting import Stalled
 
 T = TypeVar("T")
 
@@ -42,7 +42,8 @@ def call(
     """What `attempt` returns, calling it again after each pause for as long as it raises `on`.
 
     Once the pauses are used up, the last attempt's error is raised. NotThere and Refused are
-    answers, which asking again would not change, so they are raised at once.
+    answers, which asking again would not change, so they are raised at once. So is Stalled,
+    which has had all the time that the user allows.
 
     A compare-and-swap loop raises TryAgain when it loses, and passes `on=TryAgain`, `quiet=True`
     and `jittered` pauses.
@@ -50,12 +51,12 @@ def call(
     for pause in pauses:
         try:
             return attempt()
-        except (NotThere, Refused):
+        except (NotThere, Refused, Stalled):
             raise
         except on as error:
             if isinstance(error, TryAgain) and error.pause is not None:
                 pause = error.pause
             if not quiet:
                 console.say(f"    {error}; trying again in {pause:.3g} s")
-        time.sleep(pause)
+        threads.pause(pause)
     return attempt()

@@ -1,23 +1,36 @@
 """HTTP through requests, which reads the usual proxy, certificate and netrc settings."""
 
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import requests
 from urllib3.exceptions import HTTPError
 
 from wheelbuilder import __version__
-from wheelbuilder.base import console, errors
+from wheelbuilder.base import console, errors, threads, waiting
 from wheelbuilder.base.errors import CouldNotRun
 
-TIMEOUT = (15, 120)
-"""Seconds to connect, and to wait for the next byte."""
+# Only a whole chunk shows as progress, so one must not take long on a slow line.
+_CHUNK_BYTES = 1 << 16
 
-_CHUNK_BYTES = 1 << 20
+
+class _Session(requests.Session):
+    """Every request has the timeout, says when it is kept waiting, and can be interrupted."""
+
+    def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
+        options["timeout"] = waiting.timeout()
+        return waiting.call(_host(url), partial(super().request, method, url, *args, **options))
+
+
+def _host(url: str) -> str:
+    """The server's name and port, without credentials. The URL may be malformed."""
+    return url.partition("://")[2].partition("/")[0].partition("?")[0].rpartition("@")[2]
 
 
 def session() -> requests.Session:
-    """A session that says who is calling."""
-    client = requests.Session()
+    """A session that says who is calling, and never waits for ever."""
+    client = _Session()
     client.headers["User-Agent"] = f"wheelbuilder/{__version__}"
     return client
 
@@ -38,11 +51,13 @@ def save(url: str, destination: Path) -> None:
     headers = {"Accept-Encoding": "identity"}
     try:
         with session() as client:
-            reply = client.get(url, headers=headers, stream=True, timeout=TIMEOUT)
+            reply = client.get(url, headers=headers, stream=True)
             if not reply.ok:
                 kind = errors.for_http_status(reply.status_code)
                 raise kind(f"HTTP {reply.status_code}", remedy)
             _write_body(reply, destination)
+    except requests.Timeout as error:
+        raise waiting.stalled(_host(url)) from error
     except requests.RequestException as error:
         raise CouldNotRun(describe(error), remedy) from error
 
@@ -51,10 +66,15 @@ def _write_body(reply: requests.Response, destination: Path) -> None:
     length = reply.headers.get("Content-Length", "")
     total = int(length) if length.isdecimal() else None
     with destination.open("wb") as out, console.progress(destination.name, in_bytes=True) as update:
-        try:
-            for chunk in reply.raw.stream(_CHUNK_BYTES, decode_content=False):
-                out.write(chunk)
-                update(out.tell(), total)
-        except HTTPError as error:
-            # Reading the raw stream goes round requests, which would have wrapped this.
-            raise requests.ConnectionError from error
+
+        def copy() -> None:
+            try:
+                for chunk in reply.raw.stream(_CHUNK_BYTES, decode_content=False):
+                    threads.checkpoint()
+                    out.write(chunk)
+                    update(out.tell(), total)
+            except HTTPError as error:
+                # Reading the raw stream goes round requests, which would have wrapped this.
+                raise requests.ConnectionError from error
+
+        waiting.call(_host(reply.url), copy, out.tell)

@@ -100,7 +100,7 @@ class GitHub:
     def _send_once(self, method: str, url: str, **options: Any) -> requests.Response:
         try:
             with web.session() as client:
-                reply = client.request(method, url, auth=self._sign, timeout=web.TIMEOUT, **options)
+                reply = client.request(method, url, auth=self._sign, **options)
         except requests.RequestException as error:
             cause = f"GitHub did not answer: {web.describe(error)}"
             raise _Unanswered(cause, "Try again.") from error

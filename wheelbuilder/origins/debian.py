@@ -7,6 +7,7 @@ from urllib.parse import quote
 from wheelbuilder.base import process
 from wheelbuilder.base.download import Origin
 from wheelbuilder.base.errors import CouldNotRun, NotThere
+from wheelbuilder.base.waiting import Stalled
 
 _HELPER = Path("/usr/lib/apt/apt-helper")
 
@@ -22,9 +23,15 @@ def source_file(package: str, name: str) -> Origin:
             url = f"{mirror.rstrip('/')}/pool/main/{shelf}/{package}/{quote(name)}"
             # The private cache folder is closed to apt's unprivileged download user.
             argv = [str(_HELPER), "-oAPT::Sandbox::User=root", "download-file", url]
-            result = process.run(
-                [*argv, destination], env=process.environment(LC_ALL="C"), timeout=600
-            )
+            try:
+                result = process.run(
+                    [*argv, destination],
+                    env=process.environment(LC_ALL="C"),
+                    waits_for=f"apt's mirror {mirror}",
+                )
+            except Stalled as stalled:
+                failure = stalled
+                continue
             if result.ok:
                 return
             # A mirror that did not answer may have the file, so a later 404 must not hide it.

@@ -15,6 +15,8 @@ from wheelbuilder.base.download import Origin
 from wheelbuilder.base.errors import CouldNotRun, NotThere
 
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
+INDEX = "pip's index"
+"""What a pip that may download waits for."""
 # The platform tags of upstream's wheels, newest first: a mirror has them under those names.
 _UPSTREAM_PLATFORMS = (
     "manylinux_2_27_x86_64.manylinux_2_28_x86_64",
@@ -71,7 +73,7 @@ class Release:
             report, log = Path(scratch, "report.json"), Path(scratch, "pip.log")
             dry_run = ["install", "--dry-run", "--ignore-installed", "--target", "unused"]
             outputs = [f"--report={report}", f"--log={log}"]
-            result = process.run([*PIP, *dry_run, *outputs, *self._selection()])
+            result = process.run([*PIP, *dry_run, *outputs, *self._selection()], waits_for=INDEX)
             if not result.ok:
                 failure = _failure(log, result.tail)
                 if isinstance(failure, NotThere):
@@ -116,7 +118,9 @@ class Release:
                 else:
                     printed.append(line)
 
-            code = process.stream([*argv, "--log", log, *self._selection()], on_line)
+            code = process.stream(
+                [*argv, "--log", log, *self._selection()], on_line, waits_for=INDEX
+            )
         if code != 0:
             raise _failure(log, "\n".join(printed))
         next(folder.glob("*.whl")).replace(destination)

@@ -67,7 +67,7 @@ class HttpStore:
         try:
             with (
                 web.session() as client,
-                client.get(url, stream=True, timeout=web.TIMEOUT, allow_redirects=follow) as reply,
+                client.get(url, stream=True, allow_redirects=follow) as reply,
             ):
                 yield reply
         except requests.RequestException as error:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
 
-from wheelbuilder.base import console, retry, web
+from wheelbuilder.base import console, retry, waiting
 from wheelbuilder.base.errors import BadInput, CouldNotRun, WheelbuilderError
 from wheelbuilder.publish import layout
 
@@ -47,8 +48,8 @@ class Bucket:
     def at(cls, url: str) -> "Bucket":
         """The store at `s3://BUCKET/PREFIX`."""
         name, _, prefix = url.removeprefix("s3://").partition("/")
-        connect, read = web.TIMEOUT
-        config = Config(retries={"mode": "standard"}, connect_timeout=connect, read_timeout=read)
+        seconds = waiting.timeout()
+        config = Config(retries={"mode": "standard"}, connect_timeout=seconds, read_timeout=seconds)
         with _errors(name):
             # boto3's default session is shared by the whole process, and is not safe in threads.
             client = boto3.Session().client("s3", config=config)
@@ -146,7 +147,8 @@ class Bucket:
         with _errors(self.name):
             paginator = self.client.get_paginator("list_objects_v2")
             pages = paginator.paginate(Bucket=self.name, Prefix=below)
-            found = [item["Key"] for page in pages for item in page.get("Contents", [])]
+            received = waiting.call(f"s3://{self.name}", lambda: list(pages))
+            found = [item["Key"] for page in received for item in page.get("Contents", [])]
         keys = (key.removeprefix(self.prefix) for key in found if not key.endswith("/"))
         return [key for key in keys if key != _PROBE_FILE]
 
@@ -166,8 +168,10 @@ class Bucket:
         """The reply; None if it is an error with one of the `harmless` codes."""
         with _errors(self.name):
             try:
-                request = getattr(self.client, method)
-                return request(Bucket=self.name, Key=self.prefix + key, **fields)
+                request = partial(
+                    getattr(self.client, method), Bucket=self.name, Key=self.prefix + key, **fields
+                )
+                return waiting.call(f"s3://{self.name}", request)
             except ClientError as error:
                 if _code(error) in harmless:
                     return None

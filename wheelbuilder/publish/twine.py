@@ -77,7 +77,9 @@ class Repository:
             "--disable-progress-bar",
             str(path.absolute()),
         ]
-        result = process.run(argv, env=process.environment(**env, COLUMNS="400"))
+        result = process.run(
+            argv, env=process.environment(**env, COLUMNS="400"), waits_for=self.location
+        )
         # The reply may have been lost, or another publisher may have been quicker.
         if result.ok or self.has(project, path.name, sha256):
             return

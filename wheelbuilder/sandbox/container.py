@@ -78,7 +78,9 @@ def prepare(name: str, base: str) -> Container:
     if not process.run([name, "image", "inspect", image], timeout=_INSPECT_SECONDS).ok:
         with console.step(f"Build the {name} image on {base}"):
             argv = [name, "build", "--network=none", f"--build-arg=BASE={base}", f"--tag={image}"]
-            built = process.run([*argv, context], timeout=_BUILD_SECONDS)
+            built = process.run(
+                [*argv, context], timeout=_BUILD_SECONDS, waits_for=f"{name}'s pull of {base}"
+            )
         if not built.ok:
             raise CouldNotRun(
                 f"cannot build the image: {built.reason}",

@@ -16,7 +16,7 @@ from packaging.version import Version
 from wheelbuilder import amd_backend, gpus
 from wheelbuilder.base import console, files, process
 from wheelbuilder.base.errors import BadInput, CouldNotRun
-from wheelbuilder.origins.pip import PIP
+from wheelbuilder.origins.pip import INDEX, PIP
 from wheelbuilder.pins.model import RocmPins
 from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.sandbox import Sandbox
@@ -87,7 +87,7 @@ def add_torch(python: Path, rocm: RocmPins, scratch: Path) -> None:
     argv += ["--", rocm.torch]  # it may come from a wheel's record, and must not pass for an option
     env = process.environment(**({"UV_INDEX": rocm.torch_index} if rocm.torch_index else {}))
     with console.step(f"Install {rocm.torch} for ROCm {rocm.version}"):
-        process.run(argv, cwd=scratch, env=env).require(
+        process.run(argv, cwd=scratch, env=env, waits_for="torch's index").require(
             "install torch", "Set rocm.torch_index in the pin file, or give --torch-from PYTHON."
         )
 
@@ -198,7 +198,7 @@ def _requirements(wheel: Wheel, python: str) -> list[str]:
 def _pip_install(python: Path, requirements: Sequence[str], *options: str) -> None:
     if requirements:
         argv = [*PIP, "--python", str(python), "install", "--only-binary=:all:", *options]
-        process.run([*argv, *requirements]).require(
+        process.run([*argv, *requirements], waits_for=INDEX).require(
             f"install {', '.join(requirements)}", "Check that pip can reach its index."
         )
 

@@ -1,7 +1,8 @@
 """conda-forge through rattler, which knows its address and the user's mirrors and proxies."""
 
 import asyncio
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from concurrent import futures
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,9 +11,9 @@ import rattler
 from rattler import package_streaming
 from rattler.exceptions import SolverError
 
+from wheelbuilder.base import activity, threads, waiting
 from wheelbuilder.base.download import Origin
-from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere
-from wheelbuilder.base.threads import Pool
+from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere, WheelbuilderError
 from wheelbuilder.toolchain.lock import Package
 from wheelbuilder.toolchain.recipes import Recipe
 
@@ -27,10 +28,10 @@ def solve(recipe: Recipe, repodata: Path) -> tuple[Package, ...]:
     """The newest packages that meet a recipe and run on glibc 2.28."""
     with _errors(f"solve the {recipe.name} environment"):
         gateway = rattler.Gateway(cache_dir=repodata, client=_client())
-        records = _solve(recipe.specs, gateway) if recipe.specs else []
+        records = _solve(recipe.specs, gateway, repodata) if recipe.specs else []
         for spec in recipe.alone:
             wanted = spec.split()[0]
-            solved = _solve([spec], gateway)
+            solved = _solve([spec], gateway, repodata)
             records += [record for record in solved if record.name.normalized == wanted]
     return tuple(map(_package, records))
 
@@ -41,7 +42,8 @@ def origin(package: Package) -> Origin:
     def save(destination: Path) -> None:
         url = f"{rattler.Channel(CHANNEL).base_url.rstrip('/')}/{package.subdir}/{package.file}"
         with _errors(f"download {package.file}"):
-            _wait_for(package_streaming.download_to_path(_client(), url, destination))
+            transfer = package_streaming.download_to_path(_client(), url, destination)
+            _wait_for(transfer, _while_growing(destination.parent))
 
     return Origin(CHANNEL, save)
 
@@ -56,7 +58,7 @@ def install(archives: Sequence[Path], prefix: Path, scratch: Path) -> None:
         )
 
     with _errors(f"install the toolchain in {prefix}"):
-        _wait_for(link())
+        _wait_for(link(), threads.checkpoint)
 
 
 def extract(archive: Path, destination: Path) -> None:
@@ -65,16 +67,24 @@ def extract(archive: Path, destination: Path) -> None:
         package_streaming.extract(archive, destination)
 
 
-def _wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """Run one of rattler's coroutines to its end, on a loop and a thread of its own.
+def _while_growing(folder: Path) -> Callable[[], None]:
+    """A check that fails once a download into the folder stalls. rattler has no timeout."""
+    return waiting.Wait(CHANNEL, lambda: activity.bytes_in(folder)).check
+
+
+def _wait_for(work: Coroutine[Any, Any, T], check: Callable[[], None]) -> T:
+    """Run one of rattler's coroutines on a loop and a thread of its own, or until `check` raises.
 
     `asyncio.run` refuses a thread whose loop is running, and elsewhere it replaces the thread's
     loop and the handler of SIGINT.
     """
-    with closing(asyncio.new_event_loop()) as loop, Pool(1) as pool:
+    with closing(asyncio.new_event_loop()) as loop, threads.Pool(1) as pool:
         task = loop.create_task(work)
         try:
-            return pool.submit(loop.run_until_complete, task).result()
+            outcome = pool.submit(loop.run_until_complete, task)
+            while not futures.wait([outcome], threads.POLL_SECONDS).done:
+                check()
+            return outcome.result()
         finally:
             # After an interrupt, the pool must not wait for the rest of a download.
             loop.call_soon_threadsafe(task.cancel)
@@ -84,7 +94,9 @@ def _client() -> rattler.Client:
     return rattler.Client.from_config(rattler.Config.load_from_default_locations("pixi"))
 
 
-def _solve(specs: Sequence[str], gateway: rattler.Gateway) -> list[rattler.RepoDataRecord]:
+def _solve(
+    specs: Sequence[str], gateway: rattler.Gateway, repodata: Path
+) -> list[rattler.RepoDataRecord]:
     system = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
@@ -94,7 +106,8 @@ def _solve(specs: Sequence[str], gateway: rattler.Gateway) -> list[rattler.RepoD
     return _wait_for(
         rattler.solve(
             [CHANNEL], specs, gateway, platforms=["linux-64", "noarch"], virtual_packages=system
-        )
+        ),
+        _while_growing(repodata),
     )
 
 
@@ -110,6 +123,8 @@ def _package(record: rattler.RepoDataRecord) -> Package:
 def _errors(what: str) -> Iterator[None]:
     try:
         yield
+    except WheelbuilderError:
+        raise
     except SolverError as error:
         remedy = f"Choose versions that {CHANNEL} has."
         raise CheckFailed(f"could not {what}", remedy, str(error)) from error

@@ -92,15 +92,10 @@ class Toolchain:
 
     def _fetch_all(self, packages: tuple[Package, ...]) -> list[Path]:
         archives = []
-        pool = Pool(_PARALLEL_DOWNLOADS)
-        try:
-            with console.progress("packages") as update:
-                for archive in pool.map(self._fetch, packages):
-                    archives.append(archive)
-                    update(len(archives), len(packages))
-        finally:
-            # After a failure, the downloads that have not begun are not waited for.
-            pool.shutdown(cancel_futures=True)
+        with console.progress("packages") as update, Pool(_PARALLEL_DOWNLOADS) as pool:
+            for archive in pool.map(self._fetch, packages):
+                archives.append(archive)
+                update(len(archives), len(packages))
         return archives
 
     def _fetch(self, package: Package) -> Path:
