@@ -157,8 +157,8 @@ class Proposal:
         )
 
     def _content(self, commit: str, path: Path) -> bytes | None:
-        found = self.git.attempt("cat-file", "blob", f"{commit}:{self._relative(path)}")
-        return found.stdout if found.ok else None
+        blob = self.git.ask("rev-parse", "-q", "--verify", f"{commit}:{self._relative(path)}")
+        return self.git.run("cat-file", "blob", blob).stdout if blob else None
 
     def _relative(self, path: Path) -> str:
         return os.path.relpath(path.resolve(), self.git.folder)

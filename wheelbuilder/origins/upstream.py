@@ -21,6 +21,12 @@ _FETCH = (
     "--no-recurse-submodules",
     "origin",
 )
+# How git says that a revision names no commit, where that comes with a complaint: the remote was
+# asked and lacks it, the clone is offline, or the name is ambiguous or of something else.
+_NO_SUCH_COMMIT = re.compile(
+    r"not our ref|unadvertised object|(couldn't find|no such) remote ref"
+    r"|transport '\w+' not allowed|is ambiguous|expected commit type"
+)
 
 
 @dataclass(frozen=True)
@@ -52,10 +58,8 @@ class Upstream:
 
     def known(self, revision: str) -> str | None:
         """The commit that a revision names in the clone."""
-        found = self.git.attempt(
-            "rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{commit}}"
-        )
-        return found.text if found.ok else None
+        query = ("rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        return self.git.ask(*query, also_no=_NO_SUCH_COMMIT)
 
     def resolve(self, revision: str) -> str:
         """The commit that a hash, short hash, tag or branch names upstream now."""
@@ -85,7 +89,9 @@ class Upstream:
 
     def is_ancestor(self, old: str, new: str) -> bool:
         """Whether `new` is `old` or descends from it. Commit times say nothing."""
-        return self.git.attempt("merge-base", "--is-ancestor", old, new).ok
+        if not (self.known(old) and self.known(new)):
+            return False  # a commit that was rewritten away is gone from the remote too
+        return self.git.ask("merge-base", "--is-ancestor", old, new) is not None
 
     def count(self, old: str, new: str) -> int:
         """How many commits `new` has that `old` lacks."""
@@ -145,8 +151,10 @@ def opened(
         # We hold the clone's lock, so any lock of git's own was left by a killed run.
         for stale in (*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")):
             stale.unlink()
-        is_sound_clone = git.attempt("for-each-ref").ok
-        if not is_sound_clone:
+        # Damage can look like an answer: a commit that git cannot read is nobody's ancestor.
+        if not git.attempt("fsck", "--no-dangling", "--no-progress").ok:
+            if any(folder.iterdir()):
+                console.warn(f"the cached clone in {folder} is damaged; making it again")
             files.remove_tree(folder)
             folder.mkdir()
             git.run("init", "--quiet", "--bare")

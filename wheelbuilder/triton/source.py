@@ -159,11 +159,13 @@ def _check_out(git: Git, triton: TritonPins) -> None:
         git.attempt("fetch", "--tags", "origin").require(
             f"fetch {triton.repository}", "Check the address and the network, or give --source DIR."
         )
-    if not git.attempt("checkout", "--quiet", "--detach", f"{triton.commit}^{{commit}}").ok:
+    commit = git.ask("rev-parse", "-q", "--verify", f"{triton.commit}^{{commit}}")
+    if commit is None:
         raise CheckFailed(
             f"{text.redact(triton.repository)} has no commit {triton.commit}",
             "Check triton.repository, and run `wheelbuilder pins check`.",
         )
+    git.run("checkout", "--quiet", "--detach", commit)
     update = ["submodule", "update", "--init", "--recursive"]
     if not git.attempt(*update, "--depth=1").ok:
         git.run(*update)
