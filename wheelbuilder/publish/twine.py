@@ -2,13 +2,16 @@
 
 import re
 import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
-from wheelbuilder.base import process, text
-from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
+from packaging.utils import parse_wheel_filename
+
+from wheelbuilder.base import files, process, text
+from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun, WheelbuilderError
 from wheelbuilder.publish import links, store
 from wheelbuilder.publish.http_store import HttpStore
 from wheelbuilder.reports.findings import Finding, Rule, Severity
@@ -19,6 +22,15 @@ REFUSED = Rule(
     "pypi-refuses", Severity.ERROR, "Fix the wheel; or, for an index that takes it, add --not-pypi."
 )
 _TWINE = (sys.executable, "-m", "twine", "--no-color")
+# -P keeps that program's folder off its path, or it would take this module for twine.
+_UPLOAD = (sys.executable, "-P", Path(__file__).with_name("twine_upload.py"))
+_NAMED = "twine:"
+# How PyPI, pypiserver, Nexus, Artifactory and GitLab say that a name is taken.
+_TAKEN = re.compile(
+    r"already exist|updating asset|overwrite artifact|already been taken", re.IGNORECASE
+)
+_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_CHECK_SETTINGS = "Check the address, ~/.pypirc, and TWINE_USERNAME and TWINE_PASSWORD."
 
 
 def refusals(wheel: Wheel) -> Iterator[Finding]:
@@ -41,70 +53,102 @@ def refusals(wheel: Wheel) -> Iterator[Finding]:
 
 @dataclass(frozen=True)
 class Repository:
-    """`simple` is where its pages are, if they can be read to tell equal bytes from others."""
+    """`simple` is where its pages are, which tell equal bytes from others."""
 
     location: str
-    simple: str | None
+    simple: str
 
     @classmethod
     def at(cls, location: str, simple: str | None) -> "Repository":
-        """Most servers have their pages at `simple` below the upload address."""
+        """The index at an upload URL, or at `twine:NAME`, a section of twine's settings."""
         store.require_extra("twine", "twine")
-        guess = (
-            None
-            if location.startswith("twine:")
-            else f"{location.rstrip('/').removesuffix('/legacy')}/simple"
-        )
-        return cls(location, (simple or guess or "").rstrip("/") or None)
+        return cls(location, (simple or _pages_of(_upload_url(location))).rstrip("/"))
 
     def has(self, project: str, filename: str, sha256: str) -> bool:
         """Whether these very bytes are there. Raises CheckFailed if others have their name."""
-        stored = self._stored_hash(project, filename)
-        if stored not in (None, sha256):
-            raise _taken(filename)
-        return stored is not None
+        namesakes = [link for link in self._links(project) if _is_namesake(link.filename, filename)]
+        for link in namesakes:
+            # With no hash to go by, the upload decides; but a server may not know another spelling.
+            left_to_the_server = not link.sha256 and link.filename == filename
+            if link.sha256.lower() != sha256 and not left_to_the_server:
+                raise _taken(link.filename)
+        return any(link.sha256 for link in namesakes)
 
     def upload(self, project: str, path: Path, sha256: str) -> None:
         """Upload one file. Credentials come from twine's own settings, never from arguments."""
-        name = self.location.removeprefix("twine:")
-        env = (
-            {"TWINE_REPOSITORY": name} if name != self.location else {"TWINE_REPOSITORY_URL": name}
-        )
-        argv = [
-            *_TWINE,
-            "upload",
-            "--non-interactive",
-            "--disable-progress-bar",
-            str(path.absolute()),
-        ]
-        result = process.run(
-            argv, env=process.environment(**env, COLUMNS="400"), waits_for=self.location
-        )
-        # The reply may have been lost, or another publisher may have been quicker.
-        if result.ok or self.has(project, path.name, sha256):
+        if self.has(project, path.name, sha256):  # an earlier wheel of this run may be its namesake
             return
-        # All of it: warnings on stderr can push twine's own words out of the last lines.
-        printed = (result.stdout + result.stderr).decode(errors="replace")
-        if re.search(r"409 Conflict|already exist", printed):
-            raise _taken(path.name)
-        refused = re.search(r"HTTPError: 4(?!29|08)|NonInteractive|InvalidConfiguration", printed)
-        remedy = "Check the address, and TWINE_USERNAME and TWINE_PASSWORD."
-        result.require(f"upload {path.name}", remedy, BadInput if refused else CouldNotRun)
+        with tempfile.TemporaryDirectory() as scratch:
+            refusal_file = Path(scratch, "refusal.json")
+            argv = [*_UPLOAD, path.absolute(), refusal_file]
+            result = process.run(argv, env=self._environment(), waits_for=self.location)
+            # The reply may have been lost, or another publisher may have been quicker.
+            if result.ok or self.has(project, path.name, sha256):
+                return
+            if refusal_file.exists():
+                raise _refused(path.name, **files.read_json(refusal_file))
+        result.require(f"upload {path.name}", "Check the network and the address, and try again.")
 
-    def _stored_hash(self, project: str, filename: str) -> str | None:
-        if not self.simple:
-            return None
+    def _environment(self) -> dict[str, str]:
+        if not self.location.startswith(_NAMED):
+            return process.environment(TWINE_REPOSITORY_URL=self.location)
+        env = process.environment(TWINE_REPOSITORY=self.location.removeprefix(_NAMED))
+        env.pop("TWINE_REPOSITORY_URL", None)  # twine would prefer it to the name
+        return env
+
+    def _links(self, project: str) -> list[links.Link]:
         try:
-            page = HttpStore(self.simple).read(f"{project}/index.html", follow=False) or b""
+            return links.in_html(HttpStore(self.simple).read(f"{project}/index.html", follow=False))
         except CouldNotRun:
-            return None  # pages may need other credentials; the upload itself still refuses
-        for anchor in links.anchors(page):
-            link = urlsplit(anchor["href"])
-            if unquote(link.path).rpartition("/")[2] == filename and link.fragment.startswith(
-                "sha256="
-            ):
-                return link.fragment.removeprefix("sha256=").lower()
-        return None
+            return []  # pages may need other credentials; the upload itself still refuses
+
+
+def _upload_url(location: str) -> str:
+    if not location.startswith(_NAMED):
+        return location
+    from twine import exceptions, utils
+
+    name = location.removeprefix(_NAMED)
+    remedy = f"List {name} under index-servers in ~/.pypirc, and give its section a repository."
+    try:
+        return str(utils.get_repository_from_config(utils.DEFAULT_CONFIG_FILE, name)["repository"])
+    except exceptions.TwineException as error:
+        raise BadInput(f"cannot use {location}: {str(error).splitlines()[0]}", remedy) from error
+    except (KeyError, ValueError) as error:
+        raise BadInput(f"cannot use {location}: it has no valid address", remedy) from error
+
+
+def _pages_of(upload_url: str) -> str:
+    """Most servers have their pages at `simple` below the upload URL. PyPI has another host."""
+    from twine.repository import WAREHOUSE, WAREHOUSE_WEB
+
+    if f"{text.without_credentials(upload_url)}/".startswith(WAREHOUSE):
+        return f"{WAREHOUSE_WEB}simple"
+    return f"{upload_url.rstrip('/').removesuffix('/legacy')}/simple"
+
+
+def _is_namesake(listed: str, filename: str) -> bool:
+    """Whether installers take two names for one file, as `Demo-1.0-…` and `demo-1.0.0-…`."""
+    try:
+        return parse_wheel_filename(listed) == parse_wheel_filename(filename)
+    except ValueError:
+        return False  # a source archive, or a link to something else
+
+
+def _refused(filename: str, status: int, reason: str) -> WheelbuilderError:
+    """The error for what twine_upload.py wrote down."""
+    if not status:
+        return BadInput(f"twine did not upload {filename}: {reason}", _CHECK_SETTINGS)
+    cause = f"the index refused {filename}: HTTP {status} {reason}"
+    if status in _PASSING or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        return CouldNotRun(cause, "Try again later.")
+    if status == HTTPStatus.CONFLICT or _TAKEN.search(reason):
+        return _taken(filename)
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        return BadInput(cause, f"Act on that reason, if it gives one. {_CHECK_SETTINGS}")
+    if status in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED):
+        return BadInput(cause, "Check that this is the index's address for uploads.")
+    return BadInput(cause, "Act on that reason, or ask whoever runs the index.")
 
 
 def _taken(filename: str) -> CheckFailed:
