@@ -12,6 +12,7 @@ from wheelbuilder.audit.subject import Subject
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.elf import rocm
+from wheelbuilder.pins.model import Bundle
 from wheelbuilder.pins.versions import rocm_in, rocm_series
 from wheelbuilder.records import build_record, torch
 from wheelbuilder.reports.findings import Finding, Severity
@@ -137,7 +138,7 @@ def _lld(subject: Subject) -> Iterator[Finding]:
         )
         record = _record(subject)
         # A wheel that bundles nothing leaves the linker, like the rest, to the user's ROCm.
-        promised = record.bundle != "none" if record else _named_for_rocm(subject)
+        promised = record.bundle != Bundle.NONE if record else _named_for_rocm(subject)
         yield finding if promised else replace(finding, severity=Severity.WARNING)
 
 

@@ -14,6 +14,7 @@ from wheelbuilder.diagnose import explain
 from wheelbuilder.handoff import Runtime
 from wheelbuilder.judge import Gate, Requirements, Verdict, judge, rules
 from wheelbuilder.pins import Pins
+from wheelbuilder.pins.model import Bundle
 from wheelbuilder.pipeline import assembly, inputs, judging
 from wheelbuilder.pipeline.assembly import Assembled
 from wheelbuilder.pipeline.inputs import BuildRequest
@@ -86,7 +87,7 @@ class Builder:
     def of(cls, pins: Pins, request: BuildRequest, engine: str, bundle: str | None) -> "Builder":
         """A builder on the default cache. `bundle` overrides the pin set's."""
         judging.check_waivers(pins.waivers)
-        if bundle == "full" and pins.rocm.bundle != "full":
+        if bundle == Bundle.FULL and pins.rocm.bundle != Bundle.FULL:
             reason = f"--bundle full was given, and the budget is for {pins.rocm.bundle}"
             pins = replace(pins, waivers=(*pins.waivers, Waiver("size-budget", reason)))
         pins = replace(pins, rocm=replace(pins.rocm, bundle=bundle or pins.rocm.bundle))

@@ -12,12 +12,16 @@ from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.closure import Library
 from wheelbuilder.handoff import Runtime
 from wheelbuilder.pins import Pins
+from wheelbuilder.pins.model import Bundle
 from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.records.build_record import Input
 from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.runtime import conda, licences, rules
 
-_WANTED = {"hsa": (rocm.HSA,), "full": (rocm.HSA, rocm.HIP, rocm.COMGR)}
+_WANTED: dict[str, tuple[str, ...]] = {
+    Bundle.HSA: (rocm.HSA,),
+    Bundle.FULL: (rocm.HSA, rocm.HIP, rocm.COMGR),
+}
 _LIBRARY_FOLDERS = ("lib", "lib64", "lib/rocm_sysdeps/lib", "lib/llvm/lib", "llvm/lib", ".")
 _LLD = "ld.lld"
 _LINKER_FOLDERS = ("llvm/bin", "lib/llvm/bin", "bin")

@@ -10,6 +10,7 @@ from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.elf.policy import version_order
 from wheelbuilder.handoff import TritonWheel
 from wheelbuilder.pins import Pins
+from wheelbuilder.pins.tree import ArchiveKind
 from wheelbuilder.records.build_record import Input
 from wheelbuilder.sandbox import Job, Sandbox, compile, preflight
 from wheelbuilder.sandbox.compile import Jobs
@@ -125,9 +126,9 @@ class _Work:
 
     def provide_codegen(self, jobs: Jobs) -> None:
         """Given TRITON_AMD_CODEGEN_PATH, upstream's build neither fetches nor compiles it."""
-        if "amd-codegen" in self.compilers:
-            prefix = self.compilers["amd-codegen"]
-        elif "amd-llvm" in self.compilers:
+        if ArchiveKind.AMD_CODEGEN in self.compilers:
+            prefix = self.compilers[ArchiveKind.AMD_CODEGEN]
+        elif ArchiveKind.AMD_LLVM in self.compilers:
             compile.run(self.build.sandbox, "AMD code generator", self._codegen_job, jobs)
             prefix = self.folder / "codegen"
         else:
@@ -186,7 +187,7 @@ class _Work:
         return made[0]
 
     def _codegen_job(self, jobs: Jobs) -> Job:
-        (pinned,) = (a for a in self.build.snapshot.tree.archives if a.kind == "amd-llvm")
+        (pinned,) = (a for a in self.build.snapshot.tree.archives if a.kind == ArchiveKind.AMD_LLVM)
         options = [
             *flags.CMAKE_OPTIONS,
             "-DCMAKE_BUILD_TYPE=Release",
@@ -218,9 +219,9 @@ class _Work:
             "PYTHONUNBUFFERED": "1",
             "PYTHONHASHSEED": "0",
         }
-        if "llvm" in self.compilers:
-            env["LLVM_SYSPATH"] = str(self.compilers["llvm"])
-        if "amd-codegen" in self.compilers or "amd-llvm" in self.compilers:
+        if ArchiveKind.LLVM in self.compilers:
+            env["LLVM_SYSPATH"] = str(self.compilers[ArchiveKind.LLVM])
+        if ArchiveKind.AMD_CODEGEN in self.compilers or ArchiveKind.AMD_LLVM in self.compilers:
             env["TRITON_AMD_CODEGEN_PATH"] = str(self.codegen)
         return env
 

@@ -8,7 +8,7 @@ from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.origins import pinned
 from wheelbuilder.pins import Pins
-from wheelbuilder.pins.tree import Archive, Tree
+from wheelbuilder.pins.tree import Archive, ArchiveKind, Tree
 from wheelbuilder.records.build_record import Input
 from wheelbuilder.sandbox import Job, Sandbox, preflight
 
@@ -34,9 +34,9 @@ class LlvmInputs:
             a.kind: _unpacked(a, sha256, pins, store) for a, sha256 in self.locked
         }
         if self.local:
-            found["llvm"] = self.local
+            found[ArchiveKind.LLVM] = self.local
             if (self.local / "lib" / CODEGEN).is_file():
-                found["amd-codegen"] = self.local
+                found[ArchiveKind.AMD_CODEGEN] = self.local
         return found
 
 
@@ -48,7 +48,7 @@ def choose(tree: Tree, pins: Pins, local: Path | None) -> LlvmInputs:
         _check_layout(local, tree)
         has_codegen = (local / "lib" / CODEGEN).is_file()
         # A local LLVM stands in for the main archive, and with a code generator for all.
-        wanted = [a for a in wanted if a.kind != "llvm" and not has_codegen]
+        wanted = [a for a in wanted if a.kind != ArchiveKind.LLVM and not has_codegen]
         # A folder has no pinned hash, so it is known by all that it holds.
         content = {
             str(p.relative_to(local)): files.sha256(p) for p in local.rglob("*") if p.is_file()
@@ -61,10 +61,10 @@ def choose(tree: Tree, pins: Pins, local: Path | None) -> LlvmInputs:
 
 def check(sandbox: Sandbox, job: Job, found: dict[str, Path], pins: Pins) -> None:
     """Raise CheckFailed unless LLVM runs on the builder and assembles for every pinned target."""
-    if "llvm" not in found:
+    if ArchiveKind.LLVM not in found:
         return
     tools = [
-        found["llvm"] / "bin" / name
+        found[ArchiveKind.LLVM] / "bin" / name
         for name in ("mlir-tblgen", "llvm-tblgen", "llvm-config", "llc")
     ]
     # Any one of them shows whether this LLVM's programs run here.
@@ -76,8 +76,8 @@ def check(sandbox: Sandbox, job: Job, found: dict[str, Path], pins: Pins) -> Non
             CheckFailed,
         )
     # A tree with its own code generator assembles with that, not with the main LLVM.
-    llc = found.get("amd-llvm", found["llvm"]) / "bin/llc"
-    if llc.is_file() and "amd-codegen" not in found:
+    llc = found.get(ArchiveKind.AMD_LLVM, found[ArchiveKind.LLVM]) / "bin/llc"
+    if llc.is_file() and ArchiveKind.AMD_CODEGEN not in found:
         _check_targets(sandbox, job, llc, [target.name for target in pins.wheel.targets])
     else:
         console.say("    not checked until the smoke test: that LLVM assembles for each target")
