@@ -44,7 +44,7 @@ class PinsShowResult(CommandResult):
             "rocm": {
                 "version": pins.rocm.version,
                 "bundle": pins.rocm.bundle,
-                "torch": pins.rocm.torch,
+                "torch": pins.rocm.public_torch,
             },
             "image": pins.image,
         }
