@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from wheelbuilder import audit as auditing
 from wheelbuilder.api import _arguments as arguments
 from wheelbuilder.api._arguments import Paths, StrPath, Texts, Waivers
-from wheelbuilder.api._result import ReportsResult, running
+from wheelbuilder.api._result import running
+from wheelbuilder.api._wheels import WheelsResult
+from wheelbuilder.audit.run import check_waivers
 from wheelbuilder.base.console import Progress
 from wheelbuilder.pins import values
 from wheelbuilder.records import torch as torch_wheels
 
 
 @dataclass(frozen=True)
-class AuditResult(ReportsResult):
+class AuditResult(WheelsResult):
     """A report for each wheel, in the order given."""
 
 
@@ -30,7 +32,8 @@ def audit(
     with running(progress):
         paths = arguments.paths("WHEEL", wheels, required=True)
         options = audit_options(policy, torch, max_size_mb, exclude, waive)
-        return AuditResult(tuple(auditing.audit(path, options) for path in paths))
+        check_waivers(options)  # a mistake in them is no wheel's fault
+        return AuditResult.of_each(paths, lambda path: auditing.audit(path, options))
 
 
 def audit_options(

@@ -6,7 +6,8 @@ from pathlib import Path
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.api import _arguments as arguments
 from wheelbuilder.api._arguments import Paths, StrPath, Texts
-from wheelbuilder.api._result import ReportsResult, running
+from wheelbuilder.api._result import running
+from wheelbuilder.api._wheels import WheelsResult
 from wheelbuilder.base import toml_schema
 from wheelbuilder.base.console import Progress
 from wheelbuilder.base.errors import BadInput
@@ -19,7 +20,7 @@ from wheelbuilder.toolchain import pythons
 
 
 @dataclass(frozen=True)
-class SmokeResult(ReportsResult):
+class SmokeResult(WheelsResult):
     """A report for each wheel, in the order given; or one for the installed Triton."""
 
 
@@ -70,8 +71,8 @@ def smoke(
             out=arguments.optional_path("--out", out),
         )
         if installed:
-            return SmokeResult((run.on_installed(_python("--installed", installed)),))
-        return SmokeResult(tuple(run.on_wheels(paths)))
+            return SmokeResult.of([run.on_installed(_python("--installed", installed))])
+        return SmokeResult.of_each(paths, run.wheel_tester())
 
 
 def kernel_choice(

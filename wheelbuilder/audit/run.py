@@ -21,12 +21,17 @@ def audit(path: Path, options: Options | None = None, filename: str | None = Non
         return audit_scanned(wheel, scan(wheel), options or Options())
 
 
-def audit_scanned(wheel: Wheel, scanned: Scan, options: Options) -> Report:
-    """Audit a wheel whose members have been read."""
+def check_waivers(options: Options) -> None:
+    """Raise BadInput for a waiver of a rule that the audit does not have."""
     for waiver in options.waivers:
         if waiver.rule not in rules.ALL:
             remedy = text.choices(waiver.rule, rules.ALL)
             raise BadInput(f"cannot waive {waiver.rule}: there is no such audit rule", remedy)
+
+
+def audit_scanned(wheel: Wheel, scanned: Scan, options: Options) -> Report:
+    """Audit a wheel whose members have been read."""
+    check_waivers(options)
     subject = Subject(wheel, scanned, options)
     findings = waive((found for check in CHECKS for found in check(subject)), options.waivers)
     facts = {

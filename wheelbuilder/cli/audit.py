@@ -9,7 +9,7 @@ examples:
 from wheelbuilder import api
 from wheelbuilder.base import text
 from wheelbuilder.base.console import to_stderr
-from wheelbuilder.cli.common import Args, Parser, Printout, lines
+from wheelbuilder.cli.common import Args, Parser, Printout, for_each_wheel, lines
 from wheelbuilder.reports import findings
 
 
@@ -40,7 +40,7 @@ def run(args: Args) -> Printout:
         waive=args.waive,
         progress=to_stderr,
     )
-    return Printout(result, "\n\n".join(map(describe, result.reports)))
+    return for_each_wheel(result, describe)
 
 
 def describe(report: api.Report) -> str:

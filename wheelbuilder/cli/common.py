@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from wheelbuilder import api
+from wheelbuilder.base import console, text
 
 Args = argparse.Namespace
 
@@ -72,6 +73,25 @@ class Parser(argparse.ArgumentParser):
     def add_switch(self, flag: str, hint: str) -> None:
         """Add a flag that takes no value."""
         self.add_argument(flag, action="store_true", help=hint)
+
+
+def for_each_wheel(
+    result: "api.AuditResult | api.SmokeResult", describe: "Callable[[api.Report], str]"
+) -> Printout:
+    """Each wheel's report in turn, or why it has none."""
+    parts = []
+    for outcome in result.outcomes:
+        if isinstance(outcome, api.UnreadableWheel):
+            console.workflow_command("error", f"{outcome.cause}\n{outcome.remedy}")
+            error = f"error: {text.one_line(outcome.cause)}\n  -> {outcome.remedy}"
+            console.say(error)
+            parts.append(lines(text.one_line(outcome.path.name), error))
+        else:
+            parts.append(describe(outcome))
+    if result.unreadable:
+        names = text.one_line(text.some(wheel.path.name for wheel in result.unreadable))
+        parts.append(f"{len(result.unreadable)} of {len(result.outcomes)} not checked: {names}")
+    return Printout(result, "\n\n".join(parts))
 
 
 def lines(*parts: str) -> str:

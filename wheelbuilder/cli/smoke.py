@@ -12,7 +12,7 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base.console import to_stderr
-from wheelbuilder.cli.common import Args, Parser, Printout, lines
+from wheelbuilder.cli.common import Args, Parser, Printout, for_each_wheel, lines
 from wheelbuilder.reports import cells, findings
 
 
@@ -66,7 +66,7 @@ def run(args: Args) -> Printout:
         allow_cuda=args.allow_cuda,
         progress=to_stderr,
     )
-    return Printout(result, "\n\n".join(map(_describe, result.reports)))
+    return for_each_wheel(result, _describe)
 
 
 def _describe(report: api.Report) -> str:

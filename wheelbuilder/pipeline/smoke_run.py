@@ -1,8 +1,9 @@
 """A `smoke` run: choose the targets for each wheel, test it, and store its report."""
 
 import errno
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from wheelbuilder import pins as pin_sets
@@ -51,10 +52,9 @@ class SmokeRun:
     gpu: GpuOptions | None = None
     out: Path | None = None
 
-    def on_wheels(self, paths: Sequence[Path]) -> list[Report]:
-        """Test each wheel, and store its report in `out` or beside it."""
-        smoker = self._smoker()
-        return [self._on_wheel(smoker, path) for path in paths]
+    def wheel_tester(self) -> Callable[[Path], Report]:
+        """A function that tests a wheel, and stores its report in `out` or beside it."""
+        return partial(self._on_wheel, self._smoker())
 
     def on_installed(self, python: Path) -> Report:
         """Test an interpreter's own Triton. The report is stored only if there is an `out`."""
