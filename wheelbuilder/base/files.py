@@ -23,6 +23,9 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 MAX_TEXT_BYTES = 1_000_000
 MAX_JSON_BYTES = 100_000_000
+# Bytes alone do not bound the memory: `[],` takes twenty times its length once it is parsed.
+MAX_JSON_VALUES = 3_000_000
+MAX_JSON_DEPTH = 100
 
 
 def sha256(path: Path) -> str:
@@ -72,13 +75,31 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 def parse_json(data: bytes, origin: object) -> dict[str, Any]:
     """A JSON object. Raises BadInput for anything else."""
     remedy = "Restore the file, or make it again."
+    too_deep = f"{origin} is nested past the limit of {MAX_JSON_DEPTH} levels"
+    # One of these comes before each value. Strings hold too few of them to matter.
+    if sum(map(data.count, b",[{")) > MAX_JSON_VALUES:
+        raise BadInput(f"{origin} is past the limit of {MAX_JSON_VALUES:,} values", remedy)
     try:
         value = json.loads(decode(data, origin))
-    except (ValueError, RecursionError) as error:
+    except RecursionError as error:
+        raise BadInput(too_deep, remedy) from error
+    except ValueError as error:
         raise BadInput(f"{origin} is not valid JSON: {error}", remedy) from error
     if not isinstance(value, dict):
         raise BadInput(f"{origin} does not hold a JSON object", remedy)
+    if _depth(value) > MAX_JSON_DEPTH:  # what only just parses could not be written again
+        raise BadInput(too_deep, remedy)
     return value
+
+
+def _depth(document: dict[str, Any]) -> int:
+    level: list[Any] = [document]
+    depth = 0
+    while level:
+        depth += 1
+        members = (outer.values() if isinstance(outer, dict) else outer for outer in level)
+        level = [item for items in members for item in items if type(item) in (dict, list)]
+    return depth
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -101,6 +122,14 @@ def check_format(document: dict[str, Any], supported: int, origin: object) -> No
             f"{origin} has format {found}; this wheelbuilder reads up to {supported}",
             "Upgrade wheelbuilder.",
         )
+
+
+def expand_home(path: str | Path, remedy: str = "Give the full path.") -> Path:
+    """A path with its leading `~` spelt out. Raises BadInput if there is no such home folder."""
+    try:
+        return Path(path).expanduser()
+    except RuntimeError as error:
+        raise BadInput(f"cannot find the home folder that {path} lies in", remedy) from error
 
 
 def make_folder(path: Path) -> Path:

@@ -17,6 +17,17 @@ Check = Callable[[str], T]
 _BLANKS = " \t\n\u00a0\u200b\ufeff"
 _MOST_PROBLEMS_SHOWN = 50
 
+# tomllib's memory grows with the square of a key's parts, and by a kilobyte for each table.
+MAX_KEY_PARTS = 16
+MAX_MARKS = 100_000
+_MARKS = "=,.[{"  # no key, table or value can do without one of these
+_KEY_PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
+_LONG_KEY = re.compile(
+    rf"(?:^|[\[{{,])[ \t]*(?:{_KEY_PART}[ \t]*\.[ \t]*){{{MAX_KEY_PARTS}}}", re.MULTILINE
+)
+# TOML's integers have 64 bits. Python reads longer ones, which it may fail to print or convert.
+_INTEGER_LIMIT = 2**63
+
 
 class Invalid(ValueError):
     """A value is wrong. The message says how, then what to do."""
@@ -53,8 +64,24 @@ file_name = matching(r"\w[\w.+~!=-]{0,200}", "is not a plain file name. Leave ou
 
 
 def _excerpt(value: object) -> str:
+    try:
+        shown = str(value)
+    except (ValueError, RecursionError):  # thousands of digits, or of levels
+        return "the value"
     # Cut first, a URL could lose the `@` by which its password is known.
-    return text.redact(str(value))[:80]
+    return text.redact(shown)[:80]
+
+
+def _check_limits(content: str, origin: object) -> None:
+    remedy = "Check that this is the file that you meant."
+    if sum(map(content.count, _MARKS)) > MAX_MARKS:
+        limit = f"{MAX_MARKS:,} of the marks {' '.join(_MARKS)}"
+        raise BadInput(f"{origin} is past the limit of {limit}", remedy)
+    long_key = _LONG_KEY.search(content)
+    if long_key:
+        line = content.count("\n", 0, long_key.start()) + 1
+        cause = f"{origin}, line {line}: a key is past the limit of {MAX_KEY_PARTS} dotted parts"
+        raise BadInput(cause, remedy)
 
 
 @dataclass
@@ -75,8 +102,10 @@ class Table:
     def parse(cls, content: str, origin: object) -> "Table":
         """The document's top table."""
         # Editors and web pages turn indentation into no-break spaces, which TOML forbids.
+        content = content.replace("\u00a0", " ")
+        _check_limits(content, origin)
         try:
-            return cls(tomllib.loads(content.replace("\u00a0", " ")))
+            return cls(tomllib.loads(content))
         except (ValueError, RecursionError) as error:
             raise BadInput(
                 f"{origin} is not valid TOML: {error}",
@@ -123,10 +152,7 @@ class Table:
 
     def real(self, key: str, *, required: bool = False) -> float | None:
         """Any number, with or without a fraction."""
-        value = self.values.get(key)
-        # TOML's integers have 64 bits. Python reads longer ones, which can overflow a float.
-        is_whole = type(value) is int and abs(value) < 2**63
-        kind = int if is_whole else float
+        kind = int if type(self.values.get(key)) is int else float
         number = self._typed(key, kind, "a number", required=required)
         return None if number is None else float(number)
 
@@ -171,6 +197,9 @@ class Table:
 
     def _typed(self, key: str, kind: type[T], wanted: str, *, required: bool) -> T | None:
         value = self._get(key, required=required)
+        if type(value) is int and abs(value) >= _INTEGER_LIMIT:
+            self.complain(key, f"is too large. Give {wanted}.")
+            return None
         if type(value) is kind:  # isinstance would take `true` for a number
             return value
         if value is not None:

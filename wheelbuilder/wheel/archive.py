@@ -20,13 +20,23 @@ from packaging.utils import canonicalize_name
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.wheel import zipwrite
-from wheelbuilder.wheel.naming import WheelName
+from wheelbuilder.wheel.naming import WheelName, check_not_renamed
 
 Member = zipfile.ZipInfo
 MAX_MEMBERS = 200_000
 MAX_DIRECTORY_BYTES = 64_000_000
 MAX_UNPACKED_BYTES = 32_000_000_000
 MAX_READ_BYTES = 64_000_000
+# Parsing takes many times a file's size in memory, so those that are parsed have lower limits.
+# RECORD grows with the members, and has a limit on its rows instead.
+MAX_INFO_BYTES = {
+    "METADATA": 16_000_000,
+    "WHEEL": 16_000,
+    "entry_points.txt": 250_000,
+    "wheelbuilder.json": 1_000_000,
+}
+MAX_FIELDS_BYTES = 1_000_000
+"""For the part of METADATA above the description."""
 CHUNK = 1 << 20
 LOCAL_HEADER = struct.Struct("<4sHHH4xIIIHH")
 
@@ -53,6 +63,13 @@ def is_executable(member: Member) -> bool:
 def is_symlink(member: Member) -> bool:
     """Whether it was a symbolic link when it was packed."""
     return stat.S_ISLNK(_mode(member))
+
+
+def split_fields(content: bytes) -> tuple[bytes, bytes]:
+    """A metadata file's header fields, and the rest from the first blank line on."""
+    blank = re.search(rb"\n\r?\n", content)
+    end = blank.start() + 1 if blank else len(content)
+    return content[:end], content[end:]
 
 
 class LocalHeader(NamedTuple):
@@ -97,14 +114,14 @@ class Wheel:
         """The `.dist-info` folder."""
         return self.dist_infos[0] if self.dist_infos else f"{self.name.stem}.dist-info"
 
-    def content(self, name: str) -> bytes | None:
+    def content(self, name: str, limit: int = MAX_READ_BYTES) -> bytes | None:
         """A small member's content by its name, if it is there."""
         member = self.files.get(name)
-        return self.read(member) if member else None
+        return self.read(member, limit) if member else None
 
     def info_file(self, name: str) -> bytes | None:
         """A file in `.dist-info`, if it is there."""
-        return self.content(f"{self.dist_info}/{name}")
+        return self.content(f"{self.dist_info}/{name}", MAX_INFO_BYTES.get(name, MAX_READ_BYTES))
 
     @cached_property
     def metadata(self) -> Message:
@@ -120,17 +137,21 @@ class Wheel:
 
     def fields(self, name: str) -> Message:
         """The header fields of a file in `.dist-info`."""
-        return HeaderParser().parsestr((self.info_file(name) or b"").decode(errors="replace"))
+        head, _ = split_fields(self.info_file(name) or b"")
+        if len(head) > MAX_FIELDS_BYTES:
+            raise self._past_limit(f"the header of {self.dist_info}/{name}", MAX_FIELDS_BYTES)
+        return HeaderParser().parsestr(head.decode(errors="replace"))
 
-    def read(self, member: Member) -> bytes:
+    def read(self, member: Member, limit: int = MAX_READ_BYTES) -> bytes:
         """A small member's content."""
-        if member.file_size > MAX_READ_BYTES:
-            limit = text.size(MAX_READ_BYTES)
-            raise self.unreadable(f"{member.filename} is larger than the limit of {limit}")
+        if member.file_size > limit:
+            raise self._past_limit(member.filename, limit)
         return b"".join(self.chunks(member))
 
     def extract(self, member: Member, destination: Path) -> Path:
         """Write a member's content to a file."""
+        if "\0" in member.orig_filename:  # callers name the file after the member
+            raise self.unreadable(f"{member.orig_filename!r} has a NUL in its name")
         with destination.open("wb") as out:
             out.writelines(self.chunks(member))
         return destination
@@ -176,6 +197,10 @@ class Wheel:
         """The error for a wheel that cannot be read."""
         return _unreadable(self.path, reason)
 
+    def _past_limit(self, what: str, limit: int) -> BadInput:
+        cause = f"cannot read {self.path}: {what} is larger than the limit of {text.size(limit)}"
+        return BadInput(cause, "Build the wheel with less in that file.")
+
     def _inflate(self, member: Member) -> Iterator[bytes]:
         inflater = isal_zlib.decompressobj(zipwrite.RAW_DEFLATE)
         try:
@@ -199,6 +224,7 @@ def open_wheel(path: Path, filename: str | None = None) -> Iterator[Wheel]:
     """Open a wheel. `filename` is the name to judge it by, if it does not have that yet."""
     if not path.is_file():
         raise BadInput(f"{path} is not a file", "Give the path of a .whl file.")
+    check_not_renamed(filename or path.name)
     name = WheelName.parse(filename or path.name)
     try:
         stream = path.open("rb")

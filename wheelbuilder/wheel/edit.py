@@ -11,7 +11,7 @@ from wheelbuilder.base import machine
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.threads import Pool
 from wheelbuilder.wheel import record
-from wheelbuilder.wheel.archive import Member, Wheel, is_executable
+from wheelbuilder.wheel.archive import Member, Wheel, is_executable, split_fields
 from wheelbuilder.wheel.naming import WheelName
 from wheelbuilder.wheel.scan import Scan
 from wheelbuilder.wheel.zipwrite import Entry, ZipWriter
@@ -148,8 +148,7 @@ def _required(wheel: Wheel, name: str) -> bytes:
 
 def set_fields(content: bytes, changes: Mapping[str, Sequence[str]]) -> bytes:
     """Replace header fields where they stand, leaving every other byte as it is."""
-    blank = re.search(rb"(?<=\n)\r?\n", content)
-    head, body = (content[: blank.start()], content[blank.start() :]) if blank else (content, b"")
+    head, body = split_fields(content)
     if not head.endswith(b"\n"):
         head += b"\n"
     for name, values in changes.items():

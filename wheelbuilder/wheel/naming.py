@@ -1,8 +1,10 @@
 """A wheel's file name, and what its tags claim."""
 
 import re
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
+from urllib.parse import unquote
 
 from packaging.tags import Tag, parse_tag
 from packaging.utils import canonicalize_name, parse_wheel_filename
@@ -16,6 +18,21 @@ from wheelbuilder.elf.policy import Policy
 _PYTHON_3 = re.compile(r"[a-z]{2}3(\d{1,3})")
 # A platform tag, split into its policy and its CPU.
 _LINUX = re.compile(r"(linux|manylinux(?:1|2010|2014)|(?:many|musl)linux_\d+_\d+)_(\w+)")
+
+# What browsers, file managers and wget add to the name of a second copy.
+_COPY_MARK = re.compile(r"(?: ?\(\d+\)|(?: -)? [Cc]opy(?: \d+)?| \d+)*\.whl(?:\.\d+)?$")
+
+
+def check_not_renamed(filename: str) -> None:
+    """Raise BadInput, with the name to use, if a download or a copy has changed a wheel's name."""
+    original = _COPY_MARK.sub(".whl", unquote(filename))
+    if original == filename:
+        return
+    WheelName.parse(original)  # it is no help unless it is right
+    raise BadInput(
+        f"{filename} is not a wheel's file name: a download or a copy has changed it",
+        f"Rename it to {shlex.quote(original)}.",
+    )
 
 
 @dataclass(frozen=True)
@@ -33,6 +50,8 @@ class WheelName:
     def parse(cls, filename: str) -> "WheelName":
         """Raises BadInput if installers would refuse the name."""
         try:
+            if not filename.isascii():  # other scripts' digits would pass for numbers
+                raise ValueError("it has characters outside ASCII")
             _, version, _, _ = parse_wheel_filename(filename)
         except ValueError as error:
             raise BadInput(

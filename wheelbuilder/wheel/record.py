@@ -18,6 +18,8 @@ ALGORITHMS = (
     "blake2s",
 )
 SIGNATURES = ("RECORD.jws", "RECORD.p7s")
+MAX_SEPARATORS = 1_000_000
+"""Commas and line ends. A wheel with the most members that are read has 800,000."""
 
 
 class Row(NamedTuple):
@@ -40,7 +42,9 @@ def encode(algorithm: str, digest: bytes) -> str:
 
 def parse(data: bytes) -> list[Row]:
     """The rows. Raises ValueError for a file that installers could not read."""
-    reader = csv.reader(io.StringIO(data.decode(), newline=""))
+    if sum(map(data.count, b",\r\n")) > MAX_SEPARATORS:
+        raise ValueError(f"it is past the limit of {MAX_SEPARATORS:,} commas and line ends")
+    reader = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""))
     try:
         rows = [row for row in reader if row]
     except csv.Error as error:
