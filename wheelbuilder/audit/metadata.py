@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from wheelbuilder.audit import rules
@@ -49,7 +49,7 @@ def _metadata(wheel: Wheel) -> Iterator[Finding]:
     }
     expected = (wheel.name.project, canonicalize_version(wheel.name.version))
     for where, (name, version) in stated.items():
-        if (canonicalize_name(name.strip()), canonicalize_version(version.strip())) != expected:
+        if (canonicalize_name(name.strip()), _canonical(version)) != expected:
             ours = f"{wheel.name.project} {wheel.name.version}"
             yield rules.NAME_MISMATCH.found(
                 where, f"says {name} {version}; the file name says {ours}"
@@ -57,16 +57,23 @@ def _metadata(wheel: Wheel) -> Iterator[Finding]:
     yield from _requires_python(wheel, path)
 
 
+def _canonical(version: str) -> str:
+    try:
+        return canonicalize_version(version.strip())
+    except ValueError:  # more digits than Python converts
+        return version
+
+
 def _requires_python(wheel: Wheel, path: str) -> Iterator[Finding]:
     stated = wheel.metadata.get("Requires-Python", "")
-    try:
-        allowed = SpecifierSet(stated)
-    except InvalidSpecifier:
-        yield rules.METADATA_INVALID.found(path, f"Requires-Python {stated!r} is not a specifier")
-        return
     candidates = [f"3.{minor}" for minor in _MINORS if wheel.name.runs_on(f"3.{minor}")]
     releases = (f"{python}.{patch}" for python in candidates for patch in _PATCHES)
-    if wheel.name.pythons and not any(map(allowed.contains, releases)):
+    try:
+        allows_any = any(map(SpecifierSet(stated).contains, releases))
+    except ValueError:  # a number with too many digits fails only once it is compared
+        yield rules.METADATA_INVALID.found(path, f"Requires-Python {stated!r} is not a specifier")
+        return
+    if wheel.name.pythons and not allows_any:
         message = f"Requires-Python {stated} excludes the wheel's own tag, {wheel.name.python}"
         yield rules.REQUIRES_PYTHON.found(path, message)
 

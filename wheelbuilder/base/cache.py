@@ -53,7 +53,8 @@ class Cache:
         """`$WHEELBUILDER_CACHE`, or `wheelbuilder` in the user's cache folder."""
         home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
         chosen = os.environ.get("WHEELBUILDER_CACHE") or home / "wheelbuilder"
-        return cls(_unquoted_path(Path(chosen).expanduser().resolve()))
+        root = files.expand_home(chosen, "Set WHEELBUILDER_CACHE to a full path, or set HOME.")
+        return cls(_unquoted_path(root.resolve()))
 
     def folder(self, *parts: str) -> Path:
         """A folder in the cache, created if need be."""

@@ -22,6 +22,16 @@ class _Session(requests.Session):
         options["timeout"] = waiting.timeout()
         return waiting.call(_host(url), partial(super().request, method, url, *args, **options))
 
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        try:
+            return super().send(request, **options)
+        except requests.RequestException:
+            raise
+        except ValueError as error:  # requests lets this through for a redirect's address
+            cause = f"it leads to a malformed URL ({error})"
+        # Raised out here it has no context, which `describe` would show in its place.
+        raise requests.exceptions.InvalidURL(cause)
+
 
 def _host(url: str) -> str:
     """The server's name and port, without credentials. The URL may be malformed."""

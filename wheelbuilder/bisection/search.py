@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelbuilder.base import console, files, retry, text
+from wheelbuilder.base import console, files, json_shape, retry, text
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
 from wheelbuilder.origins.upstream import Commit, Upstream
 from wheelbuilder.pins.tree import LLVM_FILES
@@ -119,7 +119,16 @@ class Search:
     def _verdicts(self) -> dict[str, Tested]:
         if not self.state.exists():
             return {}
-        stored = files.read_json(self.state)["verdicts"]
-        return {
-            commit: Tested(CommitVerdict(verdict), why) for commit, (verdict, why) in stored.items()
-        }
+        try:
+            document = files.read_json(self.state)
+            files.check_format(document, FORMAT, self.state)
+            json_shape.check(document, {"verdicts": dict})
+            stored = document["verdicts"]
+            json_shape.check(list(stored.values()), [[str]], "verdicts")
+            return {
+                commit: Tested(CommitVerdict(verdict), why)
+                for commit, (verdict, why) in stored.items()
+            }
+        except (BadInput, ValueError) as error:
+            cause = f"the interrupted search in {self.state} cannot be resumed: {error}"
+            raise BadInput(cause, "Add --restart.") from error

@@ -1,5 +1,6 @@
 """The few pull request calls of GitHub's REST API, with its rules for paging and retrying."""
 
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,8 +9,9 @@ from typing import Any
 
 import requests
 
-from wheelbuilder.base import retry, web
+from wheelbuilder.base import json_shape, retry, web
 from wheelbuilder.base.errors import BadInput, CouldNotRun
+from wheelbuilder.base.json_shape import Omissible, Shape
 
 _PAUSES = retry.doubling(1, attempts=5)
 # GitHub asks for a minute, and then more each time, when its reply names no wait.
@@ -17,7 +19,16 @@ _RATE_LIMIT_PAUSES = retry.doubling(60, attempts=5)
 # A longer wait for a rate limit is better left to the next scheduled run.
 MAX_WAIT_SECONDS = 900
 MAX_PAGES = 100
+_SECONDS = re.compile(r"\d{1,18}")
 Json = dict[str, Any]
+# The fields of a pull request that are used.
+_PULL: Shape = {
+    "number": int,
+    "title": Omissible(str),
+    "body": Omissible(str),
+    "html_url": Omissible(str),
+    "head": Omissible({"repo": Omissible({"full_name": str})}),
+}
 
 
 class _Unanswered(CouldNotRun):
@@ -53,7 +64,7 @@ class GitHub:
 
         def create_or_find() -> Json:
             try:
-                return dict(_json(self._send("POST", self._pulls, json=fields)))
+                return dict(_json(self._send("POST", self._pulls, json=fields), _PULL))
             except _Unanswered:
                 pull = self.find(branch)
                 if pull is None:
@@ -64,7 +75,7 @@ class GitHub:
 
     def update(self, number: int, **fields: str) -> Json:
         """Change a pull request's title, body or state."""
-        return dict(_json(self._repeatable("PATCH", f"{self._pulls}/{number}", json=fields)))
+        return dict(_json(self._repeatable("PATCH", f"{self._pulls}/{number}", json=fields), _PULL))
 
     @property
     def _pulls(self) -> str:
@@ -74,7 +85,7 @@ class GitHub:
         """The pull requests that a query lists, from every page."""
         reply = self._repeatable("GET", self._pulls, params=query)
         for _ in range(MAX_PAGES):
-            yield from _json(reply)
+            yield from _json(reply, [_PULL])
             following = reply.links.get("next", {}).get("url")
             if not following:
                 return
@@ -148,18 +159,21 @@ def _check_rate_limit(reply: requests.Response) -> None:
 def _requested_wait(reply: requests.Response) -> float | None:
     """The seconds that a reply's headers ask for, if they do."""
     retry_after = reply.headers.get("retry-after", "")
-    if retry_after.isdecimal():
+    if _SECONDS.fullmatch(retry_after):
         return float(retry_after)
     reset = reply.headers.get("x-ratelimit-reset", "")
-    if reply.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+    if reply.headers.get("x-ratelimit-remaining") == "0" and _SECONDS.fullmatch(reset):
         return max(0, int(reset) - time.time()) + 1  # the header is in whole seconds
     return None
 
 
-def _json(reply: requests.Response) -> Any:
+def _json(reply: requests.Response, shape: Shape) -> Any:
+    remedy = "Check GITHUB_API_URL and any proxy."
     try:
-        return reply.json()
-    except ValueError as error:
-        raise CouldNotRun(
-            "GitHub's reply is not JSON", "Check GITHUB_API_URL and any proxy."
-        ) from error
+        value = reply.json()
+        json_shape.check(value, shape)
+    except json_shape.WrongShape as error:
+        raise CouldNotRun(f"GitHub's reply is not as documented: {error}", remedy) from error
+    except (ValueError, RecursionError) as error:
+        raise CouldNotRun("GitHub's reply is not JSON", remedy) from error
+    return value

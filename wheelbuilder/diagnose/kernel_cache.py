@@ -18,7 +18,8 @@ _ENTRY = re.compile(r"[\w-]{32,}")
 
 def folder() -> Path:
     """Where Triton keeps it."""
-    home = Path(os.environ.get("TRITON_HOME") or Path.home())
+    # Unlike Path.home, this does not fail for a user who has no home folder.
+    home = Path(os.environ.get("TRITON_HOME") or os.path.expanduser("~"))
     return Path(os.environ.get("TRITON_CACHE_DIR") or home / ".triton/cache")
 
 

@@ -1,6 +1,5 @@
 """Published wheels, through pip: it knows the user's index, proxy and certificates."""
 
-import json
 import re
 import sys
 import tempfile
@@ -8,15 +7,18 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
-from wheelbuilder.base import console, download, errors, files, process
+from wheelbuilder.base import console, download, errors, files, json_shape, process
 from wheelbuilder.base.download import Origin
-from wheelbuilder.base.errors import CouldNotRun, NotThere
+from wheelbuilder.base.errors import BadInput, CouldNotRun, NotThere
+from wheelbuilder.base.json_shape import Omissible, Shape
 
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
 INDEX = "pip's index"
 """What a pip that may download waits for."""
+_DOWNLOAD: Shape = {"url": str, "archive_info": {"hashes": Omissible({"sha256": Omissible(str)})}}
 # The platform tags of upstream's wheels, newest first: a mirror has them under those names.
 _UPSTREAM_PLATFORMS = (
     "manylinux_2_27_x86_64.manylinux_2_28_x86_64",
@@ -79,8 +81,8 @@ class Release:
                 if isinstance(failure, NotThere):
                     return None
                 raise failure
-            found = json.loads(report.read_bytes())["install"][0]["download_info"]
-            sha256 = found["archive_info"].get("hashes", {}).get("sha256")
+            found = planned(report, {"download_info": _DOWNLOAD})[0]["download_info"]
+            sha256 = (found["archive_info"].get("hashes") or {}).get("sha256")
             if not sha256:  # the index gave pip the metadata alone, and no hash
                 self._save(Path(scratch, self.filename))
                 sha256 = files.sha256(Path(scratch, self.filename))
@@ -124,6 +126,19 @@ class Release:
         if code != 0:
             raise _failure(log, "\n".join(printed))
         next(folder.glob("*.whl")).replace(destination)
+
+
+def planned(report: Path, shape: Shape) -> list[dict[str, Any]]:
+    """The packages in the report of a dry run that had something to install, each of this shape."""
+    remedy = "Check pip's settings, and any wrapper round it."
+    try:
+        document = files.read_json(report)
+        json_shape.check(document, {"install": [shape]})
+    except (BadInput, json_shape.WrongShape) as error:
+        raise CouldNotRun(f"pip's report cannot be read: {error}", remedy) from error
+    if not document["install"]:
+        raise CouldNotRun("pip's report lists nothing to install", remedy)
+    return list(document["install"])
 
 
 def _failure(log: Path, printed: str) -> CouldNotRun:

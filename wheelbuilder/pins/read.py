@@ -22,7 +22,7 @@ def shipped_names() -> list[str]:
 
 def locate(name: str) -> Path:
     """The file that `--pins` means: a path, or else a shipped set's name."""
-    path = Path(name).expanduser()
+    path = files.expand_home(name)
     if path.is_file():
         return path.absolute()
     stem = name.removesuffix(".toml")
@@ -155,4 +155,4 @@ def _resolved(location: str, folder: Path) -> str:
     is_remote = ":" in location.partition("/")[0]
     if is_remote or not location:
         return location
-    return str(folder / Path(location).expanduser())
+    return str(folder / files.expand_home(location))

@@ -252,7 +252,7 @@ def _upload(candidate: _Candidate, verdict: Verdict, scratch: Path) -> Upload:
     statement = candidate.path.with_name(candidate.path.name + provenance.SUFFIX)
     if statement.exists():
         extras[provenance.SUFFIX] = files.read_bytes(statement)
-        if candidate.entry.sha256.encode() not in extras[provenance.SUFFIX]:
+        if candidate.entry.sha256 not in provenance.subjects(extras[provenance.SUFFIX], statement):
             raise CheckFailed(
                 f"{statement} is about other bytes", "Build the wheel again, or delete that file."
             )

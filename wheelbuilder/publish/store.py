@@ -4,6 +4,7 @@ import importlib.util
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def writable(location: str) -> Store:
         )
     from wheelbuilder.publish.folder import Folder
 
-    return Folder(Path(location.removeprefix("file://")).expanduser())
+    return Folder(files.expand_home(location.removeprefix("file://")))
 
 
 def readable(location: str) -> "Store | HttpStore":

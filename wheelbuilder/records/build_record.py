@@ -1,14 +1,24 @@
 """The build record in `.dist-info`: what a wheel was made from. It holds nothing of the machine."""
 
-from dataclasses import asdict, dataclass
+import re
+from dataclasses import asdict, astuple, dataclass
 from typing import Any
 
-from wheelbuilder.base import files
+from wheelbuilder.base import files, json_shape
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.wheel.archive import Wheel
 
 FILE = "wheelbuilder.json"
 FORMAT = 1
+_TEXTS = ("repository", "branch", "commit", "triton_version", "route", "rocm", "bundle", "policy")
+_NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
+_SHAPE: json_shape.Shape = {
+    **dict.fromkeys(_TEXTS, str),
+    "torch": json_shape.Omissible(str),
+    "modified": bool,
+    "targets": [str],
+    "inputs": [{"role": str, "name": str, "sha256": str}],
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -53,24 +63,28 @@ def parse(data: bytes, origin: object) -> BuildRecord:
     document = files.parse_json(data, origin)
     files.check_format(document, FORMAT, origin)
     try:
-        return BuildRecord(
-            repository=str(document["repository"]),
-            branch=str(document["branch"]),
-            commit=str(document["commit"]),
-            triton_version=str(document["triton_version"]),
-            route=str(document["route"]),
-            rocm=str(document["rocm"]),
-            bundle=str(document["bundle"]),
-            policy=str(document["policy"]),
-            torch=str(document.get("torch", "")),
-            modified=bool(document["modified"]),
-            targets=tuple(map(str, document["targets"])),
+        json_shape.check(document, _SHAPE)
+        record = BuildRecord(
+            **{name: document[name] for name in _TEXTS},
+            torch=document.get("torch") or "",
+            modified=document["modified"],
+            targets=tuple(document["targets"]),
             inputs=tuple(
                 Input(item["role"], item["name"], item["sha256"]) for item in document["inputs"]
             ),
         )
-    except (KeyError, TypeError) as error:
-        raise BadInput(f"{origin} lacks or garbles {error}", "Build the wheel again.") from error
+        _check_values(record)
+    except ValueError as error:
+        raise BadInput(f"{origin} is garbled: {error}", "Build the wheel again.") from error
+    return record
+
+
+def _check_values(record: BuildRecord) -> None:
+    """Raise ValueError for text that could not stand on a page, in a path or in a command."""
+    values = [getattr(record, name) for name in _TEXTS] + [record.torch, *record.targets]
+    values += [value for item in record.inputs for value in astuple(item)]
+    if any(map(_NOT_TEXT.search, values)):
+        raise ValueError("a field has a NUL, or is not Unicode text")
 
 
 def of(wheel: Wheel) -> BuildRecord | None:

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from wheelbuilder import __version__
+from wheelbuilder.base import files, json_shape
+from wheelbuilder.base.errors import BadInput
 from wheelbuilder.records.build_record import BuildRecord, Input
 
 SUFFIX = ".provenance.json"
@@ -54,6 +56,17 @@ def statement(
             },
         },
     }
+
+
+def subjects(data: bytes, origin: object) -> list[str]:
+    """The sha256 of each file that a stored statement is about. Raises BadInput."""
+    document = files.parse_json(data, origin)
+    try:
+        json_shape.check(document, {"subject": [{"digest": {"sha256": str}}]})
+    except json_shape.WrongShape as error:
+        remedy = "Build the wheel again, or delete that file."
+        raise BadInput(f"{origin} is not a provenance statement: {error}", remedy) from error
+    return [subject["digest"]["sha256"].lower() for subject in document["subject"]]
 
 
 def _utc(moment: datetime) -> str:

@@ -76,15 +76,25 @@ def triton_requirements(requires: Iterable[str], python: str, arch: str) -> list
     for line in requires:
         try:
             requirement = Requirement(line)
-        except InvalidRequirement:
+        except (InvalidRequirement, RecursionError):
             continue  # a garbled line about another package must not hide Triton's
         if not TRITON_PROJECT.fullmatch(canonicalize_name(requirement.name)):
             continue
-        if requirement.marker and not requirement.marker.evaluate(environment):
+        if not _applies(requirement, environment):
             continue
         requirement.marker = None  # it holds here, and would only clutter messages
         found.append(requirement)
     return found
+
+
+def _applies(requirement: Requirement, environment: dict[str, str]) -> bool:
+    """Whether a line's marker holds. Raises BadInput for a line that installers would fail on."""
+    try:
+        requirement.specifier.contains("0")  # its versions are parsed only at first use
+        return requirement.marker is None or requirement.marker.evaluate(environment)
+    except (ValueError, KeyError) as error:
+        cause = f"torch's requirement {str(requirement)[:200]!r} cannot be evaluated: {error}"
+        raise BadInput(cause, "Correct that line in torch's metadata.") from error
 
 
 def satisfies(requirement: Requirement, project: str, version: str) -> bool:

@@ -1,16 +1,24 @@
 """What differs for users between two wheels, and how that is shown."""
 
+import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from wheelbuilder.base import files, text
+from wheelbuilder.base import files, json_shape, text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.reports import markdown
 
 FORMAT = 1
 _MINOR = ("occupancy", "vgprs", "agprs", "sgprs", "lds", "file")
 _MOST_MINOR = 5
+_COUNT = re.compile(r"\d{1,18}")
 _HEAD = ("what", "where", "old", "new")
+_SIDE: json_shape.Shape = {"wheel": str, "sha256": str}
+_SHAPE: json_shape.Shape = {
+    "old": _SIDE,
+    "new": _SIDE,
+    "changes": [{"kind": str, "where": str, "old": str, "new": str, "regression": bool}],
+}
 
 
 @dataclass(frozen=True)
@@ -88,20 +96,18 @@ def from_json(document: dict[str, Any], origin: object) -> Diff:
     """A stored diff."""
     files.check_format(document, FORMAT, origin)
     try:
-        sides = [
-            {k: str(document[side][k]) for k in ("wheel", "sha256")} for side in ("old", "new")
-        ]
-        changes = tuple(
-            Change(
-                str(c["kind"]), str(c["where"]), str(c["old"]), str(c["new"]), bool(c["regression"])
-            )
-            for c in document["changes"]
-        )
-    except (KeyError, TypeError) as error:
-        raise BadInput(
-            f"{origin} is not a wheelbuilder diff", "Run `diff --json` again."
-        ) from error
-    return Diff(sides[0], sides[1], changes)
+        json_shape.check(document, _SHAPE)
+    except json_shape.WrongShape as error:
+        cause = f"{origin} is not a wheelbuilder diff: {error}"
+        raise BadInput(cause, "Run `diff --json` again.") from error
+    old, new = (
+        {key: document[side][key] for key in ("wheel", "sha256")} for side in ("old", "new")
+    )
+    changes = tuple(
+        Change(row["kind"], row["where"], row["old"], row["new"], row["regression"])
+        for row in document["changes"]
+    )
+    return Diff(old, new, changes)
 
 
 def _table(changes: list[Change], most: int) -> str:
@@ -112,5 +118,5 @@ def _table(changes: list[Change], most: int) -> str:
 
 
 def _magnitude(change: Change) -> int:
-    numeric = change.old.isdecimal() and change.new.isdecimal()
+    numeric = _COUNT.fullmatch(change.old) and _COUNT.fullmatch(change.new)
     return abs(int(change.new) - int(change.old)) if numeric else 0

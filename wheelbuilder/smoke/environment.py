@@ -14,9 +14,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from wheelbuilder import amd_backend, gpus
-from wheelbuilder.base import console, files, process
+from wheelbuilder.base import console, process
 from wheelbuilder.base.errors import BadInput, CouldNotRun
-from wheelbuilder.origins.pip import INDEX, PIP
+from wheelbuilder.origins.pip import INDEX, PIP, planned
 from wheelbuilder.pins.model import RocmPins
 from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.sandbox import Sandbox
@@ -103,7 +103,8 @@ def with_references(interpreter: Interpreter) -> Interpreter:
     numpy = [] if "numpy" in missing else [_ask(interpreter.python, _NUMPY_PIN)]
     plan = interpreter.scratch / "references.json"
     _pip_install(interpreter.python, [*missing, *numpy], "--dry-run", f"--report={plan}")
-    chosen = [item["metadata"] for item in files.read_json(plan)["install"]]
+    packages = planned(plan, {"metadata": {"name": str, "version": str}})
+    chosen = [item["metadata"] for item in packages]
     extra = interpreter.scratch / "references"
     exact = [f"{package['name']}=={package['version']}" for package in chosen]
     _pip_install(interpreter.python, exact, "--no-deps", f"--target={extra}")
