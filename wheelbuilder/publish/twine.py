@@ -80,7 +80,7 @@ class Repository:
             return
         with tempfile.TemporaryDirectory() as scratch:
             refusal_file = Path(scratch, "refusal.json")
-            argv = [*_UPLOAD, path.absolute(), refusal_file]
+            argv: process.Argv = [*_UPLOAD, path.absolute(), refusal_file]
             result = process.run(argv, env=self._environment(), waits_for=self.location)
             # The reply may have been lost, or another publisher may have been quicker.
             if result.ok or self.has(project, path.name, sha256):
