@@ -202,3 +202,9 @@ def test_pins_show_hides_credentials_in_torch(wb):
     Path("pins.toml").write_text(re.sub(r"(?m)^torch = .*", line, PINS))
     ran = wb("pins", "show", "--pins", "pins.toml", "--json").exits(0, "example.org/torch.whl")
     assert "s3cret" not in ran.out
+
+
+def test_a_quoted_tolerance_is_one_problem(wb):
+    row = '[[smoke.expect]]\nkernels = ["*"]\ntolerance = "0.5"\ngap = "rounding"\n'
+    Path("pins.toml").write_text(f"{PINS}\n{row}")
+    wb("pins", "show", "--pins", "pins.toml").exits(2, "has 1 problem", "tolerance")

@@ -99,7 +99,7 @@ def _allowance(table: Table) -> Allowance | None:
         value = entry.real("value", required=True)
         if element is not None and value is not None:
             wrong.append((element, value))
-    if tolerance is None and "wrong" not in table.values:
+    if "tolerance" not in table.values and "wrong" not in table.values:
         return None
     return Allowance(tolerance or 0, tuple(wrong))
 
