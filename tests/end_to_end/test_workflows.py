@@ -16,7 +16,9 @@ def test_actionlint_and_shellcheck_pass():
     cli.run(
         tools / "actionlint", f"-shellcheck={tools}/shellcheck", *workflows, cwd=cli.ROOT
     ).exits(0)
-    cli.run(tools / "shellcheck", ".ci/run", ".github/retry", cwd=cli.ROOT).exits(0)
+    cli.run(tools / "shellcheck", ".ci/run", ".ci/engines.sh", ".github/retry", cwd=cli.ROOT).exits(
+        0
+    )
 
 
 @pytest.mark.parametrize(

@@ -195,7 +195,7 @@ def test_the_first_error_stops_the_build_and_is_explained(wb, served):
     ran.exits(1, "A.cpp:1:14: error", "The source does not compile")
     assert "undeclared" in Path(ran.json["error"]["remedy"].rpartition("log is ")[2]).read_text()
     assert not any(b"sleep\x00987" in command for command in _command_lines())
-    assert not Path("dist").exists()
+    assert [path.name for path in Path("dist").iterdir()] == ["failed"]
 
 
 def _command_lines():
