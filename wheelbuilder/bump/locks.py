@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from wheelbuilder.base import console, download
 from wheelbuilder.base.cache import Cache
-from wheelbuilder.base.errors import CouldNotRun, NotThere
+from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere
 from wheelbuilder.origins import pinned
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RocmPins, RuntimeSource
@@ -82,7 +82,15 @@ def toolchain(pins: Pins, wanted: Sequence[Recipe], store: Cache) -> bytes:
     solved = dict(locked.environments)
     for recipe in wanted:
         with console.step(f"Solve the {recipe.name} environment"):
-            solved[recipe.name] = (recipe, channel.solve(recipe, store.folder("repodata")))
+            try:
+                packages = channel.solve(recipe, store.folder("repodata"))
+            except CheckFailed:
+                if not recipes.is_torch(recipe):
+                    raise
+                # Locked as empty, so that the lock is current and says that there is none.
+                console.warn(f"{channel.CHANNEL} has no {recipe.name}; workloads need --torch-from")
+                packages = ()
+        solved[recipe.name] = (recipe, packages)
     return replace(locked, environments=solved).dumps().encode()
 
 

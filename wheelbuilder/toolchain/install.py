@@ -2,6 +2,7 @@
 
 import platform
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,8 +61,8 @@ class Toolchain:
         """A hash of an environment's content, known without installing it."""
         return cache.key(sorted(package.sha256 for package in self.lock.packages(recipe)))
 
-    def install(self, recipe: Recipe) -> Environment:
-        """The environment, downloaded and linked if the cache lacks it."""
+    def install(self, recipe: Recipe, finish: Callable[[Path], None] | None = None) -> Environment:
+        """The environment, downloaded and linked if the cache lacks it; `finish` then gets it."""
         if (sys.platform, platform.machine()) != ("linux", "x86_64"):
             raise CouldNotRun(
                 f"the toolchain is for x86-64 Linux, not {platform.machine()} {sys.platform}",
@@ -76,6 +77,8 @@ class Toolchain:
                 archives = self._fetch_all(packages)
                 with self.cache.scratch() as scratch:
                     channel.install(archives, prefix, scratch)
+                if finish:
+                    finish(prefix)
 
         # An environment has its own path written into it, so a moved cache needs a new one.
         name = f"{recipe.name}-{cache.key(self.key(recipe), str(self.cache.root))}"

@@ -1,6 +1,10 @@
 """What each toolchain environment must contain. `pins lock` turns these into exact packages."""
 
+import re
 from dataclasses import dataclass
+
+from packaging.requirements import Requirement
+from packaging.specifiers import Specifier
 
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.versions import rocm_series
@@ -15,6 +19,7 @@ _GCC = ("gcc_impl_linux-64 13.*", "gxx_impl_linux-64 13.*", _SYSROOT)
 # The oldest clang that assembles every target of a ROCm series; 19 rejects gfx950.
 _CLANG = {"6.3": "19", "6.4": "20", "7.0": "20", "7.1": "20"}
 _NEWEST_CLANG = "22"
+_TORCH = "torch-"
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,7 @@ OLDEST_SYSTEM = Recipe(
 def python(version: str) -> Recipe:
     """An interpreter, with the build requirements of every supported Triton generation."""
     tools = ("python-build", "setuptools", "wheel", "pybind11 >=2.13.1", "nanobind >=2.10.2,<3")
-    abi = f"python_abi {version}.* *_cp{version.replace('.', '')}"  # not the free-threaded one
-    return Recipe(f"python-{version}", (f"python {version}.*", abi, *tools))
+    return Recipe(f"python-{version}", (*_interpreter(version), *tools))
 
 
 def runtime(rocm: str) -> Recipe:
@@ -57,9 +61,36 @@ def runtime(rocm: str) -> Recipe:
     return Recipe(f"runtime-{rocm}", specs, alone=("vim",))  # vim has xxd
 
 
+def torch(requirement: str, python_version: str) -> Recipe:
+    """A CPU build of the torch that a pin set names, which lends itself to the workloads."""
+    versions = ",".join(sorted(map(_for_conda, Requirement(requirement).specifier))) or "*"
+    label = re.sub(r"[^\w.]+", "_", versions).strip("_.") or "any"
+    specs = (f"pytorch {versions} cpu_generic*", *_interpreter(python_version), "numpy")
+    return Recipe(f"{_TORCH}{label}-python-{python_version}", specs)
+
+
+def is_torch(recipe: Recipe) -> bool:
+    """Whether it is a torch's. Unlike the others, such a one may not exist for every Python."""
+    return recipe.name.startswith(_TORCH)
+
+
 def needed_by(pins: Pins) -> list[Recipe]:
     """Every environment that some build of this pin set may ask for."""
     needed = [BINUTILS, LLD, COMPILER, OLDEST_SYSTEM, *map(python, pins.wheel.pythons)]
     if pins.rocm.sources:
         needed.append(runtime(pins.rocm.version))
+    if pins.smoke.workloads:
+        needed += [torch(pins.rocm.torch, version) for version in pins.wheel.pythons]
     return needed
+
+
+def _interpreter(version: str) -> tuple[str, str]:
+    abi = f"python_abi {version}.* *_cp{version.replace('.', '')}"  # not the free-threaded one
+    return f"python {version}.*", abi
+
+
+def _for_conda(clause: Specifier) -> str:
+    """conda has PEP 440's operators, but no local versions, and takes a wildcard with no `==`."""
+    version = clause.version.partition("+")[0]
+    is_wildcard = clause.operator == "==" and version.endswith(".*")
+    return version if is_wildcard else clause.operator + version
