@@ -1,0 +1,1 @@
+"""The shipped workloads. Each is an ordinary script, and imports nothing of wheelbuilder."""

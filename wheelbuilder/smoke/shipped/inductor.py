@@ -1,0 +1,69 @@
+"""torch.compile, forward and backward, in bf16 and fp8.
+
+It reaches Inductor's pointwise, reduction and scan kernels, and its matmul template. On a GPU,
+each result is compared with the same function in eager mode.
+"""
+
+import os
+from collections.abc import Callable
+
+import torch
+import triton
+from torch import Tensor
+from torch.nn import functional
+
+DEVICE = triton.runtime.driver.active.get_active_torch_device()
+CHECK_VALUES = not os.environ.get("WHEELBUILDER_COMPILE_ONLY")
+TARGET = triton.runtime.driver.active.get_current_target()
+# gfx94x has the FNUZ flavour of fp8 in hardware; every other GPU has OCP's, or neither.
+FP8 = torch.float8_e4m3fnuz if str(TARGET.arch).startswith("gfx94") else torch.float8_e4m3fn
+# Inductor's own matmul, in place of the BLAS library's.
+TEMPLATES = {"max_autotune_gemm": True, "max_autotune_gemm_backends": "TRITON"}
+
+Function = Callable[..., tuple[Tensor, ...]]
+
+
+def block(x: Tensor, weight: Tensor) -> tuple[Tensor]:
+    """Reductions along both axes once it is differentiated, an activation, and a scan."""
+    normed = functional.layer_norm(x, x.shape[-1:], weight)
+    return (functional.gelu(normed).softmax(-1).cumsum(-1),)
+
+
+def fp8_linear(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Round each row to fp8 and multiply, as fp8 training does. The gradient skips the rounding."""
+    plain = x.detach().float()
+    scale = plain.abs().amax(-1, keepdim=True) / 224
+    quantised = (plain / scale).to(FP8)
+    rounded = x + (quantised.float() * scale - plain).to(x.dtype)
+    return rounded @ weight, quantised
+
+
+def random(*shape: int) -> Tensor:
+    """A bf16 tensor that takes a gradient."""
+    return torch.randn(shape).to(DEVICE, torch.bfloat16).requires_grad_()
+
+
+def check(function: Function, *inputs: Tensor, options: dict[str, object]) -> None:
+    """Run a function compiled, forward and backward; on a GPU, hold it to eager float32."""
+    outputs = torch.compile(function, fullgraph=True, options=options)(*inputs)
+    upstream = torch.randn(outputs[0].shape).to(outputs[0])
+    got = [*outputs, *torch.autograd.grad(outputs[0], inputs, upstream)]
+    if not CHECK_VALUES:
+        return
+    exact = [tensor.detach().float().requires_grad_() for tensor in inputs]
+    expected = function(*exact)
+    wanted = [*expected, *torch.autograd.grad(expected[0], exact, upstream.float())]
+    for ours, theirs in zip(got, wanted, strict=True):
+        error = (ours.float() - theirs.float()).norm() / theirs.float().norm()
+        assert error < 0.05, f"{function.__name__} is off by {error:.1%}"
+
+
+def main() -> None:
+    """Compile and run both."""
+    torch.manual_seed(0)
+    check(block, random(256, 1024), random(1024), options={})
+    check(fp8_linear, random(256, 512), random(512, 256), options=TEMPLATES)
+
+
+if __name__ == "__main__":
+    main()
