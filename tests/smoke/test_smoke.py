@@ -21,7 +21,7 @@ from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.reports.report import Report
 from wheelbuilder.reports.store import EvidenceStore
 from wheelbuilder.smoke import environment, expectations, gpu_tier
-from wheelbuilder.smoke.compile_tier import Plan
+from wheelbuilder.smoke.plan import Plan
 from wheelbuilder.smoke.worker import references
 from wheelbuilder.smoke.worker.catalogue import KERNELS
 from wheelbuilder.smoke.workers import Answer

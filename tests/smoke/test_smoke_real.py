@@ -9,6 +9,7 @@ from tests.support import cgroups, cli, real, wheels
 from wheelbuilder import pins
 from wheelbuilder.base import machine
 from wheelbuilder.smoke import codeobject
+from wheelbuilder.smoke.worker.catalogue import KERNELS
 
 pytestmark = pytest.mark.real
 
@@ -45,9 +46,12 @@ def test_every_cell_is_equal_on_any_machine_in_either_order(wb, monkeypatch, cpu
     usual = json.loads(Path(f"{wheel}.smoke.json").read_text())["cells"]
     monkeypatch.setattr(machine, "workers", lambda bytes_each: cpus)
     targets = [f"--target={target.name}" for target in pins.load().wheel.targets[::step]]
-    cells = wb("smoke", wheel, *targets, "--out=.", "--json").exits(0).json["cells"]
-    assert len(cells) == 21 * 5
-    assert comparable(cells) == comparable(usual)
+    # The workload costs as much again as the catalogue, so it runs in the most crowded case only.
+    narrowed = [] if cpus == 16 else [f"--kernel={name}" for name in KERNELS]
+    cells = wb("smoke", wheel, *targets, *narrowed, "--out=.", "--json").exits(0).json["cells"]
+    expected = [cell for cell in usual if cell["kernel"] in KERNELS or not narrowed]
+    assert len(cells) >= 21 * 5
+    assert comparable(cells) == comparable(expected)
 
 
 def test_gfx950_may_come_before_gfx1201(wb, monkeypatch):
@@ -66,7 +70,7 @@ def test_a_pointer_has_its_range_as_a_tensor_would(wb, monkeypatch):
 
 def test_a_real_memory_limit_is_no_fault_of_the_wheel():
     command = ("smoke", real.default_wheel(), "--kernel=attention", "--target=gfx942", "--out=out")
-    with cgroups.memory_limit(110_000_000) as confine:
+    with cgroups.memory_limit(60_000_000) as confine:
         cli.finish(cli.start(*command, preexec_fn=confine)).exits(3, "memory")
     assert not Path("out").exists()
 

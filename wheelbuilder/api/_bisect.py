@@ -5,7 +5,7 @@ from typing import Any
 
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import StrPath, Texts
+from wheelbuilder.api._arguments import Paths, StrPath, Texts
 from wheelbuilder.api._build import builder_for
 from wheelbuilder.api._result import CommandResult, running
 from wheelbuilder.api._smoke import kernel_choice
@@ -15,7 +15,7 @@ from wheelbuilder.bisection.search import CommitVerdict
 from wheelbuilder.origins.upstream import Commit
 from wheelbuilder.pipeline import culprit
 from wheelbuilder.pipeline.inputs import BuildRequest
-from wheelbuilder.pipeline.smoke_run import DEFAULT_SECONDS
+from wheelbuilder.smoke.plan import DEFAULT_SECONDS
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,9 @@ def bisect(
     jobs: int | None = None,
     targets: Texts = (),
     kernels: Texts = (),
+    workloads: Paths = (),
+    all_configs: bool = False,
+    torch_from: StrPath | None = None,
     expect: StrPath | None = None,
     timeout: int = DEFAULT_SECONDS,
     build: bool = False,
@@ -82,7 +85,9 @@ def bisect(
             build=build,
             restart=restart,
         )
-        choice = kernel_choice(targets, kernels, expect, timeout)
+        choice = kernel_choice(
+            targets, kernels, workloads, all_configs, torch_from, expect, timeout
+        )
         loaded = pin_sets.load(arguments.location("--pins", pins))
         # The search compiles the chosen kernels itself, so the builds leave that gate out.
         each_build = BuildRequest(from_source=True, smoke=False)

@@ -9,7 +9,7 @@ from wheelbuilder import pins as pin_sets
 from wheelbuilder.api import _arguments as arguments
 from wheelbuilder.api._arguments import StrPath, Texts
 from wheelbuilder.api._result import CommandResult, running
-from wheelbuilder.base import errors, toml_schema
+from wheelbuilder.base import toml_schema
 from wheelbuilder.base.console import Progress
 from wheelbuilder.pins import Pins, values
 from wheelbuilder.pins.model import BUNDLES
@@ -18,6 +18,7 @@ from wheelbuilder.pipeline.build import Builder, BuiltWheel
 from wheelbuilder.pipeline.inputs import BuildRequest
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.sandbox import ENGINES
+from wheelbuilder.toolchain import pythons as interpreters
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class BuildResult(CommandResult):
 
     @property
     def exit_code(self) -> int:
-        """1 if a wheel was refused."""
-        return errors.PASSED if all(wheel.path for wheel in self.wheels) else errors.FAILED
+        """1 if a wheel was refused, or 3 if only because a gate could not run."""
+        return self.wheels[-1].verdict.exit_code
 
     def _document(self) -> dict[str, Any]:
         return {"ok": self.ok, "wheels": [self._keys_of(wheel) for wheel in self.wheels]}
@@ -71,6 +72,7 @@ def build(
     jobs: int | None = None,
     rocm: StrPath | None = None,
     smoke: bool = True,
+    torch_from: StrPath | None = None,
     out: StrPath = "dist",
     progress: Progress | None = None,
 ) -> BuildResult:
@@ -83,6 +85,9 @@ def build(
             source=arguments.optional_path("--source", source),
             rocm=arguments.optional_path("--rocm", rocm),
             smoke=smoke,
+            torch_from=interpreters.named(arguments.location("--torch-from", torch_from))
+            if torch_from
+            else None,
         )
         builder = builder_for(
             pin_sets.load(arguments.location("--pins", pins)), request, llvm, engine, bundle, jobs

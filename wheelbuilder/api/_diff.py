@@ -5,14 +5,14 @@ from typing import Any
 
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import StrPath, Texts
+from wheelbuilder.api._arguments import Paths, StrPath, Texts
 from wheelbuilder.api._result import CommandResult, running
 from wheelbuilder.api._smoke import kernel_choice
 from wheelbuilder.base import errors
 from wheelbuilder.base.console import Progress
 from wheelbuilder.pipeline import diff as comparing
-from wheelbuilder.pipeline.smoke_run import DEFAULT_SECONDS
 from wheelbuilder.reports.changes import Diff
+from wheelbuilder.smoke.plan import DEFAULT_SECONDS
 
 
 @dataclass(frozen=True)
@@ -34,22 +34,30 @@ def diff(
     old: StrPath,
     new: StrPath,
     *,
-    pins: StrPath = pin_sets.DEFAULT,
+    pins: StrPath | None = None,
     targets: Texts = (),
     kernels: Texts = (),
+    workloads: Paths = (),
+    all_configs: bool = False,
+    torch_from: StrPath | None = None,
     expect: StrPath | None = None,
     timeout: int = DEFAULT_SECONDS,
     max_new_spills: int = 32,
+    assembly: StrPath | None = None,
+    fresh: bool = False,
     progress: Progress | None = None,
 ) -> DiffResult:
-    """Compile the catalogue with both wheels, and compare."""
+    """Compile the catalogue and the workloads with both wheels, and compare."""
     with running(progress):
-        found = comparing.run(
-            arguments.path("OLD.whl", old),
-            arguments.path("NEW.whl", new),
-            kernel_choice(targets, kernels, expect, timeout).smoker(
-                pin_sets.load(arguments.location("--pins", pins))
-            ),
-            arguments.count("--max-new-spills", max_new_spills, least=0),
+        choice = kernel_choice(
+            targets, kernels, workloads, all_configs, torch_from, expect, timeout
         )
-        return DiffResult(found)
+        request = comparing.DiffRequest(
+            old=arguments.path("OLD.whl", old),
+            new=arguments.path("NEW.whl", new),
+            max_new_spills=arguments.count("--max-new-spills", max_new_spills, least=0),
+            assembly=arguments.optional_path("--assembly", assembly),
+            fresh=fresh,
+        )
+        given = pin_sets.load(arguments.location("--pins", pins)) if pins else None
+        return DiffResult(comparing.run(request, choice.smoker(given)))

@@ -13,8 +13,9 @@ from wheelbuilder.base.console import Progress
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.pins import values
 from wheelbuilder.pipeline.smoke import GpuOptions
-from wheelbuilder.pipeline.smoke_run import DEFAULT_SECONDS, KernelChoice, SmokeRun
+from wheelbuilder.pipeline.smoke_run import KernelChoice, SmokeRun
 from wheelbuilder.sandbox import ENGINES
+from wheelbuilder.smoke.plan import DEFAULT_SECONDS
 from wheelbuilder.smoke.worker.catalogue import KERNELS
 from wheelbuilder.toolchain import pythons
 
@@ -31,6 +32,8 @@ def smoke(
     pins: StrPath | None = None,
     targets: Texts = (),
     kernels: Texts = (),
+    workloads: Paths = (),
+    all_configs: bool = False,
     expect: StrPath | None = None,
     timeout: int = DEFAULT_SECONDS,
     out: StrPath | None = None,
@@ -44,7 +47,9 @@ def smoke(
     """Compile the kernel catalogue for AMD targets, with no GPU; or, with `gpu`, run it."""
     with running(progress):
         paths = arguments.paths("WHEEL", wheels)
-        choice = kernel_choice(targets, kernels, expect, timeout)
+        choice = kernel_choice(
+            targets, kernels, workloads, all_configs, torch_from, expect, timeout
+        )
         engine = arguments.text("--engine", engine, toml_schema.one_of(ENGINES))
         launch_with = arguments.command_line("--launcher", launcher)
         if bool(paths) == bool(installed):
@@ -62,8 +67,7 @@ def smoke(
 
         gpu_options = None
         if gpu:
-            lender = _python("--torch-from", torch_from) if torch_from else None
-            gpu_options = GpuOptions(engine, lender, allow_cuda, launch_with)
+            gpu_options = GpuOptions(engine, allow_cuda, launch_with)
         run = SmokeRun(
             choice,
             pins=pin_sets.load(arguments.location("--pins", pins)) if pins else None,
@@ -76,10 +80,23 @@ def smoke(
 
 
 def kernel_choice(
-    targets: Texts, kernels: Texts, expect: StrPath | None, timeout: int
+    targets: Texts,
+    kernels: Texts,
+    workloads: Paths,
+    all_configs: bool,
+    torch_from: StrPath | None,
+    expect: StrPath | None,
+    timeout: int,
 ) -> KernelChoice:
     """The arguments that choose kernels and targets, wherever they are compiled."""
+    named = [
+        arguments.location("--workload", given)
+        for given in arguments.several("--workload", workloads)
+    ]
     return KernelChoice(
+        workloads=arguments.texts("--workload", named, values.workload),
+        all_configs=all_configs,
+        torch_from=_python("--torch-from", torch_from) if torch_from else None,
         targets=arguments.texts("--target", targets, values.target),
         kernels=arguments.texts("--kernel", kernels, toml_schema.one_of(KERNELS)),
         expect=arguments.optional_path("--expect", expect),

@@ -90,7 +90,7 @@ def _candidates(name: str) -> Iterator[Path]:
 
 
 def _is_data(path: Path) -> bool:
-    return path.suffix in (".toml", ".html", ".css", ".json", ".h", ".txt", ".gz")
+    return path.suffix in (".toml", ".html", ".css", ".json", ".h", ".lock", ".txt", ".gz")
 
 
 @functools.cache

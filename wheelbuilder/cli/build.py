@@ -11,6 +11,7 @@ from wheelbuilder import api
 from wheelbuilder.base import text
 from wheelbuilder.base.console import to_stderr
 from wheelbuilder.cli.common import Args, Parser, Printout, lines
+from wheelbuilder.cli.smoke import add_torch_flag
 from wheelbuilder.reports import findings
 
 
@@ -22,6 +23,7 @@ def configure(parser: Parser) -> None:
     parser.add_argument("--source", metavar="DIR", help="compile this Triton tree")
     add_builder_flags(parser)
     parser.add_argument("--rocm", metavar="PREFIX", help="bundle from this ROCm install")
+    add_torch_flag(parser)
     parser.add_switch("--no-smoke", "skip the compile tier")
     parser.add_argument("--out", metavar="DIR", default="dist", help="default: dist")
     parser.runs(run)
@@ -58,6 +60,7 @@ def run(args: Args) -> Printout:
         jobs=args.jobs,
         rocm=args.rocm,
         smoke=not args.no_smoke,
+        torch_from=args.torch_from,
         out=args.out,
         progress=to_stderr,
     )

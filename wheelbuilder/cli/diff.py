@@ -1,8 +1,10 @@
 """Show what a bump does to users: instructions, spills, registers, files and symbol ceilings.
 
-Exits with 1 if a kernel loses a native instruction, stops compiling, or spills much more.
+Exits with 1 if a kernel loses a native instruction, stops compiling or spills much more, or if a
+workload stops working.
 
 examples:
+  wheelbuilder diff old/*.whl dist/*.whl --workload inductor --assembly listings
   wheelbuilder diff old/*.whl dist/*.whl
   wheelbuilder diff old/*.whl dist/*.whl --target gfx942 --markdown
 """
@@ -17,11 +19,15 @@ def configure(parser: Parser) -> None:
     """Declare the command."""
     parser.add_argument("old", metavar="OLD.whl")
     parser.add_argument("new", metavar="NEW.whl")
-    parser.add_pins()
+    parser.add_pins(None, "torch-2.9, without its workloads")
     add_plan_flags(parser)
     parser.add_argument(
         "--max-new-spills", metavar="N", type=int, default=32, help="in one kernel (default: 32)"
     )
+    parser.add_argument(
+        "--assembly", metavar="DIR", help="write both listings of each changed cell"
+    )
+    parser.add_switch("--fresh", "compile both wheels again, whatever the cache has")
     parser.add_switch("--markdown", "print Markdown for a pull request")
     parser.runs(run)
 
@@ -34,9 +40,14 @@ def run(args: Args) -> Printout:
         pins=args.pins,
         targets=args.target,
         kernels=args.kernel,
+        workloads=args.workload,
+        all_configs=args.all_configs,
+        torch_from=args.torch_from,
         expect=args.expect,
         timeout=args.timeout,
         max_new_spills=args.max_new_spills,
+        assembly=args.assembly,
+        fresh=args.fresh,
         progress=to_stderr,
     )
     return Printout(result, result.diff.to_markdown() if args.markdown else result.diff.to_text())

@@ -1,10 +1,11 @@
-"""Compile the kernel catalogue for AMD targets, with no GPU; or, with --gpu, run it.
+"""Compile the kernel catalogue and workloads for AMD targets; or, with --gpu, run them.
 
 A wheel's reports are written beside it, where `publish` looks for them.
 
 examples:
   wheelbuilder smoke dist/*.whl
   wheelbuilder smoke dist/*.whl --target gfx942 --kernel dot_bf16
+  wheelbuilder smoke dist/*.whl --workload liger --workload my_kernels.py
   wheelbuilder smoke dist/*.whl --gpu --engine podman
   wheelbuilder smoke dist/*.whl --gpu --launcher "srun --gpus=1"
   wheelbuilder smoke --installed .venv/bin/python --gpu
@@ -24,7 +25,6 @@ def configure(parser: Parser) -> None:
     add_plan_flags(parser)
     parser.add_argument("--out", metavar="DIR", help="where to write the reports")
     parser.add_switch("--gpu", "launch the kernels on every visible GPU")
-    parser.add_argument("--torch-from", metavar="PYTHON", help="with --gpu: use this one's torch")
     parser.add_argument(
         "--engine", choices=api.ENGINES, default="host", help="with --gpu: where to run"
     )
@@ -42,10 +42,19 @@ def add_plan_flags(parser: Parser) -> None:
     """Add the flags that choose kernels and targets, wherever they are compiled."""
     parser.add_list("--target", "T", "a GPU target such as gfx942")
     parser.add_list("--kernel", "K", "one kernel of the catalogue")
+    parser.add_list("--workload", "W", "inductor, liger, fla, or a Python script of your own")
+    parser.add_switch("--all-configs", "compile every config of a workload's autotuners")
+    add_torch_flag(parser)
     parser.add_argument("--expect", metavar="FILE", help="more expectation rows")
     parser.add_argument(
         "--timeout", metavar="S", type=int, default=300, help="seconds for one kernel"
     )
+
+
+def add_torch_flag(parser: Parser) -> None:
+    """Add `--torch-from`."""
+    hint = "use this interpreter's torch and other packages, in place of installing them"
+    parser.add_argument("--torch-from", metavar="PYTHON", help=hint)
 
 
 def run(args: Args) -> Printout:
@@ -56,6 +65,8 @@ def run(args: Args) -> Printout:
         pins=args.pins,
         targets=args.target,
         kernels=args.kernel,
+        workloads=args.workload,
+        all_configs=args.all_configs,
         expect=args.expect,
         timeout=args.timeout,
         out=args.out,

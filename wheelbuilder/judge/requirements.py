@@ -27,8 +27,10 @@ class Requirements:
     """The targets that a smoke or GPU report must cover; with none, any one will do."""
     kernels: Collection[str] = ()
     """What must have been tried on a target: a run of some kernels does not test it."""
+    workloads: Collection[str] = ()
+    """The workloads that the compile tier must have run for each target."""
     rule_waivers: Sequence[Waiver] = ()
-    """The audit rules that may fail."""
+    """The audit rules that may fail, and the workloads that need not have run."""
     gate_waivers: Mapping[Gate, str] = field(default_factory=dict)
     """The gates that may be missing, each with the reason."""
     unwaived: Collection[Gate] = ()

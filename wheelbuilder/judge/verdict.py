@@ -1,12 +1,12 @@
 """Hold a wheel's evidence against the requirements."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from wheelbuilder.base import errors, text
 from wheelbuilder.judge import rules
 from wheelbuilder.judge.requirements import Gate, Requirements
-from wheelbuilder.reports.cells import Status
+from wheelbuilder.reports.cells import PROGRAM, Status
 from wheelbuilder.reports.evidence import Evidence
 from wheelbuilder.reports.findings import NO_REASON, Finding, Severity, exit_code, waive
 from wheelbuilder.reports.report import Kind, Outcome, Report
@@ -52,12 +52,10 @@ class Verdict:
 
 def judge(evidence: Evidence, requirements: Requirements) -> Verdict:
     """The verdict. It reads no file and runs nothing."""
-    reports = dict(evidence.reports)
-    if Kind.AUDIT in reports:
-        audit = reports[Kind.AUDIT]
-        waived_findings = waive(audit.findings, requirements.rule_waivers)
-        reports[Kind.AUDIT] = replace(audit, findings=tuple(waived_findings))
-
+    reports = {
+        kind: _with_rule_waivers(report, requirements) for kind, report in evidence.reports.items()
+    }
+    evidence = replace(evidence, reports=reports)
     found = [
         *_unreadable(evidence),
         *(finding for report in reports.values() for finding in _in_report(report, evidence)),
@@ -73,6 +71,17 @@ def judge(evidence: Evidence, requirements: Requirements) -> Verdict:
             findings.append(rules.WAS_WAIVED.found(evidence.wheel, message))
     clean = {kind: _clean_targets(reports.get(kind), requirements) for kind in _TIERS}
     return Verdict(tuple(findings), reports, waived, clean)
+
+
+def _with_rule_waivers(report: Report, requirements: Requirements) -> Report:
+    """Outside the audit, a rule's waiver covers only what did not run, and never a failure."""
+    findings = (
+        waive([finding], requirements.rule_waivers)[0]
+        if report.kind == Kind.AUDIT or finding.workload_not_run
+        else finding
+        for finding in report.findings
+    )
+    return replace(report, findings=tuple(findings))
 
 
 def _unreadable(evidence: Evidence) -> Iterator[Finding]:
@@ -103,17 +112,42 @@ def _missing(evidence: Evidence, requirements: Requirements) -> Iterator[Finding
             stale = "; there is one, but of other bytes"
 
         if kind in _TIERS:
-            passed = report.passed_targets(requirements.kernels) if report else []
-            lacking = [target for target in requirements.targets if target not in passed]
-            if lacking or not passed:
-                targets = " ".join(lacking) or "any target"
-                message = f"these bytes have no passing {kind} report for {targets}{stale}"
-                yield rules.MISSING[_TIERS[kind]].found(evidence.wheel, message, lacking=lacking)
+            yield from _untested(evidence.wheel, kind, report, requirements, stale)
         elif kind == Kind.LOAD and not (report and report.ok):
             message = f"these bytes were not loaded on the oldest system that they claim{stale}"
             yield rules.NOT_LOADED.found(evidence.wheel, message)
         elif kind == Kind.AUDIT and report is None:
             yield rules.NO_AUDIT.found(evidence.wheel, f"these bytes have no audit report{stale}")
+
+
+def _untested(
+    wheel: str, kind: Kind, report: Report | None, requirements: Requirements, stale: str
+) -> Iterator[Finding]:
+    """The targets on which a tier has not run the whole catalogue; or else, some workload."""
+
+    def lacking_for(kernels: Collection[str]) -> list[str] | None:
+        passed = report.passed_targets(kernels) if report else []
+        lacking = [target for target in requirements.targets if target not in passed]
+        return lacking if lacking or not passed else None
+
+    rule = rules.MISSING[_TIERS[kind]]
+    lacking = lacking_for(requirements.kernels)
+    if lacking is not None:
+        targets = " ".join(lacking) or "any target"
+        message = f"these bytes have no passing {kind} report for {targets}{stale}"
+        yield rule.found(wheel, message, lacking=lacking)
+        return
+    if report is None or kind != Kind.SMOKE:
+        return
+    not_run = {finding.workload_not_run: finding for finding in report.findings}
+    for workload in requirements.workloads:
+        lacking = lacking_for([f"{workload}/{PROGRAM}"])
+        why = not_run.get(workload)
+        if lacking is None or (why and why.severity == Severity.WAIVED):
+            continue
+        message = f"the workload {workload} has not run for {' '.join(lacking) or 'any target'}"
+        finding = rule.found(wheel, message, lacking=[workload])
+        yield replace(finding, severity=why.severity, remedy=why.remedy) if why else finding
 
 
 def _with_gate_waiver(finding: Finding, evidence: Evidence, requirements: Requirements) -> Finding:
@@ -159,7 +193,7 @@ def _waived_targets(report: Report) -> dict[str, list[str]]:
     for finding in report.findings:
         if finding.severity == Severity.WAIVED:
             targets = found.setdefault(finding.waiver, [])
-            target = target_at.get(finding.file, finding.file)
+            target = finding.workload_not_run or target_at.get(finding.file, finding.file)
             if target not in targets:
                 targets.append(target)
     return found

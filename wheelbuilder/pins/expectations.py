@@ -56,9 +56,10 @@ class Expectation:
 
     def covers(self, kernel: str, target: str, triton: str) -> bool:
         """Whether this row speaks of that cell."""
+        workload = kernel.partition("/")[0]  # its bare name stands for all its cells
         any_target = not self.targets
         return (
-            any(fnmatchcase(kernel, glob) for glob in self.kernels)
+            any(glob == workload or fnmatchcase(kernel, glob) for glob in self.kernels)
             and (any_target or any(fnmatchcase(target, glob) for glob in self.targets))
             # By its base version, a nightly or a release candidate counts as its release.
             and SpecifierSet(self.triton).contains(Version(triton).base_version)

@@ -42,6 +42,16 @@ class Target:
         """Lanes in a wavefront: 64 through gfx9 (CDNA), 32 from gfx10 (RDNA)."""
         return 32 if self.name.startswith("gfx1") else 64
 
+    @property
+    def lds_bytes(self) -> int:
+        """The local data share, which Triton calls shared memory, that one kernel may use."""
+        return 1024 * {"gfx950": 160, "gfx1250": 320}.get(self.name, 64)
+
+    @property
+    def compute_units(self) -> int:
+        """As HIP counts them on the target's best-known GPU. Some libraries size kernels by it."""
+        return {"gfx90a": 110, "gfx942": 304, "gfx950": 256, "gfx1100": 48}.get(self.name, 32)
+
 
 @dataclass(frozen=True)
 class WheelPins:
@@ -131,9 +141,18 @@ class RocmPins:
 
 @dataclass(frozen=True)
 class SmokePins:
-    """What the smoke tiers expect of this wheel, beyond the shipped table."""
+    """What the smoke tiers expect of this wheel, beyond the shipped table.
+
+    Each of `workloads` is a shipped one's name, or the absolute path of a script.
+    """
 
     expect: tuple[Expectation, ...] = ()
+    workloads: tuple[str, ...] = ()
+
+    @property
+    def workload_names(self) -> tuple[str, ...]:
+        """What reports call the workloads: a script goes by its file's name."""
+        return tuple(Path(workload).name for workload in self.workloads)
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def parse(content: str, path: Path) -> model.Pins:
             _resolved(place, folder) for place in top.strings("mirrors", values.location)
         ),
         waivers=tuple(map(_waiver, top.tables("waiver"))),
-        smoke=model.SmokePins(expectations.rows_in(top.table("smoke", required=False))),
+        smoke=_smoke(top.table("smoke", required=False), folder),
     )
     top.finish(path, "Fix those keys; docs/pins.md describes each.")
     return pins
@@ -140,6 +140,12 @@ def _file_name_in(url: str) -> str:
     """A plain file name from the last part of a URL or path."""
     last_part = unquote(url.partition("?")[0].rpartition("/")[2])
     return re.sub(r"[^\w.+~-]", "_", last_part).lstrip(".") or "rocr"
+
+
+def _smoke(table: Table, folder: Path) -> model.SmokePins:
+    given = table.strings("workloads", values.workload)
+    workloads = (str(folder / name) if name.endswith(".py") else name for name in given)
+    return model.SmokePins(expectations.rows_in(table), tuple(workloads))
 
 
 def _waiver(table: Table) -> Waiver:

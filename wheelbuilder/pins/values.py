@@ -4,7 +4,10 @@ import re
 
 from packaging.version import InvalidVersion, Version
 
+from wheelbuilder.base import text
 from wheelbuilder.base.toml_schema import Invalid, matching
+
+SHIPPED_WORKLOADS = ("inductor", "liger", "fla")
 
 project = matching(
     r"[A-Za-z0-9]([A-Za-z0-9._-]{0,98}[A-Za-z0-9])?",
@@ -75,3 +78,13 @@ def requirement(value: str) -> str:
         return str(Requirement(value))
     except InvalidRequirement as error:
         raise Invalid('is not a requirement. Write it as in "torch==2.9.*".') from error
+
+
+def workload(value: str) -> str:
+    """A shipped workload's name, or the path of a Python script."""
+    if value.endswith(".py") and value.isprintable():
+        return value
+    if value.lower() not in SHIPPED_WORKLOADS:
+        advice = text.choices(value.lower(), SHIPPED_WORKLOADS)
+        raise Invalid(f"is neither a shipped workload nor a path that ends in .py. {advice}")
+    return value.lower()

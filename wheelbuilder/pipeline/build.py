@@ -27,8 +27,8 @@ from wheelbuilder.rewrite import assemble
 from wheelbuilder.runtime import load
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.sandbox.compile import CompileFailed
-from wheelbuilder.smoke import expectations
-from wheelbuilder.smoke.compile_tier import Plan
+from wheelbuilder.smoke import expectations, workloads
+from wheelbuilder.smoke.plan import Plan
 from wheelbuilder.smoke.worker.catalogue import KERNELS
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.install import Toolchain
@@ -65,6 +65,7 @@ class _Check:
     kind: Kind
     run: Callable[[], Report]
     depends_on: object
+    """None if that cannot be known, so that the check is run every time."""
 
 
 class _NotKept(Exception):
@@ -99,7 +100,11 @@ class Builder:
 
     def build(self, python: str) -> BuiltWheel:
         """The judged wheel for a Python, in the cache. It stops at the first gate that refuses."""
-        plan = Plan(self.pins.wheel.targets, expectations.load(pins=self.pins))
+        plan = Plan(
+            self.pins.wheel.targets,
+            expectations.load(pins=self.pins),
+            workloads=workloads.load_all(self.pins.smoke.workloads),
+        )
         chosen = inputs.choose(self.pins, python, self.request, self.toolchain, self.sandbox)
         name = assemble.wheel_name(chosen.pins, python)
         try:
@@ -130,6 +135,7 @@ class Builder:
             reports=tuple(reports),
             targets=[target.name for target in self.pins.wheel.targets],
             kernels=KERNELS,
+            workloads=self.pins.smoke.workload_names,
             rule_waivers=self.pins.waivers,
             gate_waivers={} if self.request.smoke else {Gate.SMOKE: "--no-smoke was given"},
         )
@@ -176,12 +182,22 @@ class Builder:
         return _Check(Kind.LOAD, run, (locked, code_key("wheelbuilder.runtime")))
 
     def _smoke(self, wheel: Assembled, plan: Plan) -> _Check:
-        smoker = Smoker(self.pins, self.toolchain, plan)
+        smoker = Smoker(self.pins, self.toolchain, plan, self.request.torch_from)
+
+        def run() -> Report:
+            return smoker.compile_wheel(wheel.path).report
+
+        # A script of the user's may import anything, and a lent torch may change.
+        if self.request.torch_from or not all(workload.lock for workload in plan.workloads):
+            return _Check(Kind.SMOKE, run, depends_on=None)
+        torches = [smoker.torch_key(p) for p in self.pins.wheel.pythons] if plan.workloads else []
         code = code_key("wheelbuilder.smoke", "wheelbuilder.pipeline.smoke")
-        return _Check(Kind.SMOKE, lambda: smoker.compile_wheel(wheel.path), (plan, code))
+        return _Check(Kind.SMOKE, run, (plan, torches, code))
 
     def _report(self, wheel: Assembled, check: _Check) -> tuple[Report, bool]:
         """A check's report, and whether the cache had it."""
+        if check.depends_on is None:
+            return check.run(), False
 
         def make(folder: Path) -> None:
             report = check.run()

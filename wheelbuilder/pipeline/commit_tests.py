@@ -13,6 +13,7 @@ from wheelbuilder.origins.upstream import Upstream
 from wheelbuilder.pipeline.build import Builder
 from wheelbuilder.pipeline.smoke import Smoker
 from wheelbuilder.reports.findings import Finding, Severity
+from wheelbuilder.reports.report import Outcome
 
 SKIP = 125  # as for `git bisect run`
 
@@ -47,7 +48,10 @@ class Tester:
             return verdict, _first_error(built.findings)
         if self.command:
             return self._run_command(commit, {"WHEELBUILDER_WHEEL": str(built.path)})
-        report = self.smoker.compile_wheel(built.path)
+        report = self.smoker.compile_wheel(built.path).report
+        if report.verdict == Outcome.INCOMPLETE:  # no verdict on the commit, nor on any other
+            why = next(f for f in report.findings if f.severity == Severity.NOT_RUN)
+            raise CouldNotRun(why.message, why.remedy)
         if report.ok:
             return CommitVerdict.GOOD, "it builds and passes"
         return CommitVerdict.BAD, _first_error(report.findings)

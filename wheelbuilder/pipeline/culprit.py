@@ -28,7 +28,14 @@ def find(request: BisectRequest, builder: Builder, smoker: Smoker) -> Bisection:
     with upstream.opened(builder.pins.triton.repository, store, use="bisect") as history:
         good, bad = history.resolve(request.good), history.resolve(request.bad)
         # Earlier verdicts hold only if everything that could sway them is the same.
-        test = (builder.pins, builder.request, smoker.plan, request.command, request.build)
+        test = (
+            builder.pins,
+            builder.request,
+            smoker.plan,
+            smoker.torch_from,
+            request.command,
+            request.build,
+        )
         state = store.folder("bisect") / f"{cache.key(good, bad, *test)}.json"
         if request.restart:
             state.unlink(missing_ok=True)

@@ -30,6 +30,7 @@ class BuildRequest:
     rocm: Path | None = None
     jobs: int | None = None
     smoke: bool = True
+    torch_from: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from wheelbuilder.reports.evidence import Evidence
 from wheelbuilder.reports.findings import Finding, Waiver
 from wheelbuilder.reports.report import Kind
 from wheelbuilder.runtime import rules as runtime_rules
+from wheelbuilder.smoke import rules as smoke_rules
 from wheelbuilder.smoke import waivers as smoke_waivers
 
 TO_BUILD = (Kind.AUDIT, Kind.LOAD, Kind.SMOKE)
@@ -19,7 +20,7 @@ TO_PUBLISH = (*TO_BUILD, Kind.GPU)
 
 def check_waivers(waivers: Sequence[Waiver]) -> None:
     """Raise BadInput for a waiver of something that is no rule of an audit report."""
-    waivable = [*audit.RULES, *runtime_rules.WAIVABLE]
+    waivable = [*audit.RULES, *runtime_rules.WAIVABLE, smoke_rules.WORKLOAD_NOT_RUN.id]
     for waiver in waivers:
         if waiver.rule not in waivable:
             raise BadInput(

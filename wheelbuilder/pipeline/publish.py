@@ -69,6 +69,7 @@ class _Candidate:
     entry: Entry
     evidence: Evidence
     targets: tuple[str, ...]
+    workloads: tuple[str, ...]
     bundles_rocm: bool
 
     @property
@@ -164,10 +165,13 @@ def _examine(path: Path, pins: Pins | None, given: Sequence[Report]) -> _Candida
     evidence = judging.with_expectations_as_waivers(evidence)
     evidence = evidence.with_findings(_against_pins(entry, record, pins))
 
-    targets = list(record.targets) if record else []
+    # What the wheel was built to pass counts, and so does what the given pin set asks.
+    targets, workloads = ([*record.targets], [*record.workloads]) if record else ([], [])
     if pins:
         targets += [target.name for target in pins.wheel.targets]
-    return _Candidate(path, entry, evidence, tuple(dict.fromkeys(targets)), bundles_rocm)
+        workloads += pins.smoke.workload_names
+    required = tuple(dict.fromkeys(targets)), tuple(dict.fromkeys(workloads))
+    return _Candidate(path, entry, evidence, *required, bundles_rocm)
 
 
 def _record_of(wheel: Wheel) -> BuildRecord | None:
@@ -203,6 +207,7 @@ def _verdicts(
             reports=judging.TO_PUBLISH,
             targets=candidate.targets,
             kernels=KERNELS,
+            workloads=candidate.workloads,
             rule_waivers=_rule_waivers(request),
             gate_waivers=request.gate_waivers,
         )

@@ -1,66 +1,105 @@
 """Set up an environment for a wheel or an interpreter, and run a smoke tier in it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from wheelbuilder import gpus
 from wheelbuilder import pins as pin_sets
-from wheelbuilder.base import console, files
+from wheelbuilder.base import console, files, text
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RocmPins
 from wheelbuilder.pins.versions import rocm_series
+from wheelbuilder.records import build_record
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.reports.report import Kind, Report
 from wheelbuilder.sandbox import Sandbox
-from wheelbuilder.smoke import compile_tier, environment, gpu_tier
-from wheelbuilder.smoke.compile_tier import Plan
+from wheelbuilder.smoke import (
+    compile_tier,
+    cpu_torch,
+    environment,
+    gpu_tier,
+    packages,
+    rules,
+    verdicts,
+)
+from wheelbuilder.smoke.cell_cache import CellCache
+from wheelbuilder.smoke.observed import Observed
+from wheelbuilder.smoke.plan import Plan
 from wheelbuilder.smoke.workers import Interpreter
+from wheelbuilder.smoke.workload_tier import Program
+from wheelbuilder.smoke.workloads import Workload
 from wheelbuilder.toolchain.install import Toolchain
-from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.wheel.archive import Wheel, open_wheel
+
+_HAS_TORCH = "bool(importlib.util.find_spec('torch'))"
 
 
 @dataclass(frozen=True)
 class GpuOptions:
-    """`torch_from` is an interpreter whose torch to use, in place of installing one."""
+    """Where the GPU tier runs, and what may count as a pass."""
 
     engine: str = "host"
-    torch_from: Path | None = None
     allow_cuda: bool = False
     launcher: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
+class CompiledWheel:
+    """The compile tier's report, and each compiled cell's assembly by its place."""
+
+    report: Report
+    listings: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Smoker:
-    """Runs the tiers with one pin set's toolchain."""
+    """Runs the tiers with one pin set's toolchain.
+
+    `torch_from` is an interpreter whose torch and other packages to use, in place of installing.
+    """
 
     pins: Pins
     toolchain: Toolchain
     plan: Plan
+    torch_from: Path | None = None
 
-    def compile_wheel(self, path: Path) -> Report:
-        """The compile tier, on a wheel in a fresh environment."""
-        with (
-            open_wheel(path) as wheel,
-            self.toolchain.cache.scratch() as scratch,
-            console.step(f"Compile the kernels with {path.name}"),
-        ):
-            python = environment.for_compiling(wheel, self.toolchain, self._sandbox(), scratch)
-            return compile_tier.run(
-                python, self.plan, Report(Kind.SMOKE, path.name, files.sha256(path))
-            )
+    def compile_wheel(self, path: Path, *, reuse: bool = False) -> CompiledWheel:
+        """The compile tier, on a wheel in a fresh environment.
+
+        With `reuse`, whatever an earlier run observed of these very bytes is not compiled again.
+        """
+        with open_wheel(path) as wheel:
+            blank = _blank(Kind.SMOKE, wheel)
+            kept = CellCache(self.toolchain.cache, blank.sha256 or "")
+            parts: list[Workload | None] = [None, *self.plan.workloads]  # None is the catalogue
+            keys = {part: self._key(part, wheel) for part in parts}
+            found = {part: seen for part in parts if reuse and (seen := kept.get(keys[part]))}
+            missing = [part for part in parts if part not in found]
+            if missing:
+                fresh = self._observe_wheel(wheel, missing)
+                for part, seen in fresh.items():
+                    kept.put(keys[part], seen)
+                found |= fresh
+            else:
+                console.say(f"the cells of {path.name} are in the cache")
+        in_order = [found[part] for part in parts if part in found]
+        listings = {place: code for seen in in_order for place, code in seen.listings.items()}
+        return CompiledWheel(verdicts.report(blank, in_order, self.plan.expectations), listings)
 
     def launch_wheel(self, path: Path, options: GpuOptions) -> Report:
         """The GPU tier, on a wheel in a fresh environment."""
         with open_wheel(path) as wheel, self.toolchain.cache.scratch() as scratch:
-            blank = Report(Kind.GPU, path.name, files.sha256(path))
+            blank = _blank(Kind.GPU, wheel)
             # Look before fetching gigabytes of torch. A launcher may lead to GPUs elsewhere.
-            if not (gpus.amd() or options.torch_from or options.launcher):
+            if not (gpus.amd() or self.torch_from or options.launcher):
                 return gpu_tier.without_gpu(blank, self.plan)
             sandbox = self._sandbox(options.engine)
             python = environment.for_launching(
-                wheel, self.toolchain, sandbox, scratch, options.torch_from
+                wheel, self.toolchain, sandbox, scratch, self.torch_from
             )
-            if not options.torch_from:
+            if not self.torch_from:
                 environment.add_torch(python.python, self.pins.rocm, scratch)
             return self._launch(python, blank, options)
 
@@ -68,13 +107,79 @@ class Smoker:
         """Either tier, on an interpreter's own Triton. The report is bound to no wheel."""
         with self.toolchain.cache.scratch() as scratch:
             python = environment.installed(path, self._sandbox(), scratch)
-            if gpu is None:
-                return compile_tier.run(python, self.plan, Report(Kind.SMOKE, "installed", None))
-            return self._launch(python, Report(Kind.GPU, "installed", None), gpu)
+            if gpu is not None:
+                return self._launch(python, Report(Kind.GPU, "installed", None), gpu)
+            found = self._observe(python, "installed", [None, *self.plan.workloads])
+        blank = Report(Kind.SMOKE, "installed", None)
+        return verdicts.report(blank, list(found.values()), self.plan.expectations)
+
+    def torch_key(self, python: str) -> object:
+        """What stands for the workloads' torch in a cache key."""
+        if self.torch_from:
+            return self.torch_from
+        return cpu_torch.key(self.toolchain, self.pins.rocm.torch, python)
+
+    def _key(self, part: Workload | None, wheel: Wheel) -> object:
+        if part is None:
+            return self.plan.kernels, self.plan.targets
+        torch = self.torch_key(environment.python_for(wheel, None))
+        return part, self.plan.targets, self.plan.all_configs, self.pins.rocm.version, torch
+
+    def _observe_wheel(
+        self, wheel: Wheel, parts: Sequence[Workload | None]
+    ) -> dict[Workload | None, Observed]:
+        lender = self.torch_from if any(parts) else None
+        if any(parts) and lender is None:
+            version = environment.python_for(wheel, None)
+            lender = cpu_torch.interpreter(self.toolchain, self.pins.rocm.torch, version)
+        with self.toolchain.cache.scratch() as scratch:
+            python = environment.for_compiling(
+                wheel, self.toolchain, self._sandbox(), scratch, lender
+            )
+            return self._observe(python, wheel.path.name, parts)
+
+    def _observe(
+        self, python: Interpreter, wheel: str, parts: Sequence[Workload | None]
+    ) -> dict[Workload | None, Observed]:
+        found: dict[Workload | None, Observed] = {}
+        for part in parts:
+            if part is None:
+                with console.step(f"Compile the kernels with {wheel}"):
+                    found[part] = compile_tier.observe(python, self.plan, wheel)
+                if not found[part].cells:
+                    break  # a Triton that cannot be used would fail every workload too
+            elif environment.ask(python.python, _HAS_TORCH):
+                program = self._program(part, python)
+                with console.step(
+                    f"Run {part.name} for {text.plural(len(self.plan.targets), 'target')}"
+                ):
+                    found[part] = program.observe(self.pins.rocm.version, wheel)
+            else:
+                found[part] = self._not_run(part, wheel)
+        return found
+
+    def _not_run(self, workload: Workload, wheel: str) -> Observed:
+        if self.torch_from or wheel == "installed":
+            why = "that interpreter has no torch"
+        else:
+            why = f"no CPU build of {self.pins.rocm.public_torch} is locked for this Python"
+        message = f"{workload.name} was not run: {why}"
+        finding = rules.WORKLOAD_NOT_RUN.found(wheel, message, workload=workload.name)
+        return Observed(findings=(finding,))
+
+    def _program(self, workload: Workload, python: Interpreter) -> Program:
+        folders = packages.folders_for(workload, python, self.toolchain.cache)
+        return Program(workload, folders, python, self.plan)
 
     def _launch(self, python: Interpreter, blank: Report, options: GpuOptions) -> Report:
         python = replace(environment.with_references(python), launcher=options.launcher)
-        return gpu_tier.run(python, self.plan, blank, allow_cuda=options.allow_cuda)
+        return gpu_tier.run(
+            python,
+            self.plan,
+            blank,
+            allow_cuda=options.allow_cuda,
+            prepare=lambda: list(map(partial(self._program, python=python), self.plan.workloads)),
+        )
 
     def _sandbox(self, engine: str = "host") -> Sandbox:
         return Sandbox(engine, self.pins.image, self.toolchain.cache)
@@ -93,3 +198,10 @@ def _torch_of_shipped_twin(record: BuildRecord) -> str:
         if same_rocm and pins.triton.version == record.triton_version:
             return pins.rocm.torch
     return "torch"
+
+
+def _blank(kind: Kind, wheel: Wheel) -> Report:
+    """A report that names a wheel's bytes and, for its page, what the wheel was built from."""
+    record = build_record.of(wheel)
+    facts = {"commit": record.commit, "rocm": record.rocm} if record else {}
+    return Report(kind, wheel.path.name, files.sha256(wheel.path), facts=facts)

@@ -1,7 +1,7 @@
 """A `smoke` run: choose the targets for each wheel, test it, and store its report."""
 
 import errno
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,17 +10,17 @@ from wheelbuilder import pins as pin_sets
 from wheelbuilder.base import console
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.pins import Pins, Target
+from wheelbuilder.pins.values import SHIPPED_WORKLOADS
 from wheelbuilder.pipeline.smoke import GpuOptions, Smoker, rocm_of
 from wheelbuilder.records import build_record
 from wheelbuilder.reports.report import Outcome, Report
 from wheelbuilder.reports.store import EvidenceStore
-from wheelbuilder.smoke import expectations
-from wheelbuilder.smoke.compile_tier import Plan
+from wheelbuilder.smoke import expectations, workloads
+from wheelbuilder.smoke.plan import DEFAULT_SECONDS, Plan
 from wheelbuilder.smoke.worker.catalogue import KERNELS
+from wheelbuilder.smoke.workloads import Workload
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.wheel.archive import open_wheel
-
-DEFAULT_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,27 @@ class KernelChoice:
     kernels: Sequence[str] = ()
     expect: Path | None = None
     seconds: int = DEFAULT_SECONDS
+    workloads: Sequence[str] = ()
+    all_configs: bool = False
+    torch_from: Path | None = None
 
-    def smoker(self, pins: Pins) -> Smoker:
-        """A smoker for this choice, with a pin set's toolchain and expectations."""
+    def smoker(self, pins: Pins | None) -> Smoker:
+        """A smoker for this choice. With no pin set, it takes the default without its workloads."""
+        usual = pins.smoke.workloads if pins else ()
+        pins = pins or pin_sets.load()
         plan = Plan(
             targets=[Target(name) for name in dict.fromkeys(self.targets)] or pins.wheel.targets,
             expectations=expectations.load(self.expect, pins),
             kernels=list(dict.fromkeys(self.kernels or KERNELS)),
             seconds=self.seconds,
+            workloads=self.workloads_or(usual),
+            all_configs=self.all_configs,
         )
-        return Smoker(pins, Toolchain.of(Cache.default(), pins), plan)
+        return Smoker(pins, Toolchain.of(Cache.default(), pins), plan, self.torch_from)
+
+    def workloads_or(self, usual: Iterable[str]) -> tuple[Workload, ...]:
+        """The chosen workloads; the usual ones if neither a kernel nor a workload was named."""
+        return workloads.load_all(self.workloads if self.workloads or self.kernels else usual)
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,7 @@ class SmokeRun:
         return report
 
     def _smoker(self) -> Smoker:
-        smoker = self.choice.smoker(self.pins or pin_sets.load())
+        smoker = self.choice.smoker(self.pins)
         # A machine answers for the GPUs that it has, unless told which it must have.
         if self.gpu and not self.choice.targets:
             return _with_targets(smoker, ())
@@ -75,9 +86,15 @@ class SmokeRun:
             record = build_record.of(wheel)
         if record and not self.pins:
             smoker = replace(smoker, pins=replace(smoker.pins, rocm=rocm_of(record)))
+            # A record names a script, but only its pin file says where that is.
+            shipped = [name for name in record.workloads if name in SHIPPED_WORKLOADS]
+            plan = replace(smoker.plan, workloads=self.choice.workloads_or(shipped))
+            smoker = replace(smoker, plan=plan)
             if not (self.choice.targets or self.gpu):
                 smoker = _with_targets(smoker, record.targets)
-        report = smoker.launch_wheel(path, self.gpu) if self.gpu else smoker.compile_wheel(path)
+        report = (
+            smoker.launch_wheel(path, self.gpu) if self.gpu else smoker.compile_wheel(path).report
+        )
         # A run that tested nothing must not stand beside the results of one that did.
         if report.cells or report.verdict == Outcome.FAILED:
             _store_if_writable(self.out or path.parent, report)

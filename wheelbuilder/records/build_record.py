@@ -17,6 +17,7 @@ _SHAPE: json_shape.Shape = {
     "torch": json_shape.Omissible(str),
     "modified": bool,
     "targets": [str],
+    "workloads": json_shape.Omissible([str]),
     "inputs": [{"role": str, "name": str, "sha256": str}],
 }
 
@@ -52,6 +53,8 @@ class BuildRecord:
     inputs: tuple[Input, ...]
     torch: str = ""
     """The requirement for the torch that it is meant for; older records have none."""
+    workloads: tuple[str, ...] = ()
+    """The names of those that its pin set requires it to pass."""
 
     def to_json(self) -> dict[str, Any]:
         """The stored form."""
@@ -69,6 +72,7 @@ def parse(data: bytes, origin: object) -> BuildRecord:
             torch=document.get("torch") or "",
             modified=document["modified"],
             targets=tuple(document["targets"]),
+            workloads=tuple(document.get("workloads") or ()),
             inputs=tuple(
                 Input(item["role"], item["name"], item["sha256"]) for item in document["inputs"]
             ),

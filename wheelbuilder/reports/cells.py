@@ -7,6 +7,9 @@ from typing import Any
 
 from wheelbuilder.base import text
 
+PROGRAM = "(program)"
+"""After a workload's name, the cell that says whether the program itself ran to its end."""
+HEAVY_SPILLS = 32
 KNOWN_GAP = "known gap: "
 """How the note of a cell starts that an expectation let pass."""
 
@@ -47,6 +50,21 @@ class Cell:
         return cls(**{**fields, "status": Status(fields["status"])})
 
     @property
+    def workload(self) -> str:
+        """The workload that it is of; empty for the catalogue's. Its name is WORKLOAD/KERNEL."""
+        return self.kernel.rpartition("/")[0].partition("/")[0]
+
+    @property
+    def is_program(self) -> bool:
+        """Whether it is a workload's own cell, and no kernel."""
+        return self.kernel == f"{self.workload}/{PROGRAM}"
+
+    @property
+    def spills_heavily(self) -> bool:
+        """Whether it keeps so many registers in memory that it must be slow."""
+        return self.metrics.get("spills", 0) >= HEAVY_SPILLS
+
+    @property
     def is_amd(self) -> bool:
         """Whether it is for an AMD target. A run on CUDA proves the harness, never a wheel."""
         return self.backend == "hip"
@@ -85,8 +103,36 @@ def grid(cells: Sequence[Cell]) -> tuple[list[str], dict[str, list[Cell | None]]
     return columns, rows
 
 
+def by_workload(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
+    """The cells of each workload; the catalogue's are under the empty name."""
+    groups: dict[str, list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(cell.workload, []).append(cell)
+    return groups
+
+
+def summary(cells: Sequence[Cell]) -> str:
+    """A workload's cells in one column, such as `14 kernels, 2 failed`."""
+    kernels = [cell for cell in cells if not cell.is_program]
+    failed = sum(cell.status == Status.FAILED for cell in kernels)
+    if any(cell.is_program and cell.status == Status.FAILED for cell in cells):
+        return str(Status.FAILED)
+    count = text.plural(len(kernels), "kernel")
+    return f"{count}, {failed} failed" if failed else count
+
+
 def render(cells: Sequence[Cell]) -> str:
-    """The grid as text."""
+    """The grid as text: a row for each kernel of the catalogue, and one for each workload."""
+    if not cells:
+        return ""
     columns, rows = grid(cells)
-    body = [[name, *(cell.status if cell else "-" for cell in row)] for name, row in rows.items()]
-    return text.table([["kernel", *columns], *body]) if cells else ""
+    body = [
+        [name, *(cell.status if cell else "-" for cell in row)]
+        for name, row in rows.items()
+        if name in {cell.kernel for cell in row if cell and not cell.workload}
+    ]
+    for workload, own in by_workload(cells).items():
+        if workload:
+            in_columns = ([cell for cell in own if cell.column == column] for column in columns)
+            body.append([workload, *(summary(part) if part else "-" for part in in_columns)])
+    return text.table([["kernel", *columns], *body])

@@ -1,23 +1,30 @@
-"""What differs for users between two wheels, and how that is shown."""
+"""What differs for users between two wheels, and how that is shown to a reviewer."""
 
 import re
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
 
 from wheelbuilder.base import files, json_shape, text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.reports import markdown
 
 FORMAT = 1
-_MINOR = ("occupancy", "vgprs", "agprs", "sgprs", "lds", "file")
-_MOST_MINOR = 5
+TOTALLED = ("spills", "vgprs", "lds", "seconds")
+_RANKED = ("spills", "occupancy", "lds")
+"""The metrics that decide a kernel's speed. Registers matter through them."""
+_REGISTERS = ("vgprs", "agprs", "sgprs")
+_MOST_OF_A_KIND = 5
 _COUNT = re.compile(r"\d{1,18}")
 _HEAD = ("what", "where", "old", "new")
 _SIDE: json_shape.Shape = {"wheel": str, "sha256": str}
+_SUMS: json_shape.Shape = dict.fromkeys(TOTALLED, int)
 _SHAPE: json_shape.Shape = {
     "old": _SIDE,
     "new": _SIDE,
     "changes": [{"kind": str, "where": str, "old": str, "new": str, "regression": bool}],
+    "totals": json_shape.Omissible([{"target": str, "kernels": int, "old": _SUMS, "new": _SUMS}]),
+    "assembly": json_shape.Omissible([{"where": str, "old": str, "new": str}]),
 }
 
 
@@ -36,6 +43,44 @@ class Change:
         """Its cells in a table."""
         return (self.kind, self.where, self.old, self.new)
 
+    @property
+    def size(self) -> int:
+        """How far a number moved; 0 for anything else."""
+        numeric = _COUNT.fullmatch(self.old) and _COUNT.fullmatch(self.new)
+        return abs(int(self.new) - int(self.old)) if numeric else 0
+
+
+@dataclass(frozen=True)
+class Total:
+    """For one target, each metric's old and new sum over the kernels that both wheels compile."""
+
+    target: str
+    kernels: int
+    old: Mapping[str, int]
+    new: Mapping[str, int]
+
+    @property
+    def row(self) -> tuple[str, ...]:
+        """Its cells in a table."""
+        sums = [(self.old[name], self.new[name]) for name in TOTALLED]
+        shown = (f"{old:,}" if old == new else f"{old:,} to {new:,}" for old, new in sums)
+        return (self.target, str(self.kernels), *shown)
+
+
+@dataclass(frozen=True)
+class Listings:
+    """The files that hold a changed cell's assembly from each wheel."""
+
+    where: str
+    old: str
+    new: str
+
+
+class _Section(NamedTuple):
+    title: str
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
 
 @dataclass(frozen=True)
 class Diff:
@@ -44,6 +89,8 @@ class Diff:
     old: dict[str, str]
     new: dict[str, str]
     changes: tuple[Change, ...]
+    totals: tuple[Total, ...] = ()
+    assembly: tuple[Listings, ...] = ()
 
     @property
     def regressions(self) -> list[Change]:
@@ -55,35 +102,47 @@ class Diff:
         return {"format": FORMAT, "kind": "diff", "ok": not self.regressions, **asdict(self)}
 
     def to_text(self) -> str:
-        """For a terminal, with the regressions last, where they are seen."""
-        ordered = sorted(self._condensed(), key=lambda change: change.regression)
-        rows = [("REGRESSION" if change.regression else "", *change.row) for change in ordered]
-        grid = text.table([("", *_HEAD), *rows]) + "\n" if rows else ""
-        return f"{self.old['wheel']}\n-> {self.new['wheel']}\n{grid}diff: {self._tally}"
+        """For a terminal."""
+        parts = [f"{self.old['wheel']}\n-> {self.new['wheel']}"]
+        for section in self._sections():
+            parts.append(f"{section.title}\n{text.table([section.head, *section.rows])}")
+        return "\n\n".join([*parts, *self._offer_of_assembly(), f"diff: {self._tally}"])
 
     def to_markdown(self, most: int = 60) -> str:
-        """For a pull request: the regressions in view, the rest folded."""
-        others = [change for change in self._condensed() if not change.regression]
+        """For a pull request: what broke is in view, and the rest is folded."""
         names = f"{markdown.code(self.old['wheel'])} to {markdown.code(self.new['wheel'])}"
-        parts = [f"**Diff: {self._tally}**, {names}", _table(self.regressions, most)]
-        if others:
-            parts += [
-                "<details><summary>Other changes</summary>",
-                _table(others, most),
-                "</details>",
-            ]
-        return "\n\n".join(filter(None, parts))
+        parts = [f"**Diff: {self._tally}**, {names}"]
+        for index, section in enumerate(self._sections()):
+            table = markdown.table(section.head, section.rows[:most])
+            if len(section.rows) > most:
+                table += f"\n\nand {len(section.rows) - most} more"
+            is_open = index == 0 or (index == 1 and self.regressions)
+            opening = f"<details{' open' if is_open else ''}><summary>{section.title}</summary>"
+            parts += [opening, table, "</details>"]
+        return "\n\n".join(parts)
 
-    def _condensed(self) -> list[Change]:
+    def _sections(self) -> list[_Section]:
         """A bump moves hundreds of files and register counts; the JSON has each one."""
-        kept = [c for c in self.changes if c.regression or c.kind not in _MINOR]
-        for kind in _MINOR:
-            group = [change for change in self.changes if change.kind == kind]
-            group.sort(key=_magnitude, reverse=True)
-            kept += group[:_MOST_MINOR]
-            if len(group) > _MOST_MINOR:
-                kept.append(Change(kind, f"and {len(group) - _MOST_MINOR} more", "", ""))
-        return kept
+        harmless = [change for change in self.changes if not change.regression]
+        kinds = dict.fromkeys(change.kind for change in harmless)
+        other_kinds = [kind for kind in kinds if kind not in (*_RANKED, *_REGISTERS)]
+        totals = [total.row for total in self.totals]
+        sections = [
+            _Section("What broke", _HEAD, [c.row for c in _across_targets(self.regressions)]),
+            _Section("Largest changes", _HEAD, _largest(harmless, _RANKED)),
+            _Section("Totals", ("target", "kernels", "spills", "VGPRs", "LDS", "seconds"), totals),
+            _Section("Other changes", _HEAD, _largest(_across_targets(harmless), other_kinds)),
+        ]
+        return [section for section in sections if section.rows]
+
+    def _offer_of_assembly(self) -> list[str]:
+        if self.assembly:
+            old, new = self.assembly[0].old, self.assembly[0].new
+            count = text.plural(len(self.assembly), "changed cell")
+            return [text.one_line(f"The listings of {count} are written, as {old} and {new}")]
+        if any(change.kind in (*_RANKED, *_REGISTERS, "instructions") for change in self.changes):
+            return ["For both listings of each changed cell, run this again with --assembly DIR."]
+        return []
 
     @property
     def _tally(self) -> str:
@@ -93,7 +152,7 @@ class Diff:
 
 
 def from_json(document: dict[str, Any], origin: object) -> Diff:
-    """A stored diff."""
+    """A stored diff. The first release wrote no totals and no listings."""
     files.check_format(document, FORMAT, origin)
     try:
         json_shape.check(document, _SHAPE)
@@ -107,16 +166,33 @@ def from_json(document: dict[str, Any], origin: object) -> Diff:
         Change(row["kind"], row["where"], row["old"], row["new"], row["regression"])
         for row in document["changes"]
     )
-    return Diff(old, new, changes)
+    totals = tuple(
+        Total(row["target"], row["kernels"], row["old"], row["new"])
+        for row in document.get("totals") or ()
+    )
+    listings = tuple(
+        Listings(row["where"], row["old"], row["new"]) for row in document.get("assembly") or ()
+    )
+    return Diff(old, new, changes, totals, listings)
 
 
-def _table(changes: list[Change], most: int) -> str:
-    if not changes:
-        return ""
-    table = markdown.table(_HEAD, (change.row for change in changes[:most]))
-    return f"{table}\n\nand {len(changes) - most} more" if len(changes) > most else table
+def _across_targets(changes: Sequence[Change]) -> list[Change]:
+    """The changes, with one row for a kernel that changed in the same way on several targets."""
+    rows: dict[tuple[str, ...], Change] = {}
+    for change in changes:
+        kernel, _, target = change.where.rpartition(" on ")
+        same = (change.kind, kernel or change.where, change.old, change.new)
+        if same in rows:
+            change = replace(change, where=f"{rows[same].where}, {target}")
+        rows[same] = change
+    return list(rows.values())
 
 
-def _magnitude(change: Change) -> int:
-    numeric = _COUNT.fullmatch(change.old) and _COUNT.fullmatch(change.new)
-    return abs(int(change.new) - int(change.old)) if numeric else 0
+def _largest(changes: Sequence[Change], kinds: Sequence[str]) -> list[tuple[str, ...]]:
+    rows = []
+    for kind in kinds:
+        group = sorted((c for c in changes if c.kind == kind), key=lambda change: -change.size)
+        rows += [change.row for change in group[:_MOST_OF_A_KIND]]
+        if len(group) > _MOST_OF_A_KIND:
+            rows.append((kind, f"and {len(group) - _MOST_OF_A_KIND} more", "", ""))
+    return rows

@@ -8,12 +8,13 @@ from xml.etree import ElementTree
 
 from wheelbuilder.base import text
 from wheelbuilder.reports import cells
-from wheelbuilder.reports.cells import Status
+from wheelbuilder.reports.cells import Cell, Status
 from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.reports.report import Kind, Report
 
 STYLE = Path(__file__).with_name("style.css")
 """The style that every page shares."""
+_MOST_FINDINGS = 20  # in view; the rest are folded
 TITLES = {
     Kind.BUILD: "Build",
     Kind.AUDIT: "Audit",
@@ -62,9 +63,32 @@ def html(reports: Sequence[Report], judged: Sequence[Finding] = ()) -> bytes:
         reports={report.kind: report for report in reports},
         judged=[finding for finding in judged if finding not in in_a_report],
         titles=TITLES,
+        versions=_versions(reports),
+        most_findings=_MOST_FINDINGS,
+        heavy_spills=cells.HEAVY_SPILLS,
         grid=cells.grid,
+        by_workload=cells.by_workload,
+        worst_first=_worst_first,
     )
     return f"{page}\n".encode()
+
+
+def _versions(reports: Sequence[Report]) -> dict[str, str]:
+    """What the wheel was built from and tested with, as far as its reports say."""
+    labels = {"triton": "Triton", "commit": "commit", "rocm": "ROCm", "torch": "torch"}
+    found = {}
+    for key, label in labels.items():
+        said = dict.fromkeys(str(report.facts[key]) for report in reports if report.facts.get(key))
+        if said:
+            found[label] = ", ".join(said)
+    return found
+
+
+def _worst_first(own: Sequence[Cell]) -> list[Cell]:
+    """A workload's cells: the program's, which fix the columns' order; failures; heavy spills."""
+    return sorted(
+        own, key=lambda c: (not c.is_program, c.status != Status.FAILED, not c.spills_heavily)
+    )
 
 
 def junit(reports: Sequence[Report]) -> bytes:

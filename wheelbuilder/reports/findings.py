@@ -47,6 +47,12 @@ class Finding:
         """A stored finding. Raises KeyError, TypeError or ValueError."""
         return cls(**{**fields, "severity": Severity(fields["severity"])})
 
+    @property
+    def workload_not_run(self) -> str | None:
+        """The workload that this finding says could not be run, if it says that."""
+        name = self.details.get("workload")
+        return name if isinstance(name, str) else None
+
     def waived(self, reason: str) -> "Finding":
         """This finding, let pass."""
         return replace(self, severity=Severity.WAIVED, waiver=reason or NO_REASON)

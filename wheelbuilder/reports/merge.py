@@ -55,6 +55,9 @@ def retract(earlier: Report, rerun: Report) -> Report | None:
     cannot erase what a whole run found out about a GPU.
     """
     again = {cell.place for cell in rerun.cells}
+    # A workload is run whole, and an edited one may no longer have the kernels that it had.
+    workloads = {(cell.workload, cell.column) for cell in rerun.cells if cell.is_program}
+    again |= {cell.place for cell in earlier.cells if (cell.workload, cell.column) in workloads}
     cells = tuple(cell for cell in earlier.cells if cell.place not in again)
     if not cells:
         return None
@@ -65,11 +68,11 @@ def retract(earlier: Report, rerun: Report) -> Report | None:
 
 
 def _places_behind(finding: Finding, report: Report) -> set[str]:
-    """The cells that a finding is about: one cell, those of one GPU, or else the whole run."""
+    """The cells that a finding is about: one, those of a GPU or a target, or else all."""
     own = {
         cell.place
         for cell in report.cells
-        if finding.file and finding.file in (cell.place, cell.gpu_name)
+        if finding.file and finding.file in (cell.place, cell.gpu_name, cell.target)
     }
     return own or {cell.place for cell in report.cells}
 
@@ -85,12 +88,15 @@ def _cells(group: Sequence[Report]) -> tuple[Cell, ...]:
 
 
 def _findings(group: Sequence[Report], cells: Sequence[Cell]) -> tuple[Finding, ...]:
-    tested = {cell.target for cell in cells if cell.is_amd}
+    targets = {cell.target for cell in cells if cell.is_amd}
+    workloads = {cell.workload for cell in cells if cell.is_program}
     kept: dict[tuple[str, str, str], Finding] = {}
     for report in group:
         for finding in report.findings:
             # What one machine could not run is settled once another has run it.
-            if finding.severity == Severity.NOT_RUN and finding.file in tested:
+            if finding.severity == Severity.NOT_RUN and finding.file in targets:
+                continue
+            if finding.workload_not_run in workloads:
                 continue
             same = (finding.rule, finding.file, finding.message)
             # A waiver travels with the wheel: finding the very same fault again does not undo it.

@@ -13,7 +13,7 @@ from wheelbuilder.reports.findings import Finding, exit_code
 
 FORMAT = 1
 _FACT_TYPES = {"ceilings": dict, "loaded": list, "devices": list, "triton": str}
-_OWN_KEYS = ("format", "kind", "wheel", "sha256", "ok", "findings", "cells")
+_OWN_KEYS = ("format", "kind", "wheel", "sha256", "ok", "findings", "cells", "programs")
 
 
 class Kind(StrEnum):
@@ -90,6 +90,8 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         """The stored form."""
+        # A workload's own cell is no kernel's, so whoever reads `cells` does not meet it there.
+        programs = [cell.to_json() for cell in self.cells if cell.is_program]
         return {
             "format": FORMAT,
             "kind": self.kind,
@@ -98,7 +100,8 @@ class Report:
             "ok": self.ok,
             **self.facts,
             "findings": [finding.to_json() for finding in self.findings],
-            "cells": [cell.to_json() for cell in self.cells],
+            "cells": [cell.to_json() for cell in self.cells if not cell.is_program],
+            **({"programs": programs} if programs else {}),
         }
 
 
@@ -113,7 +116,7 @@ def from_json(document: dict[str, Any], origin: object) -> Report:
             wheel=document["wheel"],
             sha256=document["sha256"],
             findings=tuple(map(Finding.from_json, document["findings"])),
-            cells=tuple(map(Cell.from_json, document["cells"])),
+            cells=tuple(map(Cell.from_json, document["cells"] + document.get("programs", []))),
             facts={key: value for key, value in document.items() if key not in _OWN_KEYS},
         )
         _check_types(report)

@@ -20,6 +20,7 @@ _METRICS = {
     "scratch": ".private_segment_fixed_size",
     "wave": ".wavefront_size",
 }
+_DEBUG_LINE = re.compile(r"^(\s+\.(loc|file|cfi_\w+)\b.*|\.Ltmp\d+:.*)\n", re.MULTILINE)
 _INSTRUCTION = re.compile(r"^\s+((?:[vs]|ds)_\w+[^;\n]*)", re.MULTILINE)
 
 
@@ -30,6 +31,8 @@ class CodeObject:
     target: str
     metrics: dict[str, float]
     instructions: tuple[str, ...]
+    listing: str
+    """The assembly without its debugging information, which holds this run's paths."""
 
     def count(self, prefixes: tuple[str, ...]) -> dict[str, int]:
         """How often each instruction with one of these prefixes occurs, whatever its encoding."""
@@ -54,7 +57,12 @@ def read(hsaco: bytes, assembly: str) -> CodeObject:
     metrics = {name: kernel.get(key, 0) for name, key in _METRICS.items()}
     if occupancy := re.search(r"^; Occupancy: (\d+)", assembly, re.MULTILINE):
         metrics["occupancy"] = int(occupancy[1])
-    return CodeObject(target, metrics, tuple(_INSTRUCTION.findall(assembly)))
+    return CodeObject(target, metrics, tuple(_INSTRUCTION.findall(assembly)), _listing(assembly))
+
+
+def _listing(assembly: str) -> str:
+    code = re.split(r"^\s+\.section\s+\.debug", assembly, maxsplit=1, flags=re.MULTILINE)[0]
+    return _DEBUG_LINE.sub("", code)
 
 
 def _metadata(elf: ELFFile) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """Compare two wheels: their compiled kernels, and their contents."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from wheelbuilder.base import text
 from wheelbuilder.pins.expectations import Support
-from wheelbuilder.reports.cells import Cell
-from wheelbuilder.reports.changes import Change, Diff
+from wheelbuilder.reports.cells import Cell, Status
+from wheelbuilder.reports.changes import TOTALLED, Change, Diff, Total
 from wheelbuilder.reports.report import Report
+from wheelbuilder.smoke import rules
 
 _METRICS = ("spills", "vgprs", "agprs", "sgprs", "lds", "occupancy")
 
@@ -24,35 +25,81 @@ class Side:
 
 
 def compare(old: Side, new: Side, max_new_spills: int) -> Diff:
-    """Losing a native instruction, ceasing to compile, or spilling more than allowed regresses."""
+    """Losing a native instruction, ceasing to work, or spilling more than allowed regresses."""
     before = {cell.place: cell for cell in old.smoke.cells}
-    changes = [*_contents(old, new)]
-    if not new.smoke.cells:
-        why = "; ".join(finding.message for finding in new.smoke.findings)
-        changes.append(Change("compiles", "every kernel", "yes", why, regression=True))
-    for cell in new.smoke.cells:
-        changes += _cell(before[cell.place], cell, max_new_spills)
+    after = {cell.place: cell for cell in new.smoke.cells}
+    changes = [*_contents(old, new), *_unusable(new.smoke)]
+    for place, cell in after.items():
+        if place in before:
+            changes += _cell(before[place], cell, max_new_spills)
+        else:
+            broke = cell.status == Status.FAILED
+            changes.append(Change("kernel", place, "absent", _summary(cell), broke))
+    # A program that failed never reached its later kernels, and its failure says so already.
+    finished = {(c.workload, c.target) for c in after.values() if c.is_program and _works(c)}
+    for place, cell in before.items():
+        if place not in after and (cell.workload, cell.target) in finished:
+            changes.append(Change("kernel", place, _summary(cell), "absent"))
     names = [{"wheel": side.audit.wheel, "sha256": side.audit.sha256 or ""} for side in (old, new)]
-    return Diff(names[0], names[1], tuple(changes))
+    return Diff(names[0], names[1], tuple(changes), tuple(_totals(before, after)))
+
+
+def _unusable(smoke: Report) -> Iterator[Change]:
+    for finding in smoke.findings:
+        if finding.rule == rules.UNUSABLE.id:
+            where = "the workloads" if smoke.cells else "every kernel"
+            yield Change("compiles", where, "yes", finding.message, regression=True)
 
 
 def _cell(old: Cell, new: Cell, max_new_spills: int) -> Iterator[Change]:
+    if new.is_program:
+        # One that fails with both wheels is shown too: it hides whatever comes after its failure.
+        if not (_works(old) and _works(new)):
+            yield Change("workload", new.place, _summary(old), _summary(new), _works(old))
+        return
     before, after = Support(old.observed), Support(new.observed)
     if before != after or old.matrix.keys() != new.matrix.keys():
         lost_matrix = bool(old.matrix and not new.matrix)
         worse = before.compiles and (lost_matrix or after.is_below(before))
-        yield Change("instructions", new.place, _summary(old), _summary(new), worse)
+        passed_over = not new.expected  # by its autotuner, which has another config
+        yield Change(
+            "instructions", new.place, _summary(old), _summary(new), worse and not passed_over
+        )
     if not (before.compiles and after.compiles):
         return
     for name in _METRICS:
         was, now = old.metrics.get(name, 0), new.metrics.get(name, 0)
         if was != now:
             spilled = name == "spills" and now - was > max_new_spills
-            yield Change(name, new.place, f"{was:g}", f"{now:g}", spilled)
+            yield Change(name, new.place, f"{was:.0f}", f"{now:.0f}", spilled)
+
+
+def _works(cell: Cell) -> bool:
+    return Support(cell.observed).compiles
 
 
 def _summary(cell: Cell) -> str:
+    if cell.is_program:
+        return "runs" if _works(cell) else f"fails: {cell.note}"
+    if cell.status == Status.FAILED and not _works(cell):
+        return cell.note
     return f"{cell.observed} ({', '.join(cell.matrix)})" if cell.matrix else cell.observed
+
+
+def _totals(before: Mapping[str, Cell], after: Mapping[str, Cell]) -> Iterator[Total]:
+    """For each target, sums over the kernels that compile with both wheels."""
+    by_target: dict[str, list[tuple[Cell, Cell]]] = {}
+    for place, new in after.items():
+        old = before.get(place)
+        if old and not new.is_program and _works(old) and _works(new):
+            by_target.setdefault(new.target, []).append((old, new))
+    for target, pairs in by_target.items():
+        old_cells, new_cells = zip(*pairs, strict=True)
+        yield Total(target, len(pairs), _sums(old_cells), _sums(new_cells))
+
+
+def _sums(cells: Sequence[Cell]) -> dict[str, int]:
+    return {name: round(sum(cell.metrics.get(name, 0) for cell in cells)) for name in TOTALLED}
 
 
 def _contents(old: Side, new: Side) -> Iterator[Change]:

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ _NUMPY_PIN = "'numpy==' + importlib.metadata.version('numpy')"
 _LLD_SETTING = "TRITON_HIP_LLD_PATH"
 # Any other TRITON_ variable, such as TRITON_INTERPRET, would change what is tested.
 _TRITON_SETTINGS = (_LLD_SETTING, "TRITON_LIBHIP_PATH", "TRITON_LIBCUDA_PATH")
+_WOULD_CHANGE_THE_RESULT = ("TRITON_", "AMDGCN_", "MLIR_", "TORCHINDUCTOR_", "TORCHDYNAMO_")
 _DEVICES = (Path("/dev/kfd"), Path("/dev/dri"))
 
 
@@ -40,18 +41,22 @@ def installed(python: Path, sandbox: Sandbox, scratch: Path) -> Interpreter:
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("TRITON_", "AMDGCN_", "MLIR_")) or name in _TRITON_SETTINGS
+        if not name.startswith(_WOULD_CHANGE_THE_RESULT) or name in _TRITON_SETTINGS
     }
     return Interpreter(python, kept, sandbox, scratch)
 
 
 def for_compiling(
-    wheel: Wheel, toolchain: Toolchain, sandbox: Sandbox, scratch: Path
+    wheel: Wheel, toolchain: Toolchain, sandbox: Sandbox, scratch: Path, lender: Path | None = None
 ) -> Interpreter:
-    """A new environment that holds the wheel and those of its requirements that it imports."""
-    version = _python_for(wheel, None)
-    base = installed(pythons.find(version, toolchain), sandbox, scratch)
-    return _holding(wheel, version, base, toolchain)
+    """A new environment that holds the wheel and those of its requirements that it imports.
+
+    With a `lender`, it is on that interpreter, and has its packages behind its own.
+    """
+    version = python_for(wheel, lender)
+    base = installed(lender or pythons.find(version, toolchain), sandbox, scratch)
+    made = _holding(wheel, version, base, toolchain)
+    return _borrowing(made, lender) if lender else made
 
 
 def for_launching(
@@ -61,7 +66,7 @@ def for_launching(
 
     With a `lender`, it has that interpreter's Python version, and its packages behind its own.
     """
-    version = _python_for(wheel, lender)
+    version = python_for(wheel, lender)
     if sandbox.wanted == "host":
         own = installed(lender or pythons.find(version, toolchain), sandbox, scratch)
         made = _holding(wheel, version, _able_to_compile_c(own, version, toolchain), toolchain)
@@ -94,29 +99,29 @@ def add_torch(python: Path, rocm: RocmPins, scratch: Path) -> None:
 
 def with_references(interpreter: Interpreter) -> Interpreter:
     """Supply numpy and ml_dtypes where they are missing, without changing the environment."""
-    missing = _ask(
+    missing = ask(
         interpreter.python, f"[n for n in {_REFERENCES} if not importlib.util.find_spec(n)]"
     )
     if not missing:
         return interpreter
     # torch was built for the numpy that is there, so ml_dtypes must take that one as it is.
-    numpy = [] if "numpy" in missing else [_ask(interpreter.python, _NUMPY_PIN)]
+    numpy = [] if "numpy" in missing else [ask(interpreter.python, _NUMPY_PIN)]
     plan = interpreter.scratch / "references.json"
-    _pip_install(interpreter.python, [*missing, *numpy], "--dry-run", f"--report={plan}")
+    pip_install(interpreter.python, [*missing, *numpy], "--dry-run", f"--report={plan}")
     packages = planned(plan, {"metadata": {"name": str, "version": str}})
     chosen = [item["metadata"] for item in packages]
     extra = interpreter.scratch / "references"
     exact = [f"{package['name']}=={package['version']}" for package in chosen]
-    _pip_install(interpreter.python, exact, "--no-deps", f"--target={extra}")
+    pip_install(interpreter.python, exact, "--no-deps", f"--target={extra}")
     path = os.pathsep.join(filter(None, (interpreter.env.get("PYTHONPATH"), str(extra))))
     return replace(interpreter, env={**interpreter.env, "PYTHONPATH": path})
 
 
-def _python_for(wheel: Wheel, lender: Path | None) -> str:
+def python_for(wheel: Wheel, lender: Path | None) -> str:
     """The Python version to test a wheel on."""
     if lender is None:
         return pythons.RUNNING if wheel.name.runs_on(pythons.RUNNING) else wheel.name.pythons[0]
-    version: str = _ask(lender, "sysconfig.get_python_version()")
+    version: str = ask(lender, "sysconfig.get_python_version()")
     if not wheel.name.runs_on(version):
         raise BadInput(
             f"{lender} is Python {version}, which {wheel.path.name} is not for",
@@ -147,7 +152,7 @@ def _holding(wheel: Wheel, version: str, base: Interpreter, toolchain: Toolchain
     """A virtual environment on `base`, with the wheel installed."""
     python = pythons.create(base.python, base.scratch / "env")
     pythons.install(python, [wheel.path])
-    _pip_install(python, _requirements(wheel, version))
+    pip_install(python, _requirements(wheel, version))
     env = {name: value for name, value in base.env.items() if not name.startswith("PYTHON")}
     if (
         amd_backend.needs_lld(wheel.content(amd_backend.COMPILER))
@@ -161,11 +166,11 @@ def _holding(wheel: Wheel, version: str, base: Interpreter, toolchain: Toolchain
 
 def _borrowing(interpreter: Interpreter, lender: Path) -> Interpreter:
     """Let an environment import another's packages, behind its own: its Triton stays in front."""
-    folders = [path for path in _ask(lender, "sys.path[1:]") if Path(path).is_dir()]
-    site = Path(_ask(interpreter.python, "sysconfig.get_path('purelib')"))
+    folders = [path for path in ask(lender, "sys.path[1:]") if Path(path).is_dir()]
+    site = Path(ask(interpreter.python, "sysconfig.get_path('purelib')"))
     (site / "borrowed.pth").write_text("\n".join(folders))
     # A conda torch finds its libraries in the prefix. A sandbox must keep its own /usr.
-    homes = [home for home in _ask(lender, "[sys.prefix, sys.base_prefix]") if home != "/usr"]
+    homes = [home for home in ask(lender, "[sys.prefix, sys.base_prefix]") if home != "/usr"]
     return replace(interpreter, inputs=(*interpreter.inputs, *map(Path, (*folders, *homes))))
 
 
@@ -196,15 +201,18 @@ def _requirements(wheel: Wheel, python: str) -> list[str]:
     return wanted
 
 
-def _pip_install(python: Path, requirements: Sequence[str], *options: str) -> None:
+def pip_install(
+    python: Path, requirements: Sequence[str], *options: str, env: Mapping[str, str] | None = None
+) -> None:
+    """Install for another interpreter, from wheels only: an sdist would run its own code."""
     if requirements:
         argv = [*PIP, "--python", str(python), "install", "--only-binary=:all:", *options]
-        process.run([*argv, *requirements], waits_for=INDEX).require(
+        process.run([*argv, *requirements], env=env, waits_for=INDEX).require(
             f"install {', '.join(requirements)}", "Check that pip can reach its index."
         )
 
 
-def _ask(python: Path, expression: str) -> Any:
+def ask(python: Path, expression: str) -> Any:
     """The JSON value of an expression in another interpreter, whatever else that prints."""
     imports = "import importlib.metadata, importlib.util, json, sys, sysconfig"
     with tempfile.NamedTemporaryFile() as answer:

@@ -10,6 +10,7 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.toml_schema import Table
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.expectations import Expectation, rows_in
+from wheelbuilder.pins.values import SHIPPED_WORKLOADS
 from wheelbuilder.smoke.worker.catalogue import KERNELS
 
 FORMAT = 1
@@ -59,7 +60,10 @@ def _check_kernels(rows: Sequence[Expectation], origin: Path) -> None:
     """A misspelt name would expect nothing, in silence."""
     for row in rows:
         for glob in row.kernels:
-            if not any(fnmatchcase(name, glob) for name in KERNELS):
+            # A workload's kernels are known only once it has run.
+            of_workload = "/" in glob or glob.endswith(".py") or glob in SHIPPED_WORKLOADS
+            if not (of_workload or any(fnmatchcase(name, glob) for name in KERNELS)):
                 raise BadInput(
-                    f"{origin}: {glob!r} matches no kernel", f"Use one of: {', '.join(KERNELS)}."
+                    f"{origin}: {glob!r} matches no kernel",
+                    f"Use WORKLOAD/KERNEL, or one of: {', '.join(KERNELS)}.",
                 )

@@ -1,7 +1,7 @@
 """The GPU tier: launch every kernel on every visible GPU, and compare with the references."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 
 from wheelbuilder import gpus
@@ -11,17 +11,29 @@ from wheelbuilder.pins.expectations import Allowance, Expectation, Support
 from wheelbuilder.reports.cells import KNOWN_GAP, Cell, Status
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.reports.report import Report
-from wheelbuilder.smoke import rules, waivers
-from wheelbuilder.smoke.compile_tier import Plan, failure
+from wheelbuilder.smoke import rules, verdicts, waivers
+from wheelbuilder.smoke.observed import failure
+from wheelbuilder.smoke.plan import Plan
 from wheelbuilder.smoke.worker.catalogue import FNUZ, KERNELS
 from wheelbuilder.smoke.workers import Answer, Interpreter, Json, NeverStarted
+from wheelbuilder.smoke.workload_tier import Program
 
 # What the worker imports that is no part of the wheel.
 _NEEDS = ("torch", "numpy", "ml_dtypes")
 
 
-def run(interpreter: Interpreter, plan: Plan, blank: Report, *, allow_cuda: bool) -> Report:
-    """Fill in a report. Each of `plan.targets` that no GPU here has is reported as not run."""
+def run(
+    interpreter: Interpreter,
+    plan: Plan,
+    blank: Report,
+    *,
+    allow_cuda: bool,
+    prepare: Callable[[], Sequence[Program]] = tuple,
+) -> Report:
+    """Fill in a report. Each of `plan.targets` that no GPU here has is reported as not run.
+
+    `prepare` gives the workloads, and is called only if there is a GPU to run them on.
+    """
     try:
         described = interpreter.ask("launching", plan.seconds, _NEEDS)
     except NeverStarted as error:
@@ -47,11 +59,17 @@ def run(interpreter: Interpreter, plan: Plan, blank: Report, *, allow_cuda: bool
         for kernel, answer in zip(plan.kernels, answers, strict=True):
             cells.append(_cell(kernel, device, answer, plan, about["triton"]))
         findings += _runtimes(device, answers)
-    findings += [rules.KERNEL.found(c.place, c.note) for c in cells if c.status == Status.FAILED]
+    for program in prepare() if devices else ():
+        for device in devices:
+            with console.step(f"Run {program.workload.name} on GPU {device['index']}"):
+                launched = program.launch(_blank_cell("", device), device["index"])
+            cells += [_with_expectation(cell, plan, about["triton"]) for cell in launched]
+    findings += verdicts.failures(cells)
     amd = {device["target"] for device in devices if device["backend"] == "hip"}
     findings += _untested(plan, amd, enough=bool(amd or (allow_cuda and devices)))
 
-    facts = {key: about[key] for key in ("triton", "torch", "hip", "file", "devices")}
+    facts = dict(blank.facts)
+    facts |= {key: about[key] for key in ("triton", "torch", "hip", "file", "devices")}
     facts["label"] = "CUDA" if devices and not amd else "AMD"
     if interpreter.launcher:
         facts["launcher"] = text.redact(shlex.join(interpreter.launcher))
@@ -101,20 +119,31 @@ def _task(kernel: str, device: Json, plan: Plan, triton: str) -> Json:
     return {"kernel": kernel, **where, **asdict(allowance)}
 
 
-def _cell(kernel: str, device: Json, answer: Answer, plan: Plan, triton: str) -> Cell:
+def _blank_cell(kernel: str, device: Json) -> Cell:
     where = f"{device['name']} #{device['index']}"
-    cell = Cell(kernel, device["target"], Status.FAILED, device["backend"], device=where)
+    return Cell(kernel, device["target"], Status.FAILED, device["backend"], device=where)
+
+
+def _cell(kernel: str, device: Json, answer: Answer, plan: Plan, triton: str) -> Cell:
+    cell = _blank_cell(kernel, device)
     if not answer.error:
         return _by_its_values(cell, answer.values, _allowing_row(kernel, device, plan, triton))
     observed, why = failure(answer)
     cell = replace(cell, observed=observed, note=why)
-    if not cell.is_amd:
-        lacks_format = KERNELS[kernel].types[0] in FNUZ and observed == Support.UNSUPPORTED
-        return replace(cell, status=Status.UNSUPPORTED) if lacks_format else cell
-    row = plan.expectations.of(kernel, device["target"], triton)
-    if row.status not in (Support.BROKEN, observed):
+    if not cell.is_amd and KERNELS[kernel].types[0] in FNUZ and observed == Support.UNSUPPORTED:
+        return replace(cell, status=Status.UNSUPPORTED)  # NVIDIA has no such format
+    return _with_expectation(cell, plan, triton)
+
+
+def _with_expectation(cell: Cell, plan: Plan, triton: str) -> Cell:
+    """A cell that did not run is no failure if the table foresees just that."""
+    if cell.status != Status.FAILED or not cell.is_amd:
         return cell
-    return replace(cell, status=Status.UNSUPPORTED, note=KNOWN_GAP + row.gap if row.gap else why)
+    row = plan.expectations.of(cell.kernel, cell.target, triton)
+    if row.status not in (Support.BROKEN, cell.observed):
+        return cell
+    note = KNOWN_GAP + row.gap if row.gap else cell.note
+    return replace(cell, status=Status.UNSUPPORTED, expected=row.status, note=note)
 
 
 def _by_its_values(cell: Cell, launch: Json, row: Expectation | None) -> Cell:

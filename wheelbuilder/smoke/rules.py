@@ -20,3 +20,16 @@ RUNTIMES = Rule(
     "gpu-runtimes", Severity.ERROR, "Build with --bundle none, or for the ROCm that this torch has."
 )
 NO_GPU = shared_rules.GPU_MISSING
+WORKLOAD = Rule(
+    "workload-failed",
+    Severity.ERROR,
+    "If the program is right, this Triton does not suit it: pin another, or `wheelbuilder bisect`.",
+)
+WORKLOAD_NOT_RUN = Rule(
+    "workload-not-run",
+    Severity.NOT_RUN,
+    "Give --torch-from PYTHON; or list it in smoke.workloads and run `wheelbuilder pins lock`.",
+)
+UNKNOWN_TARGET = Rule(
+    "target-unsupported", Severity.ERROR, "Check its spelling, leave it out, or pin a later Triton."
+)

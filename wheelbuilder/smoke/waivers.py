@@ -50,7 +50,7 @@ def _shortfall(cell: Cell, shipped: Expectations, triton: str) -> str:
         row = shipped.of_values(cell.kernel, cell.target, triton)
         by_shipped_row = row is not None and cell.note.startswith(KNOWN_GAP + row.gap)
         return "some of its values are wrong" if cell.is_known_gap and not by_shipped_row else ""
-    if not cell.is_amd:
+    if not cell.is_amd or (cell.workload and not cell.expected):  # a config that was passed over
         return ""
     standard = shipped.of(cell.kernel, cell.target, triton).status
     # An old GPU report says only that the kernel did not run.

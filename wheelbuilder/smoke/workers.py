@@ -43,15 +43,16 @@ class Answer:
     output: tuple[str, ...] = ()
     seconds: float = 0
     killed: bool = False
+    late: bool = False
 
     @property
     def machine_fault(self) -> CouldNotRun | None:
         """The fault of the machine that made the task fail, if one did."""
         if self.killed:
             return machine_faults.killed("a worker")
-        return (
-            machine_faults.named_in("\n".join([self.error, *self.output])) if self.error else None
-        )
+        # A workload's own exception is among its values.
+        error = self.error or self.values.get("error", "")
+        return machine_faults.named_in("\n".join([error, *self.output])) if error else None
 
 
 # Only a kill of the worker itself leaves a task with neither an answer nor a log.
@@ -68,6 +69,7 @@ class _Order:
     needs: Sequence[str] = ()
     describe: bool = False
     forks: int = 0
+    settings: Json = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,20 @@ class Interpreter:
         return self._blameless(found[protocol.ABOUT])
 
     def fork_each(
-        self, module: str, tasks: Sequence[Json], seconds: float, at_once: int
+        self,
+        module: str,
+        tasks: Sequence[Json],
+        seconds: float,
+        at_once: int,
+        *,
+        needs: Sequence[str] = (),
+        settings: Json | None = None,
     ) -> tuple[Answer, list[Answer]]:
-        """The module's description and, unless that failed, each task's answer from a fork."""
-        order = _Order(module, _named(tasks), seconds, describe=True, forks=at_once)
+        """The module's description and, unless that failed, each task's answer from a fork.
+
+        `settings` are the arguments of its `describe`.
+        """
+        order = _Order(module, _named(tasks), seconds, needs, True, at_once, settings or {})
         found = self._work(order)
         about = self._blameless(found[protocol.ABOUT])
         if about.error:
@@ -126,9 +138,16 @@ class Interpreter:
             answers += map(self._blameless, done)
         return answers
 
+    def answer_in(self, folder: Path, name: str, seconds: float) -> Answer | None:
+        """The answer of a fork that a task itself started; None if there is none."""
+        path = folder / f"{name}.json"
+        if not path.exists():
+            return None
+        return self._blameless(_answer(folder, name, json.loads(path.read_bytes()), seconds))
+
     def _blameless(self, answer: Answer) -> Answer:
         """The answer, unless it is a failure for which this machine is to blame."""
-        if answer.error:
+        if answer.error or answer.values.get("error"):
             machine_faults.require_room(self.scratch)
         if fault := answer.machine_fault:
             raise fault
@@ -193,6 +212,7 @@ class _Watch:
     update: console.Update
     stalled: bool = False
     _answers: int = 0
+    _sign_of_life: float = 0
     _since: float = field(default_factory=time.monotonic)
 
     @property
@@ -208,6 +228,9 @@ class _Watch:
         if answers > self._answers:
             self._answers, self._since = answers, time.monotonic()
             self.update(answers - 1, len(self.order.tasks))
+        sign = max(map(protocol.last_sign_of_life, self.home.glob(f"*{protocol.ALIVE}")), default=0)
+        if sign > self._sign_of_life:
+            self._sign_of_life, self._since = sign, time.monotonic()
         self.stalled = time.monotonic() - self._since > self.patience
         return self.stalled
 
@@ -223,7 +246,7 @@ def _answer(home: Path, name: str, written: Json, seconds: float) -> Answer:
     if "error" in written:
         return Answer(error=written["error"], output=output)
     if "late" in written:
-        return Answer(error=f"it did not finish in {seconds:g} s", output=output)
+        return Answer(error=f"it did not finish in {seconds:g} s", output=output, late=True)
     last_words = f": {output[-1]}" if output else ""
     error = f"the process {process.ending(written['code'])}{last_words}"
     return Answer(error=error, output=output, killed=written["code"] in _KILLED)

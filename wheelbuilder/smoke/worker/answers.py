@@ -11,11 +11,16 @@ from typing import Any
 ORDER = "order.json"
 READY = "ready"
 ABOUT = "about"
+JOURNAL = "kernels.jsonl"
+ALIVE = ".alive"
 _MAX_MESSAGE = 600
+_sign_of_life: Path | None = None
 
 
 def give(folder: Path, name: str, work: Callable[..., dict[str, Any]], *arguments: Any) -> bool:
     """Do a piece of work and write its answer; return whether it raised nothing."""
+    global _sign_of_life
+    _sign_of_life = folder / f"{name}{ALIVE}"
     _print_to(folder / f"{name}.log")
     started = time.monotonic()
     answer: dict[str, Any]
@@ -27,6 +32,20 @@ def give(folder: Path, name: str, work: Callable[..., dict[str, Any]], *argument
     sys.stderr.flush()
     write(folder, name, {**answer, "seconds": round(time.monotonic() - started, 1)})
     return "error" not in answer
+
+
+def show_life() -> None:
+    """Say that the task under way is getting on, so that its time starts again."""
+    if _sign_of_life is not None:
+        _sign_of_life.touch()
+
+
+def last_sign_of_life(path: Path) -> float:
+    """When `show_life` last touched a file; 0 if never."""
+    try:
+        return path.stat().st_mtime
+    except FileNotFoundError:
+        return 0
 
 
 def write(folder: Path, name: str, answer: dict[str, Any]) -> None:

@@ -1,16 +1,13 @@
 """Compile a kernel for an AMD target, with no GPU and no torch."""
 
-import importlib
 import sys
 import types
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import triton
 from triton.backends.compiler import GPUTarget
 
-from . import calling
+from . import artefacts, calling
 from .catalogue import KERNELS
 
 # torch aligns every allocation, and the catalogue's are all far below 2 GB.
@@ -38,7 +35,7 @@ def describe() -> dict[str, Any]:
     """The Triton that is under test."""
     from triton.backends import backends
 
-    _prepare_for_forks()
+    artefacts.prepare_for_forks()
     return {"triton": triton.__version__, "file": triton.__file__, "backends": sorted(backends)}
 
 
@@ -53,19 +50,4 @@ def run(task: dict[str, Any]) -> dict[str, Any]:
 
     pointers = [calling.Pointer(name, _ALIGNED_ADDRESS, _SMALL_SIZE) for name in kernel.types]
     compiled = calling.call(kernel, pointers, "hip", launch=False)
-    for stage in compiled.asm.keys() & {"hsaco", "amdgcn", "llir"}:
-        code = compiled.asm[stage]
-        Path(f"{task['out']}.{stage}").write_bytes(code.encode() if isinstance(code, str) else code)
-    return {"stages": sorted(compiled.asm), "lds": compiled.metadata.shared}
-
-
-def _prepare_for_forks() -> None:
-    """Do once what Triton does before its first compilation, so that no fork has to.
-
-    That is to hash its own files and to import some more. None of it depends on a target.
-    """
-    for home in ("triton.runtime.cache", "triton.compiler.compiler"):  # it moved in 3.5
-        with suppress(ImportError, AttributeError):
-            importlib.import_module(home).triton_key()
-    with suppress(ImportError):  # there is none before 3.4
-        importlib.import_module("triton.experimental.gluon")
+    return artefacts.save(compiled, task["out"])

@@ -12,8 +12,9 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import answers
 
@@ -21,9 +22,19 @@ Json = dict[str, Any]
 _POLL_SECONDS = 0.005
 
 
-class _Child(NamedTuple):
+@dataclass
+class _Child:
     name: str
-    deadline: float
+    seconds: float
+    since: float = field(default_factory=time.monotonic)
+    sign_of_life: float = 0
+
+    def is_late(self, folder: Path) -> bool:
+        """Whether it has gone too long with no sign of life. A long task gives many."""
+        sign = answers.last_sign_of_life(folder / f"{self.name}{answers.ALIVE}")
+        if sign != self.sign_of_life:
+            self.sign_of_life, self.since = sign, time.monotonic()
+        return time.monotonic() - self.since > self.seconds
 
 
 def run_each(
@@ -36,8 +47,9 @@ def run_each(
     while waiting or running:
         while waiting and len(running) < at_once:
             name, task = waiting.popleft()
-            running[_fork(folder, name, run, task)] = _Child(name, time.monotonic() + seconds)
+            running[_fork(folder, name, run, task)] = _Child(name, seconds)
         time.sleep(_POLL_SECONDS)
+        answers.show_life()  # if this is itself a task: waiting on a timed child is no hang
         for pid, child in list(running.items()):
             if _is_over(folder, pid, child):
                 del running[pid]
@@ -57,7 +69,7 @@ def _fork(folder: Path, name: str, run: Callable[[Json], Json], task: Json) -> i
 def _is_over(folder: Path, pid: int, child: _Child) -> bool:
     """Whether the child has ended or was ended. If it left no answer, answer in its place."""
     ended, status = os.waitpid(pid, os.WNOHANG)
-    if not ended and time.monotonic() < child.deadline:
+    if not ended and not child.is_late(folder):
         return False
     with contextlib.suppress(ProcessLookupError):
         os.killpg(pid, signal.SIGKILL)

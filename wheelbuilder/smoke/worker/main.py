@@ -35,7 +35,7 @@ def main(folder: Path) -> None:
 
     def start() -> Any:
         module = _import(order["module"])
-        return module.describe() if order["describe"] else {}
+        return module.describe(**order["settings"]) if order["describe"] else {}
 
     if not answers.give(folder, answers.ABOUT, start) or not order["tasks"]:
         return

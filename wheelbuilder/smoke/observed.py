@@ -1,0 +1,85 @@
+"""What a compiler did with some kernels, before any expectation is held against it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from wheelbuilder.pins import Target
+from wheelbuilder.pins.expectations import Support
+from wheelbuilder.reports.cells import Cell, Status
+from wheelbuilder.reports.findings import Finding
+from wheelbuilder.smoke import codeobject
+from wheelbuilder.smoke.codeobject import CodeObject
+from wheelbuilder.smoke.workers import Answer
+
+_REFUSAL = re.compile(r"not supported|unsupported|has no attribute .dot_scaled|NYI", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The cells of the catalogue or of one workload. Each has `observed`, and no status yet."""
+
+    cells: tuple[Cell, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """Why there are no cells, if there are none."""
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """The versions of `triton` and, for a workload, `torch`."""
+    listings: Mapping[str, str] = field(default_factory=dict)
+    """Each compiled cell's assembly, by its place."""
+    sources: tuple[str, ...] = ()
+    """The Python files that a workload loaded."""
+    timed_out: bool = False
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A cell as far as every kernel's is alike. Without `code`, its note says what went wrong."""
+
+    cell: Cell
+    code: CodeObject | None = None
+    llir: str = ""
+
+
+def compiled(kernel: str, target: Target, answer: Answer, out: str) -> Compiled:
+    """Read a worker's answer, and the files that it left as `out.*`."""
+    cell = Cell(kernel, target.name, Status.FAILED, observed=Support.BROKEN)
+    if answer.error:
+        observed, why = failure(answer)
+        return Compiled(replace(cell, observed=observed, note=why))
+    stages = answer.values["stages"]
+    if "ptx" in stages or not {"hsaco", "amdgcn", "llir"} <= set(stages):
+        return Compiled(replace(cell, note=f"the compiler made {', '.join(stages)}, not an hsaco"))
+    try:
+        code = codeobject.read(Path(f"{out}.hsaco").read_bytes(), _text(f"{out}.amdgcn"))
+    except ValueError as error:
+        return Compiled(replace(cell, note=str(error)))
+
+    cell = replace(
+        cell,
+        matrix=code.count(("v_mfma", "v_wmma", "v_smfmac")),
+        conversions=code.count(("v_cvt",)),
+        metrics={**code.metrics, "lds": answer.values["lds"], "seconds": answer.seconds},
+    )
+    if (code.target, code.metrics["wave"]) != (target.name, target.wave):
+        note = f"the code object is for {code.target} with waves of {code.metrics['wave']}"
+        return Compiled(replace(cell, note=note))
+    return Compiled(cell, code, _text(f"{out}.llir"))
+
+
+def failure(answer: Answer) -> tuple[Support, str]:
+    """Whether a worker's error is an honest `unsupported` or a `broken` compiler, and why."""
+    diagnostics = [
+        line.partition(marker)[2]
+        for marker in ("error: ", "Assertion ")
+        for line in answer.output
+        if marker in line
+    ]
+    # MLIR's closing line says only that a pass failed, so any other is preferred.
+    diagnostics.sort(key=lambda line: line.startswith("Failures have been detected"))
+    why = "; ".join([*diagnostics[:1], answer.error])
+    return Support.UNSUPPORTED if _REFUSAL.search(why) else Support.BROKEN, why
+
+
+def _text(path: str) -> str:
+    return Path(path).read_text(errors="replace")
