@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tests.support import cli, real, released, repos, wheels
 from tests.support.indexes import vouch
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.bump import summary
 from wheelbuilder.reports import export
 from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.report import Report
@@ -72,6 +73,9 @@ def test_the_default_wheel_was_gated_on_inductor(wb):
     assert all(c["matrix"] for c in cells_of(report, "inductor") if "_tem_" in c["kernel"])
     page = Path(f"{wheel}.report.html").read_text()
     assert all(fact in page for fact in ("0add68262a", "6.4.3", "2.9.1", 'class="heavy"'))
+
+    in_pull_request = summary._report(Report.from_json(report))
+    assert "workload `inductor`: `gfx90a: 9 kernels; gfx942: 9 kernels" in in_pull_request
 
     # With the catalogue's results alone, it may not be published.
     alone = Path(wheel.name)

@@ -8,7 +8,7 @@ from wheelbuilder.base import text
 from wheelbuilder.bump.move import Bump
 from wheelbuilder.origins.upstream import Commit
 from wheelbuilder.pins.tree import Archive
-from wheelbuilder.reports import findings
+from wheelbuilder.reports import cells, findings
 from wheelbuilder.reports.changes import Diff
 from wheelbuilder.reports.findings import Severity
 from wheelbuilder.reports.markdown import code
@@ -128,6 +128,14 @@ def _report(report: Report) -> str:
     kind = f"{report.kind} (CUDA only)" if report.cuda_only else report.kind
     tally = findings.tally(report.findings)
     lines = [f"**{kind} {report.verdict}**: {tally}, {code(report.wheel)}"]
+    for workload, own in cells.by_workload(report.cells).items():
+        if not workload:
+            continue
+        outcomes = []
+        for column in dict.fromkeys(cell.column for cell in own):
+            outcome = cells.summary([cell for cell in own if cell.column == column])
+            outcomes.append(f"{column}: {outcome}")
+        lines.append(f"- workload {code(workload)}: {code('; '.join(outcomes), 300)}")
     serious = [finding for finding in report.findings if finding.severity != Severity.WARNING]
     for finding in serious[:_FINDINGS_SHOWN]:
         lines.append("- " + code(f"{finding.rule}: {finding.file}: {finding.message}", 300))
