@@ -3,13 +3,20 @@
 import importlib.metadata
 import json
 import shutil
+import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
+from wheelbuilder.base.cache import Cache
 from wheelbuilder.cli import main
-from wheelbuilder.smoke import workers
+from wheelbuilder.pins.values import SHIPPED_WORKLOADS
+from wheelbuilder.sandbox import Sandbox
+from wheelbuilder.smoke import environment, expectations, packages, workers, workloads
+from wheelbuilder.smoke.plan import Plan
+from wheelbuilder.smoke.workload_tier import Program, journal
 
 ROUND = "tl.load(source + at).to(out.dtype.element_ty)"
 WRONG = {
@@ -115,3 +122,68 @@ def test_a_missing_compiler_could_not_run(capsys, monkeypatch):
     code, report = smoke(capsys, "--installed", sys.executable)
     assert code == 3
     assert "a C compiler" in report["error"]["cause"]
+
+
+# These size themselves by a tensor's device, which under the stand-in is the CPU.
+SPECIALISED_OTHERWISE = {
+    "liger": {"_layer_norm_backward_kernel", "_rms_norm_backward_kernel"},
+    "fla": {"chunk_bwd_kernel_dv_local", "parallel_attn_fwd_kernel"},
+}
+
+
+def kinds(names):
+    return sorted(name.partition("_fused")[0] for name in names)
+
+
+def functions(names):
+    return sorted(name.partition("(")[0] for name in names)
+
+
+@pytest.mark.parametrize("name", SHIPPED_WORKLOADS)
+def test_a_workload_passes_and_launches_what_the_stand_in_does(name, capsys, tmp_path):
+    command = ("--installed", sys.executable, "--kernel", "dot_bf16", "--allow-cuda")
+    code, report = smoke(capsys, *command, "--workload", name)
+    assert code == 0, [finding["message"] for finding in report["findings"]]
+    launched = {cell["kernel"].partition("/")[2] for cell in report["cells"][1:]}
+
+    # A process of its own asks, so that this one never holds the GPU.
+    script = """if True:
+        import json, triton
+        driver = triton.runtime.driver.active
+        target, has = driver.get_current_target(), driver.utils.get_device_properties(0)
+        sizes = {"lds": has["max_shared_mem"], "compute_units": has["multiprocessor_count"]}
+        print(json.dumps({"backend": target.backend, "arch": target.arch, "wave": target.warp_size, **sizes}))
+    """
+    gpu = json.loads(subprocess.check_output([sys.executable, "-c", script]))
+    store, workload = Cache.default(), workloads.load(name)
+    python = environment.installed(Path(sys.executable), Sandbox("host", "", store), tmp_path)
+    plan = Plan([], expectations.load())
+    program = Program(workload, packages.folders_for(workload, python, store), python, plan)
+    task = program.task(gpu=gpu)
+    _, (answer,) = program.pretend([task], hip=report["hip"])
+    assert not (answer.error or answer.values["error"]), answer
+    pretended = {name for name, entry in journal(task).items() if not entry.get("passed_over")}
+    print("only on the GPU:", *sorted(launched - pretended), sep="\n  ")
+    print("only under the stand-in:", *sorted(pretended - launched), sep="\n  ")
+    print(f"{len(launched & pretended)} of {len(launched)} are the same")
+    assert launched
+    if name == "inductor":
+        # It picks other tiles and fusions on a GPU, so only the kinds of kernel can be compared.
+        assert kinds(pretended) == kinds(launched)
+        return
+    assert functions(pretended) == functions(launched)
+    assert set(functions(pretended ^ launched)) <= SPECIALISED_OTHERWISE[name]
+
+
+def test_a_workloads_own_check_fails_it(capsys, tmp_path):
+    script = workloads.load("inductor").script.read_text()
+    (tmp_path / "strict.py").write_text(script.replace("error < 0.05", "error < 1e-9"))
+    command = ("--installed", sys.executable, "--kernel", "dot_bf16", "--allow-cuda")
+    code, report = smoke(capsys, *command, "--workload", tmp_path / "strict.py")
+    assert code == 1
+    assert "is off by" in report["programs"][0]["note"]
+
+
+def test_the_stand_in_ignores_this_machines_gpu(capsys):
+    command = ["smoke", "--installed", sys.executable, "--kernel=dot_bf16", "--target=gfx942"]
+    assert main([*command, "--workload=inductor"]) == 0, capsys.readouterr()
