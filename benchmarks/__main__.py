@@ -7,10 +7,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks import workloads
+from benchmarks.inputs import triton
 from benchmarks.measure import AUDITWHEEL, WHEELBUILDER, Measured, Row, measure, ratio
 from wheelbuilder.base import files, machine, text
 from wheelbuilder.base.cache import Cache
-from wheelbuilder.origins.pip import PIP
 
 HERE = Path(__file__).parent
 RUNS = 7
@@ -19,7 +20,7 @@ RUNS = 7
 def audit(_: Path) -> Iterator[Row]:
     """Beside `auditwheel show` and the floor."""
     for version, target, runs in (("3.5.1", ">= 3", 3), ("3.9.0", ">= 25", 1)):
-        wheel = _triton(version)
+        wheel = triton(version)
         floor = measure([sys.executable, HERE / "floor.py", wheel], RUNS)
         ours = measure([*WHEELBUILDER, "audit", wheel], RUNS, exits=(0, 1))
         theirs = measure([*AUDITWHEEL, "show", wheel], runs)
@@ -35,7 +36,7 @@ def audit(_: Path) -> Iterator[Row]:
 
 def repair(scratch: Path) -> Iterator[Row]:
     """Beside `auditwheel repair`."""
-    wheel = _triton("3.5.1")
+    wheel = triton("3.5.1")
     ours = _repair(wheel, scratch, RUNS)
     theirs = measure(
         [*AUDITWHEEL, "repair", "--plat=manylinux_2_28_x86_64", "-w", scratch / "theirs", wheel], 1
@@ -48,7 +49,7 @@ def repair(scratch: Path) -> Iterator[Row]:
 
 def scale(scratch: Path) -> Iterator[Row]:
     """Ten times the input may take ten times as long, with a fifth to spare."""
-    wheel, many = _triton("3.5.1"), "many-1-py3-none-any.whl"
+    wheel, many = triton("3.5.1"), "many-1-py3-none-any.whl"
     pairs = {
         "10x triton 3.5.1": (wheel, _make("copies", 10, scratch / wheel.name, wheel)),
         "one 5 GB member": (
@@ -104,18 +105,6 @@ def _on_index(kind: str, count: int, command: list[str], scratch: Path) -> Measu
     return measure([*WHEELBUILDER, *command, root], RUNS, before=reset)
 
 
-def _triton(version: str) -> Path:
-    def fetch(folder: Path) -> None:
-        argv = [*PIP, "download", "-q", "--no-deps", "--python-version=3.11", "--only-binary=:all:"]
-        subprocess.run([*argv, "--dest", folder, f"triton=={version}"], check=True)
-
-    return next(
-        Cache.default()
-        .entry("published", f"triton=={version}-3.11-x86_64", fetch, hashed=False)
-        .glob("*.whl")
-    )
-
-
 def _repair(wheel: Path, scratch: Path, runs: int) -> Measured:
     out = scratch / "repaired"
     return measure(
@@ -137,7 +126,17 @@ def main() -> int:
     """Print a table of figures."""
     known = {
         benchmark.__name__: benchmark
-        for benchmark in (audit, repair, scale, rebuild, publish, prune)
+        for benchmark in (
+            audit,
+            repair,
+            scale,
+            rebuild,
+            publish,
+            prune,
+            workloads.inductor,
+            workloads.first_build,
+            workloads.second_diff,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", choices=[*known, []], help="default: all")

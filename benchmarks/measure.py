@@ -16,10 +16,11 @@ AUDITWHEEL = (sys.executable, "-m", "auditwheel")
 
 @dataclass(frozen=True)
 class Measured:
-    """Median wall time, and the largest peak of resident memory."""
+    """Median wall and CPU time, and the largest peak of resident memory."""
 
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def measure(
 ) -> Measured:
     """Run a command several times. A run that exits otherwise than expected is no measurement."""
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    times, peaks = [], []
+    times, peaks, cpu_times = [], [], []
     for _ in range(runs):
         before()
         os.sync()
@@ -54,10 +55,11 @@ def measure(
         _, status, usage = os.wait4(child.pid, 0)
         times.append(time.perf_counter() - start)
         peaks.append(usage.ru_maxrss * 1024 / 1e6)
+        cpu_times.append(usage.ru_utime + usage.ru_stime)
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode not in exits:
             sys.exit(f"{' '.join(map(str, argv))} exited with {child.returncode}")
-    return Measured(statistics.median(times), max(peaks))
+    return Measured(statistics.median(times), max(peaks), statistics.median(cpu_times))
 
 
 def ratio(what: str, top: Measured, bottom: Measured, target: str) -> Row:

@@ -1,0 +1,21 @@
+"""The published wheels that are measured."""
+
+import subprocess
+from pathlib import Path
+
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.origins.pip import PIP
+
+
+def triton(version: str) -> Path:
+    """Upstream's wheel for Python 3.11, downloaded once."""
+
+    def fetch(folder: Path) -> None:
+        argv = [*PIP, "download", "-q", "--no-deps", "--python-version=3.11", "--only-binary=:all:"]
+        subprocess.run([*argv, "--dest", folder, f"triton=={version}"], check=True)
+
+    return next(
+        Cache.default()
+        .entry("published", f"triton=={version}-3.11-x86_64", fetch, hashed=False)
+        .glob("*.whl")
+    )
