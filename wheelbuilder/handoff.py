@@ -5,18 +5,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheelbuilder.elf.closure import Library
-from wheelbuilder.records.build_record import Input
+from wheelbuilder.records.build_record import Hotfix, Input
 from wheelbuilder.records.components import Component
 from wheelbuilder.reports.findings import Finding
+from wheelbuilder.wheel.edit import NewFile
 
 
 @dataclass(frozen=True)
 class TritonWheel:
-    """Upstream's wheel, or one just compiled. `builder` describes the engine, if one ran."""
+    """Upstream's wheel, or one just compiled. `builder` describes the engine, if one ran.
+
+    `changes` are the members that `hotfix` replaces or adds, and None for those that it deletes.
+    """
 
     path: Path
     inputs: tuple[Input, ...]
     builder: Mapping[str, str] = field(default_factory=dict)
+    hotfix: Hotfix | None = None
+    changes: Mapping[str, NewFile | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -145,7 +145,7 @@ def test_names_are_write_once(wb, index):
     before = index.get(f"test/{PROJECT}/").content
     assert wb(*publish).exits(0).json["files"][0]["action"] == "unchanged"
     nightly(1, files={"triton/other.py": ""})
-    wb(*publish).exits(1, "other bytes", "wheel.build")
+    wb(*publish).exits(1, "other bytes", "wheel.local")
     assert index.get(f"test/{PROJECT}/").content == before
 
 

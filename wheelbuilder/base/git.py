@@ -1,5 +1,6 @@
 """Run git, unaffected by the repository or the hook that wheelbuilder was started from."""
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -87,6 +88,11 @@ class Git:
             count += 1
         env["GIT_CONFIG_COUNT"] = str(count)
         return env
+
+
+def blob_hash(content: bytes) -> str:
+    """The name that git gives this content. A blobless clone knows it without a download."""
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
 
 
 def _command(args: process.Argv) -> str:

@@ -7,9 +7,14 @@ from enum import StrEnum
 from wheelbuilder.base import download, text
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
+from wheelbuilder.base.git import blob_hash
 from wheelbuilder.bump import locks, prebuilt
 from wheelbuilder.origins.upstream import Upstream
-from wheelbuilder.pins import Pins, tree
+from wheelbuilder.pins import Pins, patches, shipping, tree
+from wheelbuilder.origins import since_release
+from wheelbuilder.base import files
+from pathlib import Path
+from wheelbuilder.wheel.archive import open_wheel
 from wheelbuilder.pins.model import Route
 from wheelbuilder.reports.findings import Finding, Rule, Severity
 
@@ -27,6 +32,9 @@ PREBUILT = Rule(
 )
 PATCH = Rule(
     "pin-patch-missing", Severity.ERROR, "Restore the file, or take it out of triton.patches."
+)
+HOTFIX = Rule(
+    "pin-hotfix", Severity.ERROR, "Rebase the patches, or remove [triton.prebuilt] to compile."
 )
 NOT_RUN = Rule("not-checked", Severity.NOT_RUN, "Run `wheelbuilder pins check` with a network.")
 
@@ -69,6 +77,8 @@ class Checker:
         wheels = self.pins.triton.usable_prebuilt
         if wheels and wheels.sha256:
             checks["prebuilt"] = self._prebuilt
+            if wheels.commit != self.pins.triton.commit or self.pins.triton.patches:
+                checks["hotfix"] = self._hotfix
         for name, check in checks.items():
             try:
                 found = list(check())
@@ -101,7 +111,7 @@ class Checker:
         if wheels is None:
             return
         unhashed = [python for python in pins.wheel.pythons if python not in wheels.sha256]
-        if wheels.commit != triton.commit:
+        if triton.commit not in (wheels.commit, wheels.hotfixed_to):
             message = f"is of {wheels.commit[:10]}, not the pinned commit"
             yield STALE.found("triton.prebuilt", message)
         elif unhashed:
@@ -150,21 +160,69 @@ class Checker:
             yield STALE.found("triton.archives", f"locks {name}, which this commit does not use")
 
     def _prebuilt(self) -> Iterator[Finding]:
-        """Whether a locked wheel is of the pinned commit."""
+        """Whether a locked wheel is of the commit that it is said to be of."""
         self._require_commit()
         assert self.pins.triton.prebuilt is not None
-        release, sha256 = prebuilt.sample(self.pins, self.pins.triton.prebuilt)
-        origins = [] if self.offline else release.origins(self.pins.mirrors)
+        commit = self.pins.triton.prebuilt.commit
+        if not self.upstream.known(commit):
+            yield PREBUILT.found("triton.prebuilt", f"is of {commit[:10]}, an unknown commit")
+            return
         try:
-            wheel = download.fetch(self.store, release.filename, sha256, origins)
+            wheel = self._wheel()
         except CheckFailed as error:
             yield PREBUILT.found("triton.prebuilt", error.cause)
             return
-        different = prebuilt.differences(wheel, self.upstream.blobs(self.pins.triton.commit))
+        different = prebuilt.differences(wheel, self.upstream.blobs(commit))
         if different:
             yield PREBUILT.found(
                 "triton.prebuilt", f"differs from the commit in {text.some(different)}"
             )
+
+    def _hotfix(self) -> Iterator[Finding]:
+        """Whether the hotfix gives the wheel the files that the patched commit has."""
+        self._require_commit()
+        triton = self.pins.triton
+        assert triton.prebuilt is not None
+        commits = since_release.compare(self.upstream, triton.prebuilt.commit, triton.commit)
+        if commits.why_compile:
+            yield HOTFIX.found("triton.prebuilt", f"cannot be used: {commits.why_compile}")
+            return
+        to_apply = [patches.read(path) for path in triton.patches]
+        patched = sorted({path for patch in to_apply for path in patch.paths})
+        try:
+            self._apply_in_full(to_apply, patched)
+            wheel = self._wheel()
+        except CheckFailed as error:
+            yield HOTFIX.found("triton.patches", error.cause)
+            return
+        # The same changes to the same files give the same result.
+        released = self.upstream.blobs(triton.prebuilt.commit)
+        with open_wheel(wheel) as opened:
+            for path in sorted({*patched, *(difference.path for difference in commits.shipped)}):
+                member = shipping.place_in_wheel(path)
+                if member is None:
+                    continue
+                content = opened.content(member)
+                if released.get(path) != (None if content is None else blob_hash(content)):
+                    yield HOTFIX.found("triton.prebuilt", f"differs from its commit in {path}")
+
+    def _apply_in_full(self, to_apply: list[patches.Patch], paths: list[str]) -> None:
+        """Apply the patches to the commit, even to the files that a build passes over."""
+        read = self._reader()
+        with self.store.scratch() as folder:
+            for path in paths:
+                content = read(path)
+                if content is not None:
+                    files.write(folder / path, content)
+            git = patches.workplace(folder)
+            for patch in to_apply:
+                patch.apply(git)
+
+    def _wheel(self) -> Path:
+        assert self.pins.triton.prebuilt is not None
+        release, sha256 = prebuilt.sample(self.pins, self.pins.triton.prebuilt)
+        origins = [] if self.offline else release.origins(self.pins.mirrors)
+        return download.fetch(self.store, release.filename, sha256, origins)
 
     def _reader(self) -> tree.ReadFile:
         self._require_commit()

@@ -50,7 +50,7 @@ def plan(file: PinFile, request: BumpRequest, upstream: Upstream, store: Cache) 
     new = replace(old, triton=replace(old.triton, branch=branch))
     if commit != old.triton.commit:
         new = at_commit(new, commit, upstream, store)
-        wheels = prebuilt.for_commit(new, upstream, store)
+        wheels = prebuilt.for_commit(new, upstream, store, earlier=old)
         new = replace(new, triton=replace(new.triton, prebuilt=wheels))
     new = replace(new, rocm=locks.rocm(old, request.rocm or old.rocm.version, store))
     if new == old:

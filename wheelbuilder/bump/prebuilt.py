@@ -1,8 +1,6 @@
 """Whether a published wheel is of a commit, and the hashes that lock it."""
 
-import hashlib
 import posixpath
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,34 +8,50 @@ from wheelbuilder.base import console, download, text
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.origins.pip import Published, Release
 from wheelbuilder.origins.upstream import Upstream
-from wheelbuilder.pins import Pins
+from wheelbuilder.pins import Pins, patches, shipping
+from wheelbuilder.base.git import blob_hash
+from wheelbuilder.origins import since_release
+from dataclasses import replace
 from wheelbuilder.pins.model import Prebuilt
 from wheelbuilder.wheel.archive import open_wheel
 
-# Where setup.py takes the wheel's packages from: a path in the tree, and its place in the wheel.
-_PLACES = (
-    (r"python/triton/(.*)", r"triton/\1"),
-    (r"third_party/(amd|nvidia)/backend/(.*)", r"triton/backends/\1/\2"),
-    (r"third_party/(?:amd|nvidia)/(language|tools)/(.*)", r"triton/\1/extra/\2"),
-    (r"third_party/proton/proton/(.*)", r"triton/profiler/\1"),
-)
 
+def for_commit(
+    pins: Pins, upstream: Upstream, store: Cache, earlier: Pins | None = None
+) -> Prebuilt | None:
+    """Upstream's wheels of a release that the pins are, or are a hotfix of.
 
-def for_commit(pins: Pins, upstream: Upstream, store: Cache) -> Prebuilt | None:
-    """Upstream's wheels of the pinned commit, if it is a release that has them.
-
+    The wheels that the pins, or the `earlier` ones, already lock are kept where they can be.
     Matching Python files are not enough: a commit that changes only C++ leaves them alike.
     """
-    triton = pins.triton
-    if triton.patches or not upstream.is_release(triton.commit, triton.version):
+    triton, locked = pins.triton, (earlier or pins).triton
+    reason = patches.why_compile(triton.patches)
+    if reason:
+        console.say(f"Triton will be compiled: {reason}")
         return None
+    kept = locked.prebuilt if locked.version == triton.version else None
+    tagged = upstream.release(triton.version)
+    # A fork may lack the tag of the release whose wheels are locked.
+    release = tagged if tagged == triton.commit or kept is None else kept.commit
+    if release is None:
+        return None
+    hotfixed_to = ""
+    if release != triton.commit:
+        hotfixed_to = triton.commit
+        reason = since_release.compare(upstream, release, triton.commit).why_compile
+        if reason:
+            console.say(f"Triton will be compiled: {reason}")
+            return None
+    if kept and kept.commit == release:
+        return completed(pins, replace(kept, hotfixed_to=hotfixed_to))
+
     project = triton.prebuilt.project if triton.prebuilt else "triton"
-    found = completed(pins, Prebuilt(project, triton.commit, sha256={}))
+    found = completed(pins, Prebuilt(project, release, sha256={}, hotfixed_to=hotfixed_to))
     if len(found.sha256) < len(pins.wheel.pythons):  # a pin set has one route for all its Pythons
         return None
-    release, sha256 = sample(pins, found)
-    wheel = download.fetch(store, release.filename, sha256, release.origins(pins.mirrors))
-    different = differences(wheel, upstream.blobs(triton.commit))
+    published, sha256 = sample(pins, found)
+    wheel = download.fetch(store, published.filename, sha256, published.origins(pins.mirrors))
+    different = differences(wheel, upstream.blobs(release))
     if different:
         console.warn(f"the published wheel differs from this commit in {text.some(different)}")
         return None
@@ -56,7 +70,7 @@ def completed(pins: Pins, prebuilt: Prebuilt) -> Prebuilt:
         hashes[python] = wheel.sha256
         if wheel.abi3:
             abi3[python] = wheel.abi3
-    return Prebuilt(prebuilt.project, prebuilt.commit, hashes, abi3)
+    return replace(prebuilt, sha256=hashes, abi3=abi3)
 
 
 def _locked_or_published(release: Release, prebuilt: Prebuilt) -> Published | None:
@@ -86,7 +100,7 @@ def differences(path: Path, blobs: Mapping[str, str]) -> list[str]:
     expected = _by_place_in_wheel(blobs)
     with open_wheel(path) as wheel:
         actual = {
-            name: _blob_hash(wheel.read(member))
+            name: blob_hash(wheel.read(member))
             for name, member in wheel.files.items()
             if name.endswith(".py")
         }
@@ -94,7 +108,7 @@ def differences(path: Path, blobs: Mapping[str, str]) -> list[str]:
     different = []
     in_commit = set(blobs.values())
     for name, blob in actual.items():
-        # A file from a place that _PLACES does not know must at least be somewhere in the commit.
+        # A file from a place that is not known must at least be somewhere in the commit.
         matches = expected[name] == blob if name in expected else blob in in_commit
         if not matches:
             different.append(name)
@@ -110,15 +124,7 @@ def _by_place_in_wheel(blobs: Mapping[str, str]) -> dict[str, str]:
     """The hashes of a commit's Python files, by the names that they have in its wheel."""
     placed = {}
     for source, blob in blobs.items():
-        if not source.endswith(".py"):
-            continue
-        for pattern, place in _PLACES:
-            match = re.fullmatch(pattern, source)
-            if match:
-                placed[match.expand(place)] = blob
+        place = shipping.place_in_wheel(source)
+        if place and place.endswith(".py"):
+            placed[place] = blob
     return placed
-
-
-def _blob_hash(content: bytes) -> str:
-    """The name that git gives this content. A blobless clone knows it without a download."""
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

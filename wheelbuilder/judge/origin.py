@@ -54,3 +54,8 @@ def _differences(record: BuildRecord, pins: Pins) -> Iterator[str]:
     applied = [item.sha256 for item in record.inputs if item.role == "patch"]
     if applied != [files.sha256(patch) for patch in pins.triton.patches]:
         yield "its patches are not the pinned ones"
+    if record.hotfix:
+        wheels, base = pins.triton.prebuilt, record.hotfix.base_commit
+        used = {item.sha256 for item in record.inputs if item.role == "triton-wheel"}
+        if wheels is None or wheels.commit != base or used.isdisjoint(wheels.sha256.values()):
+            yield f"it is a hotfix of a wheel of {base[:10]} that is not locked"

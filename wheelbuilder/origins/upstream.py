@@ -80,12 +80,13 @@ class Upstream:
             return commit
         raise BadInput(f"{self.repository} has no {revision}", "Give a commit, a tag or a branch.")
 
-    def is_release(self, commit: str, version: str) -> bool:
-        """Whether upstream's tag for this version is on this commit."""
+    def release(self, version: str) -> str | None:
+        """The commit that upstream's tag for this version is on."""
         tag = f"refs/tags/v{version}"
         # An annotated tag has a hash of its own; `^{}` lists the commit behind it.
         listed = self.git.run("ls-remote", "origin", tag, f"{tag}^{{}}").text
-        return commit in listed.split()
+        commits = {name: commit for commit, name in map(str.split, listed.splitlines())}
+        return commits.get(f"{tag}^{{}}") or commits.get(tag)
 
     def is_ancestor(self, old: str, new: str) -> bool:
         """Whether `new` is `old` or descends from it. Commit times say nothing."""

@@ -121,6 +121,8 @@ def _prebuilt_table(prebuilt: Prebuilt | None) -> dict[str, Any]:
         "commit": prebuilt.commit,
         "sha256": dict(prebuilt.sha256),
     }
+    if prebuilt.hotfixed_to:
+        table["hotfixed_to"] = prebuilt.hotfixed_to
     if prebuilt.abi3:
         table["abi3"] = dict(prebuilt.abi3)
     return table

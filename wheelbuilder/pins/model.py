@@ -7,6 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from wheelbuilder.base import text
+from wheelbuilder.pins import patches
 from wheelbuilder.pins.expectations import Expectation
 from wheelbuilder.pins.versions import wheel_version
 from wheelbuilder.reports.findings import Waiver
@@ -15,7 +16,7 @@ from wheelbuilder.reports.findings import Waiver
 class Route(StrEnum):
     """How a wheel's Triton is had."""
 
-    PREBUILT = "prebuilt"  # upstream's published wheel
+    PREBUILT = "prebuilt"  # upstream's published wheel, with any hotfix
     SOURCE = "source"  # compiled from the pinned commit
     LOCAL_SOURCE = "local-source"  # compiled from a folder of the user's
 
@@ -65,6 +66,7 @@ class WheelPins:
     targets: tuple[Target, ...]
     strip: bool
     max_size_mb: int | None
+    local: str = ""
 
     @property
     def default_python(self) -> str:
@@ -78,12 +80,14 @@ class Prebuilt:
     """Upstream's own wheels of one commit, by Python version.
 
     `abi3` lists the Pythons whose wheel uses the stable ABI, each with the oldest that it serves.
+    `hotfixed_to` is a later commit that was found to need no compiler.
     """
 
     project: str
     commit: str
     sha256: Mapping[str, str]
     abi3: Mapping[str, str] = field(default_factory=dict)
+    hotfixed_to: str = ""
 
 
 @dataclass(frozen=True)
@@ -100,10 +104,11 @@ class TritonPins:
 
     @property
     def usable_prebuilt(self) -> Prebuilt | None:
-        """The prebuilt wheels, if they are of this very commit and nothing is patched in."""
-        if self.prebuilt is None or self.patches:
+        """The prebuilt wheels, if this commit and its patches are at most a hotfix of them."""
+        wheels = self.prebuilt
+        if wheels is None or self.commit not in (wheels.commit, wheels.hotfixed_to):
             return None
-        return self.prebuilt if self.prebuilt.commit == self.commit else None
+        return None if patches.why_compile(self.patches) else wheels
 
 
 @dataclass(frozen=True)
@@ -177,8 +182,10 @@ class Pins:
     @property
     def version(self) -> str:
         """The wheel's version."""
-        triton = self.triton
-        return wheel_version(self.wheel.scheme, triton.version, triton.commit, self.rocm.version)
+        wheel, triton = self.wheel, self.triton
+        return wheel_version(
+            wheel.scheme, triton.version, triton.commit, self.rocm.version, wheel.local
+        )
 
     @property
     def requirement(self) -> str:

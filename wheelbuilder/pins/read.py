@@ -76,6 +76,7 @@ def _wheel(table: Table) -> model.WheelPins:
         targets=tuple(map(model.Target, table.strings("targets", values.target, required=True))),
         strip=table.flag("strip", default=True),
         max_size_mb=table.number("max_size_mb"),
+        local=table.string("local", values.local_version, ""),
     )
 
 
@@ -108,6 +109,7 @@ def _prebuilt(table: Table) -> model.Prebuilt | None:
         commit=table.string("commit", values.commit),
         sha256=table.mapping("sha256", values.python, toml_schema.sha256),
         abi3=table.mapping("abi3", values.python, values.python),
+        hotfixed_to=table.string("hotfixed_to", values.commit, ""),
     )
 
 

@@ -14,6 +14,11 @@ project = matching(
     "is not a project name. Use letters, digits and - . _ only.",
 )
 build_tag = matching(r"(\d[\w.]{0,30})?", 'is not a build tag. Start with a digit, as in "1".')
+local_version = matching(
+    r"([a-z0-9]{1,30}([._-][a-z0-9]{1,30}){0,7})?",
+    'is not a local version. Join letters and digits with dots, as in "acme.1".',
+    lower=True,
+)
 python = matching(r"3\.[1-9]\d?", 'is not a Python version. Write it as in "3.11".')
 target = matching(
     r"gfx\d{1,2}[0-9a-f]{2}", "is not an AMD GPU target. Write it as in gfx942.", lower=True

@@ -12,15 +12,19 @@ SCHEMES = {
 }
 
 
-def wheel_version(scheme: str, triton: str, commit: str, rocm: str) -> str:
-    """The normalised version that a scheme gives a Triton commit."""
-    return str(Version(SCHEMES[scheme].format(triton=triton, commit=commit, rocm=rocm)))
+def wheel_version(scheme: str, triton: str, commit: str, rocm: str, local: str = "") -> str:
+    """The normalised version that a scheme gives a Triton commit, with a vendor's local part."""
+    version = SCHEMES[scheme].format(triton=triton, commit=commit, rocm=rocm)
+    if local:
+        separator = "." if "+" in version else "+"
+        version += separator + local
+    return str(Version(version))
 
 
 def commit_in(version: str) -> str | None:
     """The abbreviated commit in a version of any scheme."""
     # Only the legacy scheme has no `git` before the hash.
-    match = re.search(r"git([0-9a-f]{7,40})|\+([0-9a-f]{10})$", version)
+    match = re.search(r"git([0-9a-f]{7,40})|\+([0-9a-f]{10})(?:\.|$)", version)
     return (match[1] or match[2]) if match else None
 
 

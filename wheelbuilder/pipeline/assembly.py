@@ -2,7 +2,7 @@
 
 import importlib.metadata
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -82,7 +82,7 @@ def _write(folder: Path, parts: _Parts, toolchain: Toolchain) -> None:
         binutils = toolchain.install(recipes.BINUTILS)
         used += binutils.inputs
         strip = binutils.tool("strip")
-    record = _record(parts.chosen, tuple(used))
+    record = replace(_record(parts.chosen, tuple(used)), hotfix=triton.hotfix)
 
     with (
         open_wheel(triton.path) as base,
@@ -90,7 +90,7 @@ def _write(folder: Path, parts: _Parts, toolchain: Toolchain) -> None:
         console.step("Assemble"),
     ):
         name = assemble.wheel_name(pins, parts.python, base)
-        assemble.assemble(base, runtime, name, record, strip, scratch / "wheel")
+        assemble.assemble(base, triton.changes, runtime, name, record, strip, scratch / "wheel")
         path = (scratch / "wheel").replace(folder / str(name))
     sha256 = files.sha256(path)
 

@@ -9,14 +9,14 @@ from wheelbuilder import amd_backend
 from wheelbuilder.base import cache, console
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.handoff import Runtime, TritonWheel
-from wheelbuilder.pins import Pins
+from wheelbuilder.pins import Pins, patches
 from wheelbuilder.pins.model import Bundle, Route
 from wheelbuilder.runtime import compiled as compiled_runtime
 from wheelbuilder.runtime import installed
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.triton import compiled as compiled_triton
-from wheelbuilder.triton import llvm, prebuilt, source
+from wheelbuilder.triton import hotfix, llvm, prebuilt, source
 from wheelbuilder.wheel.archive import open_wheel
 
 
@@ -51,8 +51,13 @@ def choose(
     """The inputs for one Python. Mistakes in the request show here, before anything is compiled."""
     _check(pins, python, request)
     asks_to_compile = request.from_source or request.source or request.llvm
-    if pins.route == Route.PREBUILT and not asks_to_compile:
-        return _prebuilt(pins, python, request, toolchain, sandbox)
+    if pins.triton.prebuilt and not asks_to_compile:
+        for path in pins.triton.patches:
+            _ = patches.read(path).paths  # one that cannot be read is refused before any fetch
+        triton, why_compile = hotfix.settled(pins.triton, toolchain.cache)
+        if why_compile is None:
+            return _prebuilt(replace(pins, triton=triton), python, request, toolchain, sandbox)
+        console.say(f"compiling Triton, as the prebuilt wheels cannot be used: {why_compile}")
     return _compiled(pins, python, request, toolchain, sandbox)
 
 
@@ -60,17 +65,22 @@ def _prebuilt(
     pins: Pins, python: str, request: BuildRequest, toolchain: Toolchain, sandbox: Sandbox
 ) -> Inputs:
     locked = prebuilt.locked(pins, python)
+    fix = hotfix.plan(pins.triton, toolchain.cache)
 
     @functools.cache
     def triton() -> TritonWheel:
-        return prebuilt.wheel(pins, python, toolchain.cache)
+        released = prebuilt.wheel(pins, python, toolchain.cache)
+        return fix.applied_to(released, toolchain.cache) if fix else released
 
     def needs_lld() -> bool:
+        fixed = triton().changes.get(amd_backend.COMPILER)
+        if fixed:
+            return amd_backend.needs_lld(fixed.read())
         with open_wheel(triton().path) as wheel:
             return amd_backend.needs_lld(wheel.content(amd_backend.COMPILER))
 
     runtime_key, runtime = _runtime(pins, request, toolchain, sandbox, needs_lld)
-    key = cache.key(locked, runtime_key)
+    key = cache.key(locked, fix and fix.key, runtime_key)
     return Inputs(pins, Route.PREBUILT, modified=False, key=key, triton=triton, runtime=runtime)
 
 
@@ -114,8 +124,6 @@ def _check(pins: Pins, python: str, request: BuildRequest) -> None:
         raise BadInput(
             "--rocm has no use when nothing is bundled", "Add --bundle hsa or --bundle full."
         )
-    if pins.triton.prebuilt and not pins.triton.usable_prebuilt and not request.source:
-        console.say("the prebuilt wheels are not of this commit and its patches; compiling Triton")
 
 
 def _runtime(

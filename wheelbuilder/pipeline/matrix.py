@@ -6,6 +6,11 @@ from dataclasses import dataclass, replace
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.pins import Pins
 from wheelbuilder.rewrite import assemble
+from wheelbuilder.triton import hotfix
+from wheelbuilder.pins.model import Route
+from wheelbuilder.base import console
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import WheelbuilderError
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ def rows(given: Sequence[str], *, for_each_target: bool) -> list[MatrixRow]:
     found = []
     for location in dict.fromkeys(given or pin_sets.shipped_names()):
         pins = pin_sets.load(location)
+        pins = _with_known_route(pins)
         for wheel, python in _python_by_wheel(pins).items():
             row = MatrixRow(location, pins.name, python, pins.route, pins.rocm.version, wheel)
             if for_each_target:
@@ -33,6 +39,17 @@ def rows(given: Sequence[str], *, for_each_target: bool) -> list[MatrixRow]:
             else:
                 found.append(row)
     return found
+
+
+def _with_known_route(pins: Pins) -> Pins:
+    """Only a commit that was moved by hand needs the repository to tell its route."""
+    if pins.route == Route.PREBUILT:
+        return pins
+    try:
+        return replace(pins, triton=hotfix.settled(pins.triton, Cache.default())[0])
+    except WheelbuilderError as error:
+        console.warn(f"{pins.name} is listed as compiled, though it may be a hotfix: {error.cause}")
+        return pins
 
 
 def _python_by_wheel(pins: Pins) -> dict[str, str]:

@@ -223,7 +223,7 @@ class Channel:
     def _taken(self, filename: str, sha256: str) -> CheckFailed:
         return CheckFailed(
             f"{self.name} has other bytes named {filename} (sha256 {sha256})",
-            "Names are write-once: raise wheel.build in the pin file, and build again.",
+            "Names are write-once: set or raise wheel.local in the pin file, and build again.",
         )
 
     def _check_rocm(self, entry: Entry) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import asdict, astuple, dataclass
+from enum import StrEnum
 from typing import Any
 
 from wheelbuilder.base import files, json_shape
@@ -19,6 +20,9 @@ _SHAPE: json_shape.Shape = {
     "targets": [str],
     "workloads": json_shape.Omissible([str]),
     "inputs": [{"role": str, "name": str, "sha256": str}],
+    "hotfix": json_shape.Omissible(
+        {"base_commit": str, "files": [{"name": str, "change": str, "sha256": str}]}
+    ),
 }
 
 
@@ -29,6 +33,31 @@ class Input:
     role: str
     name: str
     sha256: str
+
+
+class Change(StrEnum):
+    """What a hotfix did to a member. A rename is one deleted and one added."""
+
+    ADDED = "added"
+    MODIFIED = "modified"
+    DELETED = "deleted"
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    """A member, the Change to it, and the hash of its new content unless it was deleted."""
+
+    name: str
+    change: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Hotfix:
+    """How upstream's wheel of `base_commit` was changed. Its binaries are still that commit's."""
+
+    base_commit: str
+    files: tuple[ChangedFile, ...]
 
 
 @dataclass(frozen=True)
@@ -55,10 +84,14 @@ class BuildRecord:
     """The requirement for the torch that it is meant for; older records have none."""
     workloads: tuple[str, ...] = ()
     """The names of those that its pin set requires it to pass."""
+    hotfix: Hotfix | None = None
 
     def to_json(self) -> dict[str, Any]:
         """The stored form."""
-        return {"format": FORMAT, **asdict(self)}
+        document = {"format": FORMAT, **asdict(self)}
+        if self.hotfix is None:
+            del document["hotfix"]
+        return document
 
 
 def parse(data: bytes, origin: object) -> BuildRecord:
@@ -76,6 +109,7 @@ def parse(data: bytes, origin: object) -> BuildRecord:
             inputs=tuple(
                 Input(item["role"], item["name"], item["sha256"]) for item in document["inputs"]
             ),
+            hotfix=_hotfix(document.get("hotfix")),
         )
         _check_values(record)
     except ValueError as error:
@@ -83,10 +117,20 @@ def parse(data: bytes, origin: object) -> BuildRecord:
     return record
 
 
+def _hotfix(stored: dict[str, Any] | None) -> Hotfix | None:
+    if stored is None:
+        return None
+    changed = (ChangedFile(f["name"], f["change"], f["sha256"]) for f in stored["files"])
+    return Hotfix(stored["base_commit"], tuple(changed))
+
+
 def _check_values(record: BuildRecord) -> None:
     """Raise ValueError for text that could not stand on a page, in a path or in a command."""
     values = [getattr(record, name) for name in _TEXTS] + [record.torch, *record.targets]
     values += [value for item in record.inputs for value in astuple(item)]
+    if record.hotfix:
+        values.append(record.hotfix.base_commit)
+        values += [value for file in record.hotfix.files for value in astuple(file)]
     if any(map(_NOT_TEXT.search, values)):
         raise ValueError("a field has a NUL, or is not Unicode text")
 

@@ -1,6 +1,7 @@
 """Decide what goes into the wheel, and write it."""
 
 import zipfile
+from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -48,20 +49,27 @@ def wheel_name(pins: Pins, python: str, triton: Wheel | None = None) -> WheelNam
 
 def assemble(
     triton: Wheel,
+    hotfix: Mapping[str, NewFile | None],
     runtime: Runtime,
     name: WheelName,
     record: BuildRecord,
     strip_tool: Path | None,
     destination: Path,
 ) -> None:
-    """Write the wheel to `destination`, keeping working files in that file's folder."""
-    removed = frozenset(n for n in triton.files if any(fnmatchcase(n, g) for g in LEFT_OUT))
+    """Write the wheel to `destination`, keeping working files in that file's folder.
+
+    `hotfix` has members to put in place of Triton's own, and None for those to delete.
+    """
+    left_out = {n for n in (*triton.files, *hotfix) if any(fnmatchcase(n, g) for g in LEFT_OUT)}
+    removed = frozenset(left_out | hotfix.keys())
+    fixed = {member: file for member, file in hotfix.items() if file and member not in left_out}
     scanned = scan.scan(triton, triton.files.keys() - removed)
+    binaries = _binaries(triton, scanned, runtime, name, strip_tool, destination.parent)
     sbom = components.sbom(name, record, runtime.components)
     change = WheelEdit(
         name=name,
         remove=removed,
-        put=_binaries(triton, scanned, runtime, name, strip_tool, destination.parent),
+        put=fixed | binaries,
         info={
             build_record.FILE: files.json_bytes(record.to_json()),
             components.SBOM_FILE: files.json_bytes(sbom),

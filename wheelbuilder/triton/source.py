@@ -1,6 +1,5 @@
 """A snapshot of Triton's source in the cache: the pinned commit with its patches, or a folder."""
 
-import codecs
 import os
 import shutil
 import stat
@@ -12,12 +11,12 @@ from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.code_key import code_key
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.base.git import Git
+from wheelbuilder.pins import patches
 from wheelbuilder.pins.model import TritonPins
 from wheelbuilder.pins.tree import Tree, inspect
 from wheelbuilder.records.build_record import Input
 
 UNKNOWN_COMMIT = "0" * 40
-_MAX_PATCH_BYTES = 100_000_000
 _NOT_SOURCE = (".git", "__pycache__", ".venv")
 
 
@@ -35,9 +34,8 @@ class Snapshot:
 
 def pinned(triton: TritonPins, store: Cache) -> Snapshot:
     """Exactly the pinned commit, with its submodules and then its patches in order."""
-    # Read only so that a missing or huge patch is refused by name, before any fetch.
-    for patch in triton.patches:
-        files.read_bytes(patch, _MAX_PATCH_BYTES)
+    # Read first, so that a missing or huge patch is refused by name before any fetch.
+    to_apply = [patches.read(path) for path in triton.patches]
     inputs = tuple(Input("patch", patch.name, files.sha256(patch)) for patch in triton.patches)
     key = cache.key(triton.commit, inputs, code_key(__name__))
 
@@ -53,8 +51,8 @@ def pinned(triton: TritonPins, store: Cache) -> Snapshot:
         git = Git(files.make_folder(folder / "tree"), settings=settings)
         with console.step(f"Check out Triton {triton.commit[:10]}"):
             _check_out(git, triton)
-            for patch in triton.patches:
-                _apply(git, patch)
+            for patch in to_apply:
+                patch.apply(git)
         for leftover in sorted(folder.rglob(".git"), reverse=True):
             if leftover.is_dir():
                 files.remove_tree(leftover)
@@ -169,15 +167,3 @@ def _check_out(git: Git, triton: TritonPins) -> None:
     update = ["submodule", "update", "--init", "--recursive"]
     if not git.attempt(*update, "--depth=1").ok:
         git.run(*update)
-
-
-def _apply(git: Git, patch: Path) -> None:
-    saved = patch.read_bytes()
-    # An editor may have given the whole patch a BOM and CRLF endings, which the tree lacks.
-    plain = saved.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n"
-    # A patch to CRLF files has such endings too, but not in its own first line.
-    was_converted = saved.split(b"\n", 1)[0].endswith(b"\r")
-    if was_converted or not git.attempt("apply", stdin=saved).ok:
-        git.attempt("apply", stdin=plain).require(
-            f"apply {patch.name}", "Rebase the patch on the pinned commit, or drop it.", CheckFailed
-        )

@@ -33,6 +33,11 @@ class NewFile:
             return len(self.content)
         return self.content.stat().st_size
 
+    def read(self) -> bytes:
+        """Its whole content."""
+        with self.open() as stream:
+            return stream.read()
+
     def open(self) -> io.BytesIO | io.BufferedReader:
         """Its content as a stream."""
         if isinstance(self.content, bytes):
