@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import workloads
+from benchmarks.hotfix import hotfix
 from benchmarks.inputs import triton
 from benchmarks.measure import AUDITWHEEL, WHEELBUILDER, Measured, Row, measure, ratio
 from wheelbuilder.base import files, machine, text
@@ -131,6 +132,7 @@ def main() -> int:
             repair,
             scale,
             rebuild,
+            hotfix,
             publish,
             prune,
             workloads.inductor,
