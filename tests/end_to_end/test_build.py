@@ -98,7 +98,9 @@ def test_the_wheel_says_what_it_is_made_of(wheel):
     sbom = members[f"{INFO}/sboms/wheelbuilder.cdx.json"].decode()
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(sbom) is None
     bundled = ["rocr-runtime", "elfutils", "libdrm", "libnuma", "zstd"]
-    assert [part["name"] for part in json.loads(sbom)["components"]] == ["triton", *bundled]
+    assert [part["name"] for part in json.loads(sbom)["components"]] == ["triton", *bundled, "llvm"]
+    assert json.loads(sbom)["components"][-1]["version"] == "22.0.0git"
+    assert b"Version 3" in members[f"{INFO}/licenses/bundled/elfutils/COPYING-GPLV3"]
     listed = re.findall("^License-File: (.*)", members[f"{INFO}/METADATA"].decode(), re.MULTILINE)
     assert {name.split("/")[1] for name in listed if name.count("/") == 2} == set(bundled)
     assert all(members[f"{INFO}/licenses/{name}"] for name in listed)

@@ -8,6 +8,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
 
 from tests.support import released, repos, standin
 from wheelbuilder import pins as pin_sets
@@ -72,6 +74,7 @@ def check_changed_every_way(release):
         assert not {"triton/old.py", "triton/gone.py"} & wheel.files.keys()
         assert is_executable(wheel.files["triton/tool.py"])
         record, sbom = build_record.of(wheel), json.loads(wheel.info_file(components.SBOM_FILE))
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(json.dumps(sbom)) is None
     assert (record.route, record.modified, record.hotfix.base_commit) == ("prebuilt", False, release)
     assert [(file.change, file.name) for file in record.hotfix.files] == [
         ("modified", "triton/backends/amd/driver.c"),
@@ -96,6 +99,13 @@ def test_a_patch_is_applied_to_the_wheel_without_the_repository(wb, repo):
     assert route(wb) == "prebuilt"
     wb(*BUILD).exits(0)
     record, sbom = check_changed_every_way(release)
+    triton = sbom["components"][0]
+    patch_hash = hashlib.sha256(Path("fix.patch").read_bytes()).hexdigest()
+    assert triton["pedigree"]["patches"][0]["diff"]["url"] == f"fix.patch#sha256={patch_hash}"
+    assert "deleted triton/gone.py" in triton["pedigree"]["notes"]
+    upstream_wheel = triton["pedigree"]["ancestors"][0]["externalReferences"][-1]
+    assert upstream_wheel["url"].endswith(".whl")
+    assert upstream_wheel["hashes"][0]["content"] in Path("pins.toml").read_text()
 
     edit(f'[triton.prebuilt]\ncommit = "{release}"', f'[triton.prebuilt]\ncommit = "{"2" * 40}"')
     (finding,) = origin.check_record("a.whl", record, pin_sets.load("pins.toml"))
@@ -132,7 +142,7 @@ def test_a_bump_keeps_the_wheels_until_a_commit_needs_a_compiler(wb, repo):
     wb("pins", "bump", "--pins", "pins.toml").exits(0, "lib/a.cpp")
     assert route(wb) == "source"
 
-    # A pin file that claims too much is believed neither by the check nor by the build.
+    # A pin file that claims too much does not pass the check.
     Path("pins.toml").write_text(kept.replace(fixed, compiled))
     wb("pins", "check", "--pins", "pins.toml").exits(1, "pin-hotfix", "lib/a.cpp")
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
-from wheelbuilder.records.build_record import BuildRecord
+from wheelbuilder.records.build_record import BuildRecord, Input
 from wheelbuilder.wheel.naming import WheelName
 
 SBOM_FILE = "sboms/wheelbuilder.cdx.json"
@@ -28,6 +28,7 @@ class Component:
     """One project. `libraries` are its files' names in the wheel; `texts`, its licence files.
 
     `archives` are all that it may have been compiled from: a wheel does not say which one was.
+    `sha256` is that of `package`, the binary package that its files were taken from.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Component:
     libraries: tuple[str, ...] = ()
     texts: Mapping[str, str] = field(default_factory=dict)
     archives: tuple[SourceArchive, ...] = ()
+    package: str = ""
 
 
 def license_files(components: Sequence[Component]) -> dict[str, bytes]:
@@ -53,12 +55,26 @@ def license_files(components: Sequence[Component]) -> dict[str, bytes]:
     return {**texts, "bundled/SOURCES.txt": notice.encode()}
 
 
-def sbom(name: WheelName, record: BuildRecord, components: Sequence[Component]) -> dict[str, Any]:
-    """A CycloneDX 1.6 document (PEP 770). It has no time or serial number, so that it repeats."""
+def sbom(
+    name: WheelName,
+    record: BuildRecord,
+    components: Sequence[Component],
+    llvm: Component | None = None,
+) -> dict[str, Any]:
+    """A CycloneDX 1.6 document (PEP 770). It has no time or serial number, so that it repeats.
+
+    `components` are bundled beside Triton, and `llvm` is linked into it.
+    """
     purl = f"pkg:pypi/{canonicalize_name(name.project)}@{quote(name.version)}"
-    source = f"{record.repository}#{record.commit}" if record.repository else ""
-    triton = Component("triton", record.triton_version, "MIT", source)
-    entries = [_entry(component) for component in (triton, *components)]
+    triton = _triton_entry(record)
+    entries = [triton, *map(_entry, components)]
+    dependencies = [{"ref": purl, "dependsOn": [entry["bom-ref"] for entry in entries]}]
+    if llvm:
+        linked = _entry(llvm)
+        linked["bom-ref"] += "#in-triton"  # a bundled ld.lld may be of the same version
+        _add_inputs(linked, record, "llvm")
+        entries.append(linked)
+        dependencies.append({"ref": triton["bom-ref"], "dependsOn": [linked["bom-ref"]]})
     wheel = {"type": "library", "bom-ref": purl, "purl": purl}
     return {
         "bomFormat": "CycloneDX",
@@ -69,8 +85,61 @@ def sbom(name: WheelName, record: BuildRecord, components: Sequence[Component]) 
             "tools": {"components": [{"type": "application", "name": "wheelbuilder"}]},
         },
         "components": entries,
-        "dependencies": [{"ref": purl, "dependsOn": [entry["bom-ref"] for entry in entries]}],
+        "dependencies": dependencies,
     }
+
+
+def _triton_entry(record: BuildRecord) -> dict[str, Any]:
+    """Triton, with a pedigree if it was patched or is a hotfix of upstream's wheel."""
+
+    def at(commit: str) -> dict[str, Any]:
+        source = f"{record.repository}#{commit}" if record.repository else ""
+        return _entry(Component("triton", record.triton_version, "MIT", source))
+
+    entry = at(record.commit)
+    pedigree: dict[str, Any] = {}
+    patches = [_patch(item) for item in record.inputs if item.role == "patch"]
+    if patches:
+        pedigree["patches"] = patches
+    if record.hotfix:
+        base = record.hotfix.base_commit
+        released = at(base)
+        released["bom-ref"] += "#released"
+        _add_inputs(released, record, "triton-wheel")
+        pedigree["ancestors"] = [released]
+        if record.commit != base:
+            pedigree["commits"] = [{"uid": record.commit}]
+        changes = ", ".join(f"{file.change} {file.name}" for file in record.hotfix.files)
+        pedigree["notes"] = (
+            f"Not compiled: the binaries are those of upstream's wheel of {base}. "
+            f"Changed in that wheel: {changes or 'nothing'}."
+        )
+        entry["components"] = [
+            {"type": "file", "name": file.name, "hashes": _hashes(file.sha256)}
+            for file in record.hotfix.files
+            if file.sha256
+        ]
+    else:
+        _add_inputs(entry, record, "triton-wheel")
+    if pedigree:
+        entry["pedigree"] = pedigree
+    return entry
+
+
+def _patch(patch: Input) -> dict[str, Any]:
+    # CycloneDX has no field for a patch's hash.
+    return {"type": "unofficial", "diff": {"url": f"{quote(patch.name)}#sha256={patch.sha256}"}}
+
+
+def _add_inputs(entry: dict[str, Any], record: BuildRecord, role: str) -> None:
+    for item in record.inputs:
+        if item.role == role:
+            reference = _package_reference(item.name, item.sha256)
+            entry.setdefault("externalReferences", []).append(reference)
+
+
+def _package_reference(file: str, sha256: str) -> dict[str, Any]:
+    return {"type": "distribution", "url": quote(file), "hashes": _hashes(sha256)}
 
 
 def _entry(component: Component) -> dict[str, Any]:
@@ -85,9 +154,10 @@ def _entry(component: Component) -> dict[str, Any]:
     if component.license:
         # As a name, not an SPDX id: packages spell their licences freely, and an id is validated.
         entry["licenses"] = [{"license": {"name": component.license}}]
-    if component.sha256:
-        entry["hashes"] = _hashes(component.sha256)
     references = [_source_reference(component.source)] if component.source else []
+    # The hash is not of the libraries as they ship, nor of the source, so it goes with its file.
+    if component.sha256 and component.package:
+        references.append(_package_reference(component.package, component.sha256))
     for archive in component.archives:
         reference = _source_reference(archive.location or archive.file)
         references.append({**reference, "comment": archive.file, "hashes": _hashes(archive.sha256)})

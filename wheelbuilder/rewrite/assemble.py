@@ -12,7 +12,7 @@ from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf import read, rocm
 from wheelbuilder.handoff import Runtime
 from wheelbuilder.pins import Pins
-from wheelbuilder.records import build_record, components
+from wheelbuilder.records import build_record, components, linked_llvm
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.rewrite import relink
 from wheelbuilder.wheel import edit, scan
@@ -65,7 +65,7 @@ def assemble(
     fixed = {member: file for member, file in hotfix.items() if file and member not in left_out}
     scanned = scan.scan(triton, triton.files.keys() - removed)
     binaries = _binaries(triton, scanned, runtime, name, strip_tool, destination.parent)
-    sbom = components.sbom(name, record, runtime.components)
+    sbom = components.sbom(name, record, runtime.components, linked_llvm.component(triton))
     change = WheelEdit(
         name=name,
         remove=removed,

@@ -15,12 +15,14 @@ from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RuntimeSource
 from wheelbuilder.records.build_record import Input
 from wheelbuilder.records.components import Component, SourceArchive
-from wheelbuilder.runtime import conda, fitness, rocr
+from wheelbuilder.runtime import conda, fitness, licences, rocr
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.install import Environment, Toolchain
 
 _ABOUT = "runtime.json"
+# A small package that carries the GPLv3, and that elfutils brings into the environment.
+_HAS_GPL3 = "nettle"
 
 
 def key(pins: Pins, toolchain: Toolchain) -> str:
@@ -138,10 +140,24 @@ def _copy_helpers(
         for library in own:
             name = str(library.path.relative_to(tools.prefix.resolve()))
             files.write(out / _asked_as(library), conda.for_system(record, unpacked, name))
-        yield replace(conda.component(record, unpacked), libraries=tuple(map(_asked_as, own)))
+        component = replace(
+            conda.component(record, unpacked),
+            package=package.file,
+            sha256=package.sha256,
+            libraries=tuple(map(_asked_as, own)),
+        )
+        yield licences.with_gpl(component, _locked_texts(tools, toolchain, scratch))
 
 
-def _rocr_component(pins: Pins, licences: dict[str, str]) -> Component:
+def _locked_texts(tools: Environment, toolchain: Toolchain, scratch: Path) -> Iterator[str]:
+    """The licences of the environment's packages, each unpacked only when it is reached."""
+    for package in sorted(tools.packages, key=lambda p: (p.name != _HAS_GPL3, p.name)):
+        folder = scratch / "licences"
+        files.remove_tree(folder)
+        yield from conda.licence_texts(toolchain.unpack(package, folder)).values()
+
+
+def _rocr_component(pins: Pins, texts: dict[str, str]) -> Component:
     """ROCR-Runtime as the pins describe it, so the same whichever origin was used."""
     return Component(
         name="rocr-runtime",
@@ -149,7 +165,7 @@ def _rocr_component(pins: Pins, licences: dict[str, str]) -> Component:
         license="NCSA",
         source=f"https://github.com/ROCm/ROCR-Runtime/tree/rocm-{pins.rocm.version}",
         libraries=(f"{rocm.HSA}.so",),
-        texts=licences,
+        texts=texts,
         archives=tuple(
             SourceArchive(source.file, source.sha256, _public_location(source))
             for source in pins.rocm.sources

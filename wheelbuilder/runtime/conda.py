@@ -29,15 +29,23 @@ def component(record: Record, unpacked: Path | None) -> Component:
     named = Component(record["name"], record["version"], record.get("license") or "")
     if unpacked is None:
         return named
-    licenses = sorted(path for path in unpacked.glob("info/licenses/**/*") if path.is_file())
     recipes = (unpacked / "info/recipe" / name for name in ("rendered_recipe.yaml", "meta.yaml"))
     recipe = "".join(path.read_text("utf-8", "replace") for path in recipes if path.is_file())
     # meta.yaml may be a template, which no YAML parser takes. The first URL is the source.
     source = re.search(r"^[ -]*url:[\s-]*(\w+://\S+)", recipe, re.MULTILINE)
-    texts = {path.name: path.read_text("utf-8", "replace") for path in licenses}
     return replace(
-        named, source=source[1] if source else "", sha256=record.get("sha256") or "", texts=texts
+        named,
+        source=source[1] if source else "",
+        package=record.get("fn") or "",
+        sha256=record.get("sha256") or "",
+        texts=licence_texts(unpacked),
     )
+
+
+def licence_texts(unpacked: Path) -> dict[str, str]:
+    """An unpacked package's licence files, by name."""
+    paths = sorted(path for path in unpacked.glob("info/licenses/**/*") if path.is_file())
+    return {path.name: path.read_text("utf-8", "replace") for path in paths}
 
 
 def for_system(record: Record, unpacked: Path, name: str) -> bytes:

@@ -1,11 +1,12 @@
-"""Find the licences of files taken from an installed ROCm or from the system."""
+"""Find the licences of files taken from an installed ROCm or the system, and complete them."""
 
+import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from wheelbuilder.base import process
+from wheelbuilder.base import console, process
 from wheelbuilder.elf import rocm
 from wheelbuilder.records.components import Component
 from wheelbuilder.runtime import conda
@@ -18,6 +19,24 @@ _DOC_FOLDERS = {
 }
 # How the names of licence files start, in either spelling.
 _LICENCE_NAMES = ("licen", "copying", "copyright", "notice")
+_GPL3 = re.compile(r"\s*GNU GENERAL PUBLIC LICENSE\s+Version 3,")
+_LGPL3 = re.compile(r"\s*GNU LESSER GENERAL PUBLIC LICENSE\s+Version 3,")
+_SYSTEM_GPL3 = Path("/usr/share/common-licenses/GPL-3")
+
+
+def with_gpl(component: Component, candidates: Iterable[str]) -> Component:
+    """The component with the GPLv3 from among these texts, if its own has only the LGPLv3.
+
+    The LGPLv3 is a list of exceptions to the GPLv3, and requires a copy of both.
+    """
+    own = component.texts.values()
+    if not any(map(_LGPL3.match, own)) or any(map(_GPL3.match, own)):
+        return component
+    gpl = next(filter(_GPL3.match, candidates), None)
+    if gpl is None:
+        console.warn(f"{component.name} is under the LGPLv3, and no GPLv3 text was found for it")
+        return component
+    return replace(component, texts={**component.texts, "COPYING-GPLV3": gpl})
 
 
 def components(prefix: Path, shipped: Mapping[str, Path], version: str) -> tuple[Component, ...]:
@@ -37,7 +56,16 @@ def components(prefix: Path, shipped: Mapping[str, Path], version: str) -> tuple
         # Several files may be of one package.
         earlier = found.get(component.name, component)
         found[component.name] = replace(earlier, libraries=(*earlier.libraries, name))
-    return tuple(found.values())
+    return tuple(with_gpl(part, _installed_texts(owners.values())) for part in found.values())
+
+
+def _installed_texts(records: Iterable[conda.Record]) -> Iterator[str]:
+    """The licences of a prefix's packages, and then the system's copy of the GPLv3."""
+    for unpacked in dict.fromkeys(record.get("extracted_package_dir") for record in records):
+        if unpacked:
+            yield from conda.licence_texts(Path(unpacked)).values()
+    if _SYSTEM_GPL3.is_file():
+        yield _SYSTEM_GPL3.read_text("utf-8", "replace")
 
 
 def _in_prefix(prefix: Path, stem: str) -> dict[str, str]:

@@ -1,0 +1,38 @@
+"""What the SBOM and the licence folder say of third-party software."""
+
+from tests.support import wheels
+from wheelbuilder.records import components, linked_llvm
+from wheelbuilder.records.build_record import BuildRecord, Input
+from wheelbuilder.records.components import Component
+from wheelbuilder.runtime import licences
+from wheelbuilder.wheel.archive import CHUNK, open_wheel
+
+GPL2, GPL3 = (f"   GNU GENERAL PUBLIC LICENSE\n   Version {n}, and so on" for n in (2, 3))
+LGPL3 = "   GNU LESSER GENERAL PUBLIC LICENSE\n   Version 3, and so on"
+
+
+def test_each_hash_is_beside_its_file_and_llvm_is_listed():
+    across_two_chunks = b"x" * (CHUNK - 6) + b"LLVM22.0.0git\0"
+    inputs = (Input("llvm", "llvm-1.tar.gz", "a" * 64),)
+    record = BuildRecord("", "main", "1" * 40, "3.5.1", "source", False, "6.4", "hsa", "", (), inputs)
+    elf = Component("elfutils", "1", source="https://a.invalid/s", package="e.conda", sha256="b" * 64)
+    with open_wheel(wheels.triton({"triton/_C/libtriton.so": across_two_chunks})) as wheel:
+        sbom = components.sbom(wheel.name, record, [elf], linked_llvm.component(wheel))
+
+    triton, elfutils, llvm = sbom["components"]
+    assert "hashes" not in elfutils
+    hashed = {
+        reference["url"]: reference["hashes"][0]["content"]
+        for entry in (elfutils, llvm)
+        for reference in entry["externalReferences"]
+        if "hashes" in reference
+    }
+    assert hashed == {"e.conda": "b" * 64, "llvm-1.tar.gz": "a" * 64}
+    assert (llvm["name"], llvm["version"]) == ("llvm", "22.0.0git")
+    assert {"ref": triton["bom-ref"], "dependsOn": [llvm["bom-ref"]]} in sbom["dependencies"]
+
+
+def test_only_the_lgpl_3_gets_the_gpl_3_beside_it():
+    lesser, other = (Component("a", "1", texts={"COPYING": text}) for text in (LGPL3, GPL2))
+    assert list(licences.with_gpl(lesser, [GPL2, LGPL3, GPL3]).texts.values()) == [LGPL3, GPL3]
+    assert licences.with_gpl(other, [GPL3]) == other
