@@ -12,10 +12,14 @@ LGPL3 = "   GNU LESSER GENERAL PUBLIC LICENSE\n   Version 3, and so on"
 
 
 def test_each_hash_is_beside_its_file_and_llvm_is_listed():
-    across_two_chunks = b"x" * (CHUNK - 6) + b"LLVM22.0.0git\0"
+    across_two_chunks = b"x" * (CHUNK - 6) + b"LLVM version 22.0.0git (%b)\0" % (b"7" * 40)
     inputs = (Input("llvm", "llvm-1.tar.gz", "a" * 64),)
-    record = BuildRecord("", "main", "1" * 40, "3.5.1", "source", False, "6.4", "hsa", "", (), inputs)
-    elf = Component("elfutils", "1", source="https://a.invalid/s", package="e.conda", sha256="b" * 64)
+    record = BuildRecord(
+        "", "main", "1" * 40, "3.5.1", "source", False, "6.4", "hsa", "", (), inputs
+    )
+    elf = Component(
+        "elfutils", "1", source="https://a.invalid/s", package="e.conda", sha256="b" * 64
+    )
     with open_wheel(wheels.triton({"triton/_C/libtriton.so": across_two_chunks})) as wheel:
         sbom = components.sbom(wheel.name, record, [elf], linked_llvm.component(wheel))
 
@@ -29,6 +33,7 @@ def test_each_hash_is_beside_its_file_and_llvm_is_listed():
     }
     assert hashed == {"e.conda": "b" * 64, "llvm-1.tar.gz": "a" * 64}
     assert (llvm["name"], llvm["version"]) == ("llvm", "22.0.0git")
+    assert llvm["externalReferences"][0]["url"].endswith("#" + "7" * 40)
     assert {"ref": triton["bom-ref"], "dependsOn": [llvm["bom-ref"]]} in sbom["dependencies"]
 
 

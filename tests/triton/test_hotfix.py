@@ -75,7 +75,11 @@ def check_changed_every_way(release):
         assert is_executable(wheel.files["triton/tool.py"])
         record, sbom = build_record.of(wheel), json.loads(wheel.info_file(components.SBOM_FILE))
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(json.dumps(sbom)) is None
-    assert (record.route, record.modified, record.hotfix.base_commit) == ("prebuilt", False, release)
+    assert (record.route, record.modified, record.hotfix.base_commit) == (
+        "prebuilt",
+        False,
+        release,
+    )
     assert [(file.change, file.name) for file in record.hotfix.files] == [
         ("modified", "triton/backends/amd/driver.c"),
         ("deleted", "triton/gone.py"),

@@ -3,20 +3,19 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from pathlib import Path
 
-from wheelbuilder.base import download, text
+from wheelbuilder.base import download, files, text
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
 from wheelbuilder.base.git import blob_hash
 from wheelbuilder.bump import locks, prebuilt
+from wheelbuilder.origins import since_release
 from wheelbuilder.origins.upstream import Upstream
 from wheelbuilder.pins import Pins, patches, shipping, tree
-from wheelbuilder.origins import since_release
-from wheelbuilder.base import files
-from pathlib import Path
-from wheelbuilder.wheel.archive import open_wheel
 from wheelbuilder.pins.model import Route
 from wheelbuilder.reports.findings import Finding, Rule, Severity
+from wheelbuilder.wheel.archive import open_wheel
 
 _LOCK = "Run `wheelbuilder pins lock`."
 OFF_BRANCH = Rule(

@@ -2,16 +2,16 @@
 
 import posixpath
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from wheelbuilder.base import console, download, text
 from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.git import blob_hash
+from wheelbuilder.origins import since_release
 from wheelbuilder.origins.pip import Published, Release
 from wheelbuilder.origins.upstream import Upstream
 from wheelbuilder.pins import Pins, patches, shipping
-from wheelbuilder.base.git import blob_hash
-from wheelbuilder.origins import since_release
-from dataclasses import replace
 from wheelbuilder.pins.model import Prebuilt
 from wheelbuilder.wheel.archive import open_wheel
 

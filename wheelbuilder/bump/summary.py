@@ -80,7 +80,10 @@ def headlines(bump: Bump) -> Iterator[tuple[str, str]]:
         if before != after:
             yield what, f"{before} to {after}"
     if old.version == new.version:
-        yield "The wheel keeps its file name", "set or raise wheel.local if the old one is published"
+        yield (
+            "The wheel keeps its file name",
+            "set or raise wheel.local if the old one is published",
+        )
 
 
 def _file_names(archives: Sequence[Archive]) -> str:

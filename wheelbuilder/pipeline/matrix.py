@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from wheelbuilder import pins as pin_sets
-from wheelbuilder.pins import Pins
-from wheelbuilder.rewrite import assemble
-from wheelbuilder.triton import hotfix
-from wheelbuilder.pins.model import Route
 from wheelbuilder.base import console
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import WheelbuilderError
+from wheelbuilder.pins import Pins
+from wheelbuilder.pins.model import Route
+from wheelbuilder.rewrite import assemble
+from wheelbuilder.triton import hotfix
 
 
 @dataclass(frozen=True)

@@ -154,5 +154,5 @@ def _refused(filename: str, status: int, reason: str) -> WheelbuilderError:
 def _taken(filename: str) -> CheckFailed:
     return CheckFailed(
         f"the index has {filename} already, and not with these bytes as far as its pages show",
-        "Published names are write-once: set or raise wheel.local in the pin file, and build again.",
+        "Names are write-once: set or raise wheel.local in the pin file, and build again.",
     )

@@ -1,14 +1,16 @@
 """Which LLVM is linked into a Triton, by the mark that LLVM leaves in every program."""
 
 import re
+from dataclasses import replace
 
 from wheelbuilder.records.components import Component
 from wheelbuilder.wheel.archive import Wheel
 
 _LIBTRITON = re.compile(r"triton/_C/libtriton[\w.-]*\.so")
-# What LLVM's bitcode writer calls itself, such as `LLVM22.0.0git`.
-_MARK = re.compile(rb"LLVM(\d{2}\.\d{1,2}\.\d{1,2}(?:git|-rc\d)?)\0")
-_OVERLAP_BYTES = 32  # longer than the mark, so that one across two chunks is seen
+# Such as `LLVM version 22.0.0git`. One of several has the commit too, if LLVM's build knew it.
+_MARK = re.compile(rb"LLVM version (\d\d\.[\w.-]{1,20})(?: \(([0-9a-f]{40})\))?\0")
+_REPOSITORY = "https://github.com/llvm/llvm-project"
+_OVERLAP_BYTES = 100  # longer than the mark, so that one across two chunks is seen
 
 
 def component(triton: Wheel) -> Component | None:
@@ -16,11 +18,12 @@ def component(triton: Wheel) -> Component | None:
     library = next(filter(_LIBTRITON.fullmatch, triton.files), None)
     if library is None:
         return None
-    version, overlap = "unknown", b""
+    llvm = Component("llvm", "unknown", "Apache-2.0 WITH LLVM-exception", libraries=(library,))
+    overlap = b""
     for chunk in triton.chunks(triton.files[library]):
-        mark = _MARK.search(overlap + chunk)
-        if mark:
-            version = mark[1].decode()
-            break
+        for version, commit in _MARK.findall(overlap + chunk):
+            llvm = replace(llvm, version=version.decode())
+            if commit:
+                return replace(llvm, source=f"{_REPOSITORY}#{commit.decode()}")
         overlap = chunk[-_OVERLAP_BYTES:]
-    return Component("llvm", version, "Apache-2.0 WITH LLVM-exception", libraries=(library,))
+    return llvm
