@@ -53,6 +53,8 @@ if TYPE_CHECKING:
     from wheelbuilder.api._result import CommandResult as CommandResult
     from wheelbuilder.api._smoke import SmokeResult as SmokeResult
     from wheelbuilder.api._smoke import smoke as smoke
+    from wheelbuilder.api._verify import VerifyResult as VerifyResult
+    from wheelbuilder.api._verify import verify as verify
     from wheelbuilder.api._wheels import UnreadableWheel as UnreadableWheel
     from wheelbuilder.base.console import Progress as Progress
     from wheelbuilder.base.console import to_stderr as to_stderr
@@ -109,6 +111,7 @@ _MODULES = {
     "api._report": ["ReportResult", "report"],
     "api._result": ["CommandResult"],
     "api._smoke": ["SmokeResult", "smoke"],
+    "api._verify": ["VerifyResult", "verify"],
     "api._wheels": ["UnreadableWheel"],
     "base.console": ["Progress", "to_stderr"],
     "base.errors": ["BadInput", "CheckFailed", "CouldNotRun", "WheelbuilderError"],

@@ -18,6 +18,7 @@ from wheelbuilder.cli.common import Args, Parser, Printout
 
 COMMANDS = {
     "build": "turn a pin set into a checked wheel",
+    "verify": "rebuild a wheel from its pins, and compare",
     "matrix": "list the pin sets and Pythons to build, for CI",
     "audit": "check a wheel's symbols, linkage, ROCm libraries and archive",
     "repair": "rename, retag, strip, bundle and relink a wheel",

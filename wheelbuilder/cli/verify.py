@@ -1,0 +1,67 @@
+"""Build a pin set's wheel afresh, and compare a wheel with it. Exits with 1 if they differ.
+
+examples:
+  wheelbuilder verify dist/*.whl --pins torch-2.9
+  wheelbuilder verify dist/*.whl --pins torch-2.9 --from-source
+"""
+
+from wheelbuilder import api
+from wheelbuilder.base import text
+from wheelbuilder.base.console import to_stderr
+from wheelbuilder.cli.build import add_builder_flags
+from wheelbuilder.cli.common import Args, Parser, Printout, lines
+
+_ROWS_SHOWN = 40
+
+
+def configure(parser: Parser) -> None:
+    """Declare the command."""
+    parser.add_argument("wheel", metavar="WHEEL")
+    parser.add_pins()
+    parser.add_switch("--from-source", "the wheel was built with this flag")
+    add_builder_flags(parser)
+    parser.add_argument("--rocm", metavar="PREFIX", help="the ROCm install that it bundles from")
+    parser.runs(run)
+
+
+def run(args: Args) -> Printout:
+    """Rebuild and compare."""
+    result = api.verify(
+        args.wheel,
+        pins=args.pins,
+        from_source=args.from_source,
+        llvm=args.llvm,
+        engine=args.engine,
+        bundle=args.bundle,
+        jobs=args.jobs,
+        rocm=args.rocm,
+        progress=to_stderr,
+    )
+    return Printout(result, _describe(result))
+
+
+def _describe(result: api.VerifyResult) -> str:
+    if result.ok:
+        return f"{result.pins} gives exactly {result.wheel}  sha256 {result.sha256}"
+    members = [(member.name, str(member.difference)) for member in result.members]
+    fields = [
+        (field.name, f"{field.given or 'none'} (given), {field.rebuilt or 'none'} (rebuilt)")
+        for field in result.fields
+    ]
+    return lines(
+        f"{result.pins} does not give {result.wheel}",
+        f"  given    sha256 {result.sha256}",
+        f"  rebuilt  sha256 {result.rebuilt_sha256}",
+        *_listed("Members that differ:", members),
+        *_listed("Fields of the build record that differ:", fields),
+        f"Likely cause: {text.one_line(result.cause or '')}",
+    )
+
+
+def _listed(heading: str, rows: list[tuple[str, str]]) -> list[str]:
+    if not rows:
+        return []
+    listed = [heading, *(text.one_line(f"  {name}: {how}") for name, how in rows[:_ROWS_SHOWN])]
+    if len(rows) > _ROWS_SHOWN:
+        listed.append(f"  and {len(rows) - _ROWS_SHOWN:,} more; --json lists them all")
+    return listed
