@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from wheelbuilder.api._build import build as build
     from wheelbuilder.api._diff import DiffResult as DiffResult
     from wheelbuilder.api._diff import diff as diff
+    from wheelbuilder.api._diff import without_aliases as without_aliases
     from wheelbuilder.api._doctor import DoctorResult as DoctorResult
     from wheelbuilder.api._doctor import doctor as doctor
     from wheelbuilder.api._explain import ExplainResult as ExplainResult
@@ -79,7 +80,7 @@ _MODULES = {
     "api._build": ["BuildResult", "build"],
     "api._doctor": ["DoctorResult", "doctor"],
     "api._explain": ["ExplainResult", "explain"],
-    "api._diff": ["DiffResult", "diff"],
+    "api._diff": ["DiffResult", "diff", "without_aliases"],
     "api._index": [
         "AdoptResult",
         "IndexListResult",

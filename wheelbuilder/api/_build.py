@@ -28,11 +28,14 @@ class BuildResult(CommandResult):
     wheels: tuple[BuiltWheel, ...]
     sizes: Mapping[Path, int]
     """Of the wheels that were written, in bytes."""
+    alias: Path | None = None
+    """The `triton` alias, if the pin set asks for one and every wheel passed."""
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        """The wheels that passed, and were written."""
-        return tuple(wheel.path for wheel in self.wheels if wheel.path)
+        """The wheels that passed and were written, and then any alias."""
+        written = [*(wheel.path for wheel in self.wheels), self.alias]
+        return tuple(path for path in written if path)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -45,7 +48,11 @@ class BuildResult(CommandResult):
         return self.wheels[-1].verdict.exit_code
 
     def _document(self) -> dict[str, Any]:
-        return {"ok": self.ok, "wheels": [self._keys_of(wheel) for wheel in self.wheels]}
+        return {
+            "ok": self.ok,
+            "wheels": [self._keys_of(wheel) for wheel in self.wheels],
+            "alias": str(self.alias) if self.alias else None,
+        }
 
     def _keys_of(self, wheel: BuiltWheel) -> dict[str, object]:
         return {
@@ -94,7 +101,10 @@ def build(
         )
         wheels = delivery.build_into(builder, versions, folder)
         sizes = {wheel.path: wheel.path.stat().st_size for wheel in wheels if wheel.path}
-        return BuildResult(tuple(wheels), sizes)
+        alias = None
+        if builder.pins.wheel.alias and all(wheel.path for wheel in wheels):
+            alias = delivery.write_alias(builder.pins, folder)
+        return BuildResult(tuple(wheels), sizes, alias)
 
 
 def builder_for(

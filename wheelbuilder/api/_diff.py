@@ -1,6 +1,7 @@
 """`diff`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from wheelbuilder import pins as pin_sets
@@ -11,6 +12,7 @@ from wheelbuilder.api._smoke import kernel_choice
 from wheelbuilder.base import errors
 from wheelbuilder.base.console import Progress
 from wheelbuilder.pipeline import diff as comparing
+from wheelbuilder.records import alias
 from wheelbuilder.reports.changes import Diff
 from wheelbuilder.smoke.plan import DEFAULT_SECONDS
 
@@ -28,6 +30,12 @@ class DiffResult(CommandResult):
 
     def _document(self) -> dict[str, Any]:
         return self.diff.to_json()
+
+
+def without_aliases(wheels: Paths) -> list[Path]:
+    """The given wheels but for `triton` aliases, which have nothing to compare or test."""
+    with running(None):
+        return alias.leave_out(arguments.paths("WHEEL", wheels))
 
 
 def diff(

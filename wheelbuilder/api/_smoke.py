@@ -14,6 +14,7 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.pins import values
 from wheelbuilder.pipeline.smoke import GpuOptions
 from wheelbuilder.pipeline.smoke_run import KernelChoice, SmokeRun
+from wheelbuilder.records import alias
 from wheelbuilder.sandbox import ENGINES
 from wheelbuilder.smoke.plan import DEFAULT_SECONDS
 from wheelbuilder.smoke.worker.catalogue import KERNELS
@@ -46,7 +47,7 @@ def smoke(
 ) -> SmokeResult:
     """Compile the kernel catalogue for AMD targets, with no GPU; or, with `gpu`, run it."""
     with running(progress):
-        paths = arguments.paths("WHEEL", wheels)
+        paths = alias.leave_out(arguments.paths("WHEEL", wheels))
         choice = kernel_choice(
             targets, kernels, workloads, all_configs, torch_from, expect, timeout
         )

@@ -13,6 +13,7 @@ from wheelbuilder.base import errors
 from wheelbuilder.base.console import Progress
 from wheelbuilder.pipeline import verify as verifying
 from wheelbuilder.pipeline.inputs import BuildRequest
+from wheelbuilder.records import alias
 from wheelbuilder.records.comparison import DifferentField, DifferentMember
 
 
@@ -52,7 +53,7 @@ def verify(
 ) -> VerifyResult:
     """Build the pin set's wheel afresh, and compare `wheel` with it."""
     with running(progress):
-        path = arguments.path("WHEEL", wheel)
+        (path,) = alias.leave_out([arguments.path("WHEEL", wheel)])
         request = BuildRequest(
             from_source=from_source, rocm=arguments.optional_path("--rocm", rocm)
         )

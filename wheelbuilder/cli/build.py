@@ -64,7 +64,10 @@ def run(args: Args) -> Printout:
         out=args.out,
         progress=to_stderr,
     )
-    return Printout(result, "\n\n".join(_describe(wheel, result) for wheel in result.wheels))
+    paragraphs = [_describe(wheel, result) for wheel in result.wheels]
+    if result.alias:
+        paragraphs.append(f"{result.alias}  an alias, for packages that require `triton`")
+    return Printout(result, "\n\n".join(paragraphs))
 
 
 def _describe(wheel: api.BuiltWheel, result: api.BuildResult) -> str:

@@ -9,8 +9,11 @@ examples:
   wheelbuilder diff old/*.whl dist/*.whl --target gfx942 --markdown
 """
 
+import argparse
+
 from wheelbuilder import api
 from wheelbuilder.base.console import to_stderr
+from wheelbuilder.base.errors import BadInput
 from wheelbuilder.cli.common import Args, Parser, Printout
 from wheelbuilder.cli.smoke import add_plan_flags
 
@@ -19,6 +22,8 @@ def configure(parser: Parser) -> None:
     """Declare the command."""
     parser.add_argument("old", metavar="OLD.whl")
     parser.add_argument("new", metavar="NEW.whl")
+    # `old/*.whl dist/*.whl` also catches their aliases.
+    parser.add_argument("more", nargs="*", help=argparse.SUPPRESS)
     parser.add_pins(None, "torch-2.9, without its workloads")
     add_plan_flags(parser)
     parser.add_argument(
@@ -34,9 +39,15 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> Printout:
     """Compile the catalogue with both wheels, and compare."""
+    wheels = api.without_aliases([args.old, args.new, *args.more])
+    if len(wheels) != 2:
+        raise BadInput(
+            f"diff compares two wheels, and was given {len(wheels)}",
+            "Name one old and one new wheel, for the same Python.",
+        )
     result = api.diff(
-        args.old,
-        args.new,
+        wheels[0],
+        wheels[1],
         pins=args.pins,
         targets=args.target,
         kernels=args.kernel,

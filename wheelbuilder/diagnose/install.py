@@ -15,7 +15,7 @@ from wheelbuilder.base import files, process, text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.diagnose import rules
 from wheelbuilder.pins.versions import commit_in, rocm_in
-from wheelbuilder.records import build_record, torch
+from wheelbuilder.records import alias, build_record, torch
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.wheel import record
@@ -142,11 +142,17 @@ class Install:
                 yield rules.OVERWRITTEN.found(
                     "triton", f"is claimed by both {installed} and {owner}"
                 )
+        names = [(installed.name, installed.version), *self._aliases()]
         for requirement in self._required():
-            if not torch.satisfies(requirement, installed.name, installed.version):
+            if not any(torch.satisfies(requirement, *name) for name in names):
                 yield rules.REQUIREMENT.found(
                     "torch", f"requires {requirement}, but has {installed}"
                 )
+
+    def _aliases(self) -> list[tuple[str, str]]:
+        found = importlib.metadata.distributions(name=alias.PROJECT, path=self.about["path"])
+        named = ((distribution.name, distribution.version) for distribution in found)
+        return [name for name in named if alias.version_behind(*name)]
 
     def _required(self) -> list[Requirement]:
         python = ".".join(self.about["version"].split(".")[:2])

@@ -47,6 +47,11 @@ NO_RECORD = Rule(
 MODIFIED = Rule(
     "gate-modified", Severity.WARNING, "Commit the change and build it, so that pins determine it."
 )
+ALIAS = Rule(
+    "gate-alias",
+    Severity.ERROR,
+    "Give the wheel that it requires along with it, or leave the alias out.",
+)
 TORCH = Rule(
     "gate-torch",
     Severity.ERROR,

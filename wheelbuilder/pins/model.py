@@ -67,6 +67,7 @@ class WheelPins:
     strip: bool
     max_size_mb: int | None
     local: str = ""
+    alias: bool = False
 
     @property
     def default_python(self) -> str:

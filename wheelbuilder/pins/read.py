@@ -77,7 +77,14 @@ def _wheel(table: Table) -> model.WheelPins:
         strip=table.flag("strip", default=True),
         max_size_mb=table.number("max_size_mb"),
         local=table.string("local", values.local_version, ""),
+        alias=_alias(table),
     )
+
+
+def _alias(table: Table) -> bool:
+    # A wheel that is itself named `triton` needs none, and its alias would require itself.
+    is_triton = str(table.values.get("name", "")).strip().lower() == "triton"
+    return table.flag("alias", default=False) and not is_triton
 
 
 def _known_policy(value: str) -> str:

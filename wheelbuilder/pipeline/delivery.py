@@ -9,8 +9,10 @@ from wheelbuilder.base import cache, console, files
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CheckFailed
 from wheelbuilder.judge import rules
+from wheelbuilder.pins import Pins
 from wheelbuilder.pipeline.build import Builder, BuiltWheel
 from wheelbuilder.records import provenance
+from wheelbuilder.records.alias import Alias
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.reports.report import Kind, Report
 from wheelbuilder.reports.store import EvidenceStore
@@ -38,6 +40,13 @@ def build_into(builder: Builder, pythons: Sequence[str], out: Path) -> list[Buil
         if not any(earlier.name == built.name for earlier in results):
             results.append(_deliver(built, built.path, out))
     return results
+
+
+def write_alias(pins: Pins, out: Path) -> Path:
+    """Put the pin set's `triton` alias beside its wheels."""
+    alias = Alias(pins.wheel.name, pins.version)
+    files.write(out / alias.filename, alias.dumps())
+    return out / alias.filename
 
 
 def _deliver(built: BuiltWheel, wheel: Path, out: Path) -> BuiltWheel:

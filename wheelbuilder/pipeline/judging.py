@@ -7,6 +7,7 @@ from wheelbuilder import audit
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.judge import Verdict
+from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.reports.evidence import Evidence
 from wheelbuilder.reports.findings import Finding, Waiver
 from wheelbuilder.reports.report import Kind
@@ -15,7 +16,11 @@ from wheelbuilder.smoke import rules as smoke_rules
 from wheelbuilder.smoke import waivers as smoke_waivers
 
 TO_BUILD = (Kind.AUDIT, Kind.LOAD, Kind.SMOKE)
-TO_PUBLISH = (*TO_BUILD, Kind.GPU)
+
+
+def to_publish(entry: Entry) -> tuple[Kind, ...]:
+    """The reports that a file needs. An alias has nothing to load or compile."""
+    return (Kind.AUDIT,) if entry.alias_of else (*TO_BUILD, Kind.GPU)
 
 
 def check_waivers(waivers: Sequence[Waiver]) -> None:

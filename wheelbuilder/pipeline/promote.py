@@ -1,14 +1,14 @@
 """Promote: judge files by what their channel has on record, and copy them to another."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.judge import Gate, Requirements, Verdict, judge
 from wheelbuilder.pipeline import judging
-from wheelbuilder.publish import rules, upkeep
+from wheelbuilder.publish import completeness, rules, upkeep
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel
 from wheelbuilder.reports import report as report_format
@@ -35,7 +35,6 @@ def promote(
     dry_run: bool = False,
 ) -> Promotion:
     """Copy the files that match and are not yanked. If the judge refuses one, none is copied."""
-    requirements = Requirements(judging.TO_PUBLISH, unwaived=require)
     selected = upkeep.select(source, patterns)
     if all(entry.yanked is not None for entries in selected.values() for entry in entries):
         raise BadInput(
@@ -53,6 +52,7 @@ def promote(
                 state = "pruned" if twin.pruned else "yanked"
                 held.append(rules.HELD.found(entry.filename, f"stays {state} in {target.name}"))
                 continue
+            requirements = Requirements(judging.to_publish(entry), unwaived=require)
             verdict = judge(_evidence(source, project, entry), requirements)
             verdicts.append(verdict)
             names.append(entry.filename)
@@ -63,11 +63,22 @@ def promote(
     if not names:
         held = [replace(finding, severity=Severity.ERROR) for finding in held]
 
-    applied = bool(names) and not dry_run and all(verdict.ok for verdict in verdicts)
+    dangling = list(_dangling_aliases(to_copy, target))
+    held += dangling
+
+    passed = not dangling and all(verdict.ok for verdict in verdicts)
+    applied = bool(names) and not dry_run and passed
     if applied:
         for project, entries in to_copy.items():
             upkeep.copy(source, target, project, entries)
     return Promotion(tuple(names), applied, (*judging.findings_of(verdicts), *held))
+
+
+def _dangling_aliases(to_copy: upkeep.Selection, target: Channel) -> Iterator[Finding]:
+    arriving = [entry for entries in to_copy.values() for entry in entries]
+    for alias in (entry for entry in arriving if entry.alias_of):
+        there = [entry for name in target.projects() for entry in target.catalog(name).listed]
+        yield from completeness.alias_resolves(alias, completeness.installable(arriving, there))
 
 
 def _evidence(channel: Channel, project: str, entry: Entry) -> Evidence:

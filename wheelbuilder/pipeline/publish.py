@@ -16,7 +16,7 @@ from wheelbuilder.pipeline import judging
 from wheelbuilder.publish import completeness, describe
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel, Upload
-from wheelbuilder.records import build_record, provenance
+from wheelbuilder.records import alias, build_record, provenance
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.records.torch import Torch
 from wheelbuilder.reports import export
@@ -88,9 +88,10 @@ def to_channel(request: PublishRequest, channel: Channel) -> Publication:
     for project, group in by_project.items():
         existing |= channel.check(project, [candidate.entry for candidate in group])
     published = list(existing.values())
-    if request.pins or request.torches:
-        # A torch may require a Triton of another name than those given.
-        for project in channel.projects() if request.torches else by_project:
+    # A torch or an alias may require a Triton of another name than those given.
+    requires_others = request.torches or any(c.entry.alias_of for c in candidates)
+    if request.pins or requires_others:
+        for project in channel.projects() if requires_others else by_project:
             published += channel.catalog(project).listed
 
     verdicts = _verdicts(request, candidates, published)
@@ -182,7 +183,10 @@ def _record_of(wheel: Wheel) -> BuildRecord | None:
 
 
 def _against_pins(entry: Entry, record: BuildRecord | None, pins: Pins | None) -> Iterator[Finding]:
-    if pins and not completeness.is_of(pins, entry):
+    if entry.alias_of:
+        if pins and entry.requires_triton != (alias.Alias(pins.wheel.name, pins.version).requirement,):
+            yield rules.OTHER_PINS.found(entry.filename, f"is not the alias of {pins.requirement}")
+    elif pins and not completeness.is_of(pins, entry):
         message = f"is not of {pins.name} ({pins.requirement}, {pins.triton.commit[:10]})"
         yield rules.OTHER_PINS.found(entry.filename, message)
     else:
@@ -200,11 +204,14 @@ def _verdicts(
         shared += completeness.every_python(request.pins, afterwards)
     for peer in request.torches:
         shared += completeness.torch_resolves(peer, afterwards, without_runtime)
+    for candidate in candidates:
+        if candidate.entry.alias_of:
+            shared += completeness.alias_resolves(candidate.entry, afterwards)
 
     verdicts = {}
     for candidate in candidates:
         requirements = Requirements(
-            reports=judging.TO_PUBLISH,
+            reports=judging.to_publish(candidate.entry),
             targets=candidate.targets,
             kernels=KERNELS,
             workloads=candidate.workloads,

@@ -14,6 +14,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from wheelbuilder.publish import records
+from wheelbuilder.records import alias
 
 T = TypeVar("T")
 # An entry's stored fields, by the JSON type that each must have.
@@ -50,6 +51,13 @@ class Entry:
     extras: Mapping[str, str] = field(default_factory=dict)
     yanked: str | None = None
     pruned: bool = False
+
+    @property
+    def alias_of(self) -> str | None:
+        """For a `triton` alias, the version of the wheel that it requires."""
+        if not self.requires_triton:  # only a torch or a true alias has this
+            return None
+        return alias.version_behind(self.filename.partition("-")[0], self.version)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from wheelbuilder.judge import Gate, origin, rules
@@ -38,6 +39,14 @@ def every_python(pins: Pins, wheels: Sequence[Entry]) -> Iterator[Finding]:
     if lacking:
         message = f"there is no wheel for Python {', '.join(lacking)}"
         yield rules.MISSING[Gate.MATRIX].found(pins.name, message, lacking=lacking)
+
+
+def alias_resolves(alias: Entry, wheels: Sequence[Entry]) -> Iterator[Finding]:
+    """Whether an installer would find the wheel that an alias requires."""
+    required = Requirement(alias.requires_triton[0])
+    names = (WheelName.parse(entry.filename) for entry in wheels)
+    if not any(torch.satisfies(required, name.project, name.version) for name in names):
+        yield rules.ALIAS.found(alias.filename, f"requires {required}; the index would have none")
 
 
 def torch_resolves(

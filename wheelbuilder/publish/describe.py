@@ -7,7 +7,7 @@ from wheelbuilder.base import files
 from wheelbuilder.pins.versions import commit_in, rocm_in
 from wheelbuilder.publish import layout
 from wheelbuilder.publish.catalog import Entry
-from wheelbuilder.records import components, provenance, torch
+from wheelbuilder.records import alias, components, provenance, torch
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.wheel.archive import Wheel
 
@@ -15,7 +15,12 @@ from wheelbuilder.wheel.archive import Wheel
 def entry(wheel: Wheel, sha256: str, record: BuildRecord | None) -> Entry:
     """What a wheel says of itself."""
     name = wheel.name
-    required = torch.of(wheel).tritons if name.project == "torch" else []
+    required = []
+    if name.project == "torch":
+        required = [str(requirement) for requirement in torch.of(wheel).tritons]
+    stands_for = alias.of(wheel)
+    if stands_for:
+        required = [stands_for.requirement]
     return Entry(
         filename=wheel.path.name,
         key="",
@@ -27,7 +32,7 @@ def entry(wheel: Wheel, sha256: str, record: BuildRecord | None) -> Entry:
         summary=wheel.metadata.get("Summary", "")[:300],
         commit=record.commit if record else commit_in(name.version) or "",
         rocm=record.rocm if record else rocm_in(name.version) or "",
-        requires_triton=tuple(map(str, required)),
+        requires_triton=tuple(required),
     )
 
 

@@ -27,7 +27,7 @@ class Needs:
         _require_known_torches(survey)
         self._pinned: set[tuple[str, Version]] = set()
         self._ranges: set[tuple[str, SpecifierSet]] = set()
-        for requirement in (*further, *_of_listed_torches(survey)):
+        for requirement in (*further, *_of_listed_files(survey)):
             self._add(requirement)
 
         # For each key, the places that link to it. A link that leaves the index may lead back
@@ -45,7 +45,7 @@ class Needs:
     def reason_to_keep(self, folder: str, entry: Entry) -> str | None:
         """Why a file in a project's folder must stay, if it must."""
         if self._is_required(posixpath.basename(folder), Version(entry.version)):
-            return "a torch requires it"
+            return "a torch requires it, or an alias"
         if posixpath.dirname(entry.key) != folder:
             return None  # adopted from elsewhere: it is only unlisted, never deleted
         places = {*self._linked_from.get(entry.key, ()), *self._linked_from.get(entry.filename, ())}
@@ -71,8 +71,9 @@ class Needs:
         )
 
 
-def _of_listed_torches(survey: Survey) -> Iterator[Requirement]:
-    catalogs = (c for folder, c in survey.catalogs.items() if posixpath.basename(folder) == "torch")
+def _of_listed_files(survey: Survey) -> Iterator[Requirement]:
+    """What the torches and the aliases require."""
+    catalogs = survey.catalogs.values()
     lines = {line for c in catalogs for entry in c.listed for line in entry.requires_triton}
     return map(Requirement, lines)
 

@@ -15,6 +15,7 @@ from packaging.version import Version
 
 from wheelbuilder.base import retry
 from wheelbuilder.base.errors import BadInput, WheelbuilderError
+from wheelbuilder.pins.versions import commit_in
 from wheelbuilder.publish.catalog import Catalog, Entry
 from wheelbuilder.publish.channel import Channel
 from wheelbuilder.publish.needs import Needs, UnknownTorch
@@ -138,8 +139,9 @@ def _old_nightlies(catalog: Catalog, keep: int) -> Iterator[Entry]:
 
 
 def _is_nightly(entry: Entry) -> bool:
-    """AMD's releases have a local part too, but it starts with their ROCm."""
-    version = Version(entry.version)
+    """Releases have local parts too: a hotfix's names no commit, and AMD's starts with a ROCm."""
+    version = Version(entry.alias_of or entry.version)
     if version.is_devrelease:
         return True
-    return version.local is not None and not version.local.startswith("rocm")
+    is_amds = (version.local or "").startswith("rocm")
+    return commit_in(str(version)) is not None and not is_amds

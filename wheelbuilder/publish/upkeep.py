@@ -82,7 +82,10 @@ def why_gone(channel: Channel, project: str, entry: Entry, suffix: str) -> Wheel
 
 
 def _matches(pattern: str, project: str, entry: Entry) -> bool:
-    by_version = pattern in (entry.version, f"{project}=={entry.version}")
+    spellings = [entry.version, f"{project}=={entry.version}"]
+    if entry.alias_of:  # it goes with its wheel: its exact pin would install even a yanked one
+        spellings += [entry.alias_of, *entry.requires_triton]
+    by_version = pattern in spellings
     return by_version or fnmatchcase(entry.filename, pattern)
 
 

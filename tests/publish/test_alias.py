@@ -1,0 +1,107 @@
+"""The `triton` alias: built and published beside our wheel, and chosen by real installers."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from packaging.version import Version
+
+from tests.support import cli, indexes, released, repos, wheels
+from tests.support.indexes import WAIVED
+from wheelbuilder.records import alias
+from wheelbuilder.wheel.archive import open_wheel
+
+OURS = "pytorch-triton-rocm"
+PURE = "py3-none-any"
+LOCALS = st.sampled_from(["", "+fix1", "+fix.2", "+1", "+a", "+git0add6826", "+rocm6.4.1.git6da9e660"])
+VERSIONS = st.builds("3.{}.0{}".format, st.integers(1, 11), LOCALS)
+
+
+def alias_of(version):
+    made = alias.Alias(OURS, version)
+    Path(made.filename).write_bytes(made.dumps())
+    return Path(made.filename)
+
+
+@given(VERSIONS, VERSIONS)
+def test_an_alias_reads_back_and_sorts_as_its_wheel_does(one, other):
+    with open_wheel(alias_of(one)) as wheel:
+        assert alias.of(wheel) == alias.Alias(OURS, one)
+    ours, theirs = (Version(alias.Alias(OURS, version).own_version) for version in (one, other))
+    assert (ours < theirs) == (Version(one) < Version(other))
+
+
+def test_build_makes_it_and_the_other_commands_take_the_glob(wb, monkeypatch):
+    monkeypatch.setenv(*next(iter(released.COMPLETE.items())))
+    pins = released.pin_file(wheel="alias = true")
+    built = wb("build", "--pins", pins, "--engine=host", "--json").exits(0).json
+    assert built["alias"] == f"dist/triton-3.9.0+alias-{PURE}.whl"
+    both = sorted(Path("dist").glob("*.whl"))
+    wb("audit", *both).exits(0)
+    wb("smoke", built["alias"]).exits(2, "is an alias")
+    wb("diff", *both, *both, "--target=gfx942", "--kernel=dot_bf16").exits(0, "0 regressions")
+    wb("diff", *both).exits(2, "was given 1")
+
+    wb("publish", built["alias"]).exits(1, "gate-alias")
+    wb("publish", *both, "--pins", pins, "--waive=gpu").exits(0)
+    promote = ("index", "promote", "index", "--from=test", "--to=stable")
+    wb(*promote, "triton-*").exits(1, "gate-alias")
+    wb(*promote, "3.9.0").exits(0, *(wheel.name for wheel in both))
+    wb("index", "yank", "index", "--channel=stable", "3.9.0").exits(0, "+alias")
+
+
+def test_a_wheel_with_files_does_not_skip_the_gates_by_taking_the_name(wb):
+    line = f"Requires-Dist: {OURS}==3.5.1\n"
+    impostor = wheels.triton(name="triton", version="3.5.1+alias", tag=PURE, metadata=line)
+    wb("publish", impostor).exits(1, "no passing smoke report")
+
+
+def test_prune_keeps_releases_and_never_strands_an_alias(wb):
+    nightlies = [indexes.nightly(number) for number in (1, 2)]
+    hotfix = wheels.triton(version="3.5.1+fix1", tag=PURE)
+    aliases = [alias_of("3.5.1+git00000001"), alias_of("3.5.1+fix1")]
+    wb("publish", *nightlies, hotfix, *aliases, *WAIVED).exits(0)
+    prune = ("index", "prune", "index", "--channel=test", "--keep=0", "--yes", "--json")
+    assert wb(*prune).exits(0).json["files"] == [nightlies[1].name, aliases[0].name]
+    assert wb(*prune).exits(0).json["files"] == [nightlies[0].name]
+    assert wb(*prune).exits(0).json["files"] == []
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv", "uv project"])
+def test_the_recipes_hold_when_a_newer_triton_is_visible(wb, served, installer):
+    public = [
+        wheels.triton(name="triton", version=version, tag=PURE) for version in ("3.5.1", "3.9.0")
+    ]
+    library = wheels.make(name="library", tag=PURE, metadata="Requires-Dist: triton>=3\n")
+    ours = wheels.triton({"triton/__init__.py": "origin = 'ours'"}, tag=PURE)
+    wb("publish", *public, library, "--to", served.folder, "--channel=public", *WAIVED).exits(0)
+    wb("publish", ours, alias_of("3.5.1"), "--to", served.folder, *WAIVED).exits(0)
+    default, channel = f"{served.url}/public/", f"{served.url}/test/"
+
+    python = cli.venv(".venv")
+    if installer == "pip":
+        install = ("install", "--no-compile", "--index-url", default, "--extra-index-url", channel)
+        cli.pip(python, *install, "triton==3.5.1+alias", "library").exits(0)
+        repos.write_files(".", {"constraints.txt": "triton==3.5.1+alias"})
+        eager = ("--upgrade", "--upgrade-strategy=eager", "-c", "constraints.txt")
+        cli.pip(python, *install, *eager, "library").exits(0)
+    elif installer == "uv":
+        found_in = ("--default-index", default, "--index", channel)
+        cli.uv("pip", "install", "--python", python, *found_in, "library").exits(0)
+    else:
+        project = f"""[project]
+name = "app"
+version = "1"
+requires-python = "=={sys.version_info.major}.{sys.version_info.minor}.*"
+dependencies = ["library"]
+[[tool.uv.index]]
+url = "{channel}"
+[[tool.uv.index]]
+url = "{default}"
+default = true
+"""
+        repos.write_files(".", {"pyproject.toml": project})
+        cli.uv("sync", "--python", python, "--default-index", default).exits(0)
+    cli.run(python, "-c", "import triton; print(triton.origin)").exits(0, "ours")
