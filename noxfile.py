@@ -113,10 +113,10 @@ def publish(session: nox.Session) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the tests that are not marked `slow`; `-- -m ""` runs those too."""
+    """Run the tests that are not `slow` or `exhaustive`; `-- -m ""` runs them all."""
     _install(session, "test")
     # A later -m takes the place of this one.
-    selection = ("-m", "not slow")
+    selection = ("-m", "not slow and not exhaustive")
     session.run("pytest", "--numprocesses=2", "--dist=worksteal", *selection, *session.posargs)
 
 

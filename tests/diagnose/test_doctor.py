@@ -50,6 +50,7 @@ def small_triton(active="amd", files=None, **options):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_a_healthy_install_lacks_only_a_gpu_until_upstreams_triton_overwrites_it(doctor):
     python = cli.venv("env", real.default_wheel())
     healthy = doctor(python).exits(0).json

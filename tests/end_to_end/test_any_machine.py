@@ -54,7 +54,7 @@ def test_repair_keeps_sysconfig_off_its_threads_and_gives_one_result(repair_eigh
     assert len({repair_eight_libraries(cpus, cpus, guard) for cpus in (1, 4, 16)}) == 1
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_300_repairs_in_a_row_pass_with_the_same_bytes(repair_eight_libraries):
     frequent_switches = "sys.setswitchinterval(1e-5)"
     assert len({repair_eight_libraries(16, run, frequent_switches) for run in range(300)}) == 1

@@ -165,6 +165,7 @@ def test_a_rebuild_comes_from_the_cache_with_its_reports_and_no_network(wheel):
     }
 
 
+@pytest.mark.slow
 def test_a_second_python_does_not_compile_the_runtime_again(wb, wheel):
     other = "3.13" if RUNNING != "3.13" else "3.12"
     ran = wb("build", "--python", other, "--no-smoke", "--json")
@@ -173,6 +174,7 @@ def test_a_second_python_does_not_compile_the_runtime_again(wb, wheel):
     assert wheels.read(built(ran))[name] == wheels.read(wheel)[name]
 
 
+@pytest.mark.slow
 def test_other_targets_do_not_compile_the_runtime_again_but_are_checked(wb, wheel):
     command = ("build", "--pins=p.toml", "--engine=host", "--no-smoke", "--json")
     Path("p.toml").write_text(repos.DEFAULT_PINS.replace('"gfx1200"', '"gfx1201"'))
@@ -192,12 +194,14 @@ def test_the_wheel_lists_every_origin_and_the_provenance_the_one_used(wheel):
     assert sum(sha256 in statement for sha256 in pinned) == 1
 
 
+@pytest.mark.slow
 def test_torch_2_14_builds_with_nothing_bundled(wb):
     result = built(wb("build", "--pins=torch-2.14", "--json"))
     assert result.name.startswith("triton_rocm-3.8.0-")
     assert not [name for name in wheels.read(result) if re.search("libhsa|plugins/.*so", name)]
 
 
+@pytest.mark.slow
 def test_a_runtime_built_for_a_newer_libstdcxx_is_stopped(wb):
     prefix = real.conda_prefix("rocm-6.3.3", "hip-runtime-amd 6.3.3.*", "rocr-runtime 6.3.3.*")
     ran = wb("build", "--rocm", prefix).exits(
@@ -269,6 +273,7 @@ def test_a_fault_of_the_machine_in_the_load_gate_is_no_verdict(at_load, cause, m
         load_gate_on(at_load)
 
 
+@pytest.mark.slow
 def test_a_full_bundle_of_real_libraries(wb):
     old = wheels.unpack(real.published("pytorch-triton-rocm==2.1.0"), "old")
     prefix = old / "triton/third_party/rocm"
@@ -285,6 +290,7 @@ def test_a_full_bundle_of_real_libraries(wb):
     wb(*command, "--out=other").exits(1, "rocm-incomplete", "libamd_comgr.so")
 
 
+@pytest.mark.slow
 def test_a_triton_that_runs_lld_gets_it_from_the_prefix(wb):
     content = (
         re.sub(r'"3\.1\d" = "\w+"\n', "", repos.DEFAULT_PINS)
@@ -317,6 +323,7 @@ def test_a_triton_that_runs_lld_gets_it_from_the_prefix(wb):
 
 
 @pytest.mark.parametrize("how", ["package", "git"])
+@pytest.mark.slow
 def test_it_works_installed_outside_the_checkout(wheel, how):
     source = Path("source").absolute()
     shutil.copytree(

@@ -77,6 +77,7 @@ def release(repo, version):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_the_walk_from_a_bump_to_an_install(tmp_path):
     folder, triton = tmp_path / "a folder", Repo.new("triton")
     release(triton, "3.5.0")
@@ -85,6 +86,7 @@ def test_the_walk_from_a_bump_to_an_install(tmp_path):
         "https://github.com/triton-lang/triton": triton.url,
         "0add68262ab0a2e33b84524346cb27cbb2787356": triton.head,
         '"3.5.1"': '"3.5.0"',
+        r"targets = .*": 'targets = ["gfx942"]',
         r"pythons = .*": f'pythons = ["{RUNNING}"]',
     }
     content = repos.DEFAULT_PINS

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import cli, debian, real, wheels
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.slow]
 HIP_SUCCESS, HIP_ERROR_NO_DEVICE = 0, 100
 
 # Opens each argument in turn, asks the last one for its GPUs, and shows what is mapped.

@@ -85,6 +85,7 @@ def test_in_another_engine_cache_folder_umask_and_time_zone(tmp_path):
     assert files.sha256(wheel) == files.sha256(real.default_wheel())
 
 
+@pytest.mark.exhaustive
 def test_in_a_third_engine_from_the_source_in_githubs_layout(tmp_path, served):
     engine = other_engines()[1]
     real.need_engine(engine)

@@ -309,6 +309,7 @@ def test_pip_and_uv_install_the_real_wheel_from_a_static_index(wb, index, served
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_pip_and_uv_install_the_real_wheel_after_a_twine_upload(wb, pypiserver):
     wb("publish", real.default_wheel(), "--to", pypiserver, "--waive=gpu").exits(0)
     installs(f"{pypiserver}/simple/")

@@ -22,6 +22,7 @@ def triton(version):
 @pytest.mark.parametrize(
     ("version", "gaps"), [("3.2.0", 37), ("3.4.0", 22), ("3.6.0", 4), ("3.9.0", 0)]
 )
+@pytest.mark.slow
 def test_upstreams_wheels_pass_with_their_known_gaps(wb, version, gaps):
     cells = wb("smoke", triton(version), "--out=.", "--json").exits(0).json["cells"]
     assert len(cells) == 21 * 5
@@ -40,7 +41,7 @@ def comparable(cells):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("cpus", "step"), [(1, -1), (4, 1), (16, -1)])
+@pytest.mark.parametrize(("cpus", "step"), [pytest.param(1, -1, marks=pytest.mark.exhaustive), (4, 1), pytest.param(16, -1, marks=pytest.mark.exhaustive)])
 def test_every_cell_is_equal_on_any_machine_in_either_order(wb, monkeypatch, cpus, step):
     wheel = real.default_wheel()
     usual = json.loads(Path(f"{wheel}.smoke.json").read_text())["cells"]
@@ -75,6 +76,7 @@ def test_a_real_memory_limit_is_no_fault_of_the_wheel():
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_a_wheel_without_its_amd_entry_point_fails(wb):
     original = real.default_wheel()
     members = wheels.read(original)
@@ -96,6 +98,7 @@ def test_expecting_native_fp8_where_triton_upcasts_fails(wb):
     )
 
 
+@pytest.mark.slow
 def test_diff_finds_wmma_lost_from_3_4_to_3_6(wb):
     ran = wb("diff", triton("3.4.0"), triton("3.6.0"), "--kernel=mfma_32x32", "--json").exits(1)
     lost = [
@@ -105,6 +108,7 @@ def test_diff_finds_wmma_lost_from_3_4_to_3_6(wb):
     assert {"size", "file"} <= {change["kind"] for change in ran.json["changes"]}
 
 
+@pytest.mark.slow
 def test_diff_finds_attention_spilling_from_3_6_to_3_9(wb):
     pair = (triton("3.6.0"), triton("3.9.0"), "--kernel=attention", "--target=gfx1100")
     wb("diff", *pair, "--markdown").exits(

@@ -85,6 +85,7 @@ def test_the_default_wheel_was_gated_on_inductor(wb):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_diff_finds_that_3_6_breaks_torch_2_9_and_remembers_both_wheels(wb):
     pair = (real.default_wheel(), triton("3.6.0"), "--target=gfx942", "--workload=inductor")
     command = ("diff", *pair, "--kernel=attention", "--assembly=listings")
@@ -121,6 +122,7 @@ def test_a_gemm_of_128_kb_fits_gfx950_only_and_an_expectation_waives_it(wb):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_every_way_for_a_program_to_fail_is_its_own_finding(wb):
     programs = scripts(
         bad_kernel=FILL + "fill[(1,)](x, 3)\nfill[(1,)](x, 16)",
@@ -157,6 +159,7 @@ def test_an_autotuner_takes_its_first_working_config_under_the_same_name_in_any_
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_a_script_gets_its_packages_and_diff_sees_an_edit_to_what_it_imports(wb):
     # liger requires `triton`, which this wheel is not called, and must not bring another.
     metadata = '# /// script\n# dependencies = ["torch", "triton", "liger-kernel==0.8.7"]\n# ///\n'
@@ -186,7 +189,7 @@ def test_a_target_that_triton_does_not_know_is_one_finding(wb):
 
 @pytest.mark.real
 @pytest.mark.slow
-@pytest.mark.parametrize("version", ["3.5.1", "3.9.0"])
+@pytest.mark.parametrize("version", [pytest.param("3.5.1", marks=pytest.mark.exhaustive), "3.9.0"])
 def test_liger_and_fla_give_sixty_cells(wb, version):
     libraries = ("--workload=liger", "--workload=fla", "--target=gfx942", "--json")
     report = wb("smoke", triton(version), *libraries, *ONE_KERNEL).exits(0).json
