@@ -1,5 +1,6 @@
 """The `triton` alias: built and published beside our wheel, and chosen by real installers."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -15,7 +16,9 @@ from wheelbuilder.wheel.archive import open_wheel
 
 OURS = "pytorch-triton-rocm"
 PURE = "py3-none-any"
-LOCALS = st.sampled_from(["", "+fix1", "+fix.2", "+1", "+a", "+git0add6826", "+rocm6.4.1.git6da9e660"])
+LOCALS = st.sampled_from(
+    ["", "+fix1", "+fix.2", "+1", "+a", "+git0add6826", "+rocm6.4.1.git6da9e660"]
+)
 VERSIONS = st.builds("3.{}.0{}".format, st.integers(1, 11), LOCALS)
 
 
@@ -59,11 +62,11 @@ def test_a_wheel_with_files_does_not_skip_the_gates_by_taking_the_name(wb):
 
 
 def test_prune_keeps_releases_and_never_strands_an_alias(wb):
-    nightlies = [indexes.nightly(number) for number in (1, 2)]
+    nightlies = [indexes.nightly(number) for number in (1, 2, 3)]
     hotfix = wheels.triton(version="3.5.1+fix1", tag=PURE)
-    aliases = [alias_of("3.5.1+git00000001"), alias_of("3.5.1+fix1")]
+    aliases = [alias_of(f"3.5.1+{local}") for local in ("git00000001", "git00000003", "fix1")]
     wb("publish", *nightlies, hotfix, *aliases, *WAIVED).exits(0)
-    prune = ("index", "prune", "index", "--channel=test", "--keep=0", "--yes", "--json")
+    prune = ("index", "prune", "index", "--channel=test", "--keep=1", "--yes", "--json")
     assert wb(*prune).exits(0).json["files"] == [nightlies[1].name, aliases[0].name]
     assert wb(*prune).exits(0).json["files"] == [nightlies[0].name]
     assert wb(*prune).exits(0).json["files"] == []
@@ -103,5 +106,7 @@ url = "{default}"
 default = true
 """
         repos.write_files(".", {"pyproject.toml": project})
-        cli.uv("sync", "--python", python, "--default-index", default).exits(0)
+        # cli.uv would ignore the project's indexes, along with this machine's settings.
+        env = {"PATH": os.environ["PATH"], "HOME": str(Path.cwd()), "UV_NO_SYSTEM_CONFIG": "1"}
+        cli.run(sys.executable, "-m", "uv", "sync", "--python", python, env=env).exits(0)
     cli.run(python, "-c", "import triton; print(triton.origin)").exits(0, "ours")

@@ -41,7 +41,14 @@ def comparable(cells):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("cpus", "step"), [pytest.param(1, -1, marks=pytest.mark.exhaustive), (4, 1), pytest.param(16, -1, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize(
+    ("cpus", "step"),
+    [
+        pytest.param(1, -1, marks=pytest.mark.exhaustive),
+        (4, 1),
+        pytest.param(16, -1, marks=pytest.mark.exhaustive),
+    ],
+)
 def test_every_cell_is_equal_on_any_machine_in_either_order(wb, monkeypatch, cpus, step):
     wheel = real.default_wheel()
     usual = json.loads(Path(f"{wheel}.smoke.json").read_text())["cells"]

@@ -13,7 +13,6 @@ import argparse
 
 from wheelbuilder import api
 from wheelbuilder.base.console import to_stderr
-from wheelbuilder.base.errors import BadInput
 from wheelbuilder.cli.common import Args, Parser, Printout
 from wheelbuilder.cli.smoke import add_plan_flags
 
@@ -41,7 +40,7 @@ def run(args: Args) -> Printout:
     """Compile the catalogue with both wheels, and compare."""
     wheels = api.without_aliases([args.old, args.new, *args.more])
     if len(wheels) != 2:
-        raise BadInput(
+        raise api.BadInput(
             f"diff compares two wheels, and was given {len(wheels)}",
             "Name one old and one new wheel, for the same Python.",
         )

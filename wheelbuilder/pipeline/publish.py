@@ -184,7 +184,9 @@ def _record_of(wheel: Wheel) -> BuildRecord | None:
 
 def _against_pins(entry: Entry, record: BuildRecord | None, pins: Pins | None) -> Iterator[Finding]:
     if entry.alias_of:
-        if pins and entry.requires_triton != (alias.Alias(pins.wheel.name, pins.version).requirement,):
+        if pins and entry.requires_triton != (
+            alias.Alias(pins.wheel.name, pins.version).requirement,
+        ):
             yield rules.OTHER_PINS.found(entry.filename, f"is not the alias of {pins.requirement}")
     elif pins and not completeness.is_of(pins, entry):
         message = f"is not of {pins.name} ({pins.requirement}, {pins.triton.commit[:10]})"
