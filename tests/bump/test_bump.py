@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import repos, wheels
+from tests.support import repos, tarballs, wheels
 from tests.support.repos import BRANCH, Repo, versioned
 from wheelbuilder import pins
 from wheelbuilder.base import files
@@ -24,7 +24,7 @@ def triton(served):
     repo = Repo.new("triton")
     repo.commit("Start", versioned("3.5.0"))
     repo.pins = repos.pin_file(repo, top=f'mirrors = ["{served.url}"]')
-    (served.folder / LLVM).write_bytes(b"llvm")
+    (served.folder / LLVM).write_bytes(tarballs.LLVM)
     return repo
 
 
@@ -66,7 +66,7 @@ def test_commit_version_and_llvm_move_together_and_nothing_else_does(act, triton
     )
     assert triton.pins.read_text() == before
     assert act("bump", "--json").exits(0).json["changed"]
-    table = f'\n[triton.archives]\n"{LLVM}" = "{hashlib.sha256(b"llvm").hexdigest()}"\n'
+    table = f'\n[triton.archives]\n"{LLVM}" = "{hashlib.sha256(tarballs.LLVM).hexdigest()}"\n'
     assert triton.pins.read_text() == before.replace(old, triton.head).replace(
         '"3.5.0"\n', f'"3.5.1"\n{table}'
     )
@@ -173,7 +173,7 @@ def test_check_finds_a_wrong_version_and_stale_locks_and_lock_mends_those(act, t
 def test_the_rocm_version_moves_with_its_source_and_toolchain(act, triton, served, monkeypatch):
     solved = []
     monkeypatch.setattr(channel, "solve", lambda recipe, _: solved.append(recipe.name) or ())
-    (served.folder / "rocm-7.0.0.tar.gz").write_bytes(b"rocr")
+    (served.folder / "rocm-7.0.0.tar.gz").write_bytes(tarballs.RUNTIME)
     origins = "".join(
         f'[[rocm.source]]\nurl = "{served.url}/{n}-6.4.3.tar.gz"\nsha256 = "{"0" * 64}"\n'
         for n in ("gone", "rocm")
@@ -184,7 +184,7 @@ def test_the_rocm_version_moves_with_its_source_and_toolchain(act, triton, serve
     (source,) = pins.load(str(triton.pins)).rocm.sources
     assert (source.url, source.sha256) == (
         f"{served.url}/rocm-7.0.0.tar.gz",
-        hashlib.sha256(b"rocr").hexdigest(),
+        hashlib.sha256(tarballs.RUNTIME).hexdigest(),
     )
     assert solved == ["runtime-7.0"]
     assert {"runtime-7.0", "compiler"} <= lock.load(Path("toolchain.lock")).environments.keys()
@@ -199,7 +199,7 @@ def test_lock_solves_a_missing_environment_and_finds_a_published_hash(wb, triton
     Path("toolchain.lock").write_text(
         lock.load().path.read_text().replace('name = "lld"\nspecs', 'name = "old"\nspecs')
     )
-    wb("pins", "lock", "--pins=p.toml").exits(0, "Solve the lld environment", "were not locked")
+    wb("pins", "lock", "--pins=p.toml").exits(0, "Solve the lld environment")
     assert pins.load("p.toml").triton.prebuilt == pins.load().triton.prebuilt
     wb("pins", "check", "--pins=p.toml", "--offline").exits(0)
 

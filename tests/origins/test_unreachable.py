@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import repos, servers, wheels
+from tests.support import repos, servers, tarballs, wheels
 from tests.support.repos import Repo, versioned
 from wheelbuilder.base import download, files
 from wheelbuilder.base.cache import Cache
@@ -121,7 +121,7 @@ def test_a_mirror_that_refuses_does_not_hide_a_changed_file(failing):
 def test_a_rocm_bump_drops_no_origin_that_is_unreachable(wb, served, failing, status):
     repo = Repo.new("triton")
     repo.commit("Start", versioned("3.5.0"))
-    (served.folder / "rocm-7.0.0.tar.gz").write_bytes(b"rocr")
+    (served.folder / "rocm-7.0.0.tar.gz").write_bytes(tarballs.RUNTIME)
     origins = "".join(
         f'[[rocm.source]]\nurl = "{home}/rocm-6.4.3.tar.gz"\nsha256 = "{"0" * 64}"\n'
         for home in (served.url, f"{failing.url}/{status}")

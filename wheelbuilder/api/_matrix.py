@@ -28,7 +28,7 @@ class MatrixResult(CommandResult):
 def matrix(
     *, pins: Paths = (), gpu: bool = False, progress: Progress | None = None
 ) -> MatrixResult:
-    """A row for each wheel of these pin sets or the shipped ones; with `gpu`, for each target."""
+    """A row for each wheel of these pin sets, or of all; with `gpu`, for each target."""
     with running(progress):
         given = [arguments.location("--pins", each) for each in arguments.several("--pins", pins)]
         return MatrixResult(tuple(rows(given, for_each_target=gpu)))

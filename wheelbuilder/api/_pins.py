@@ -96,12 +96,15 @@ def pins_lock(
     pins: StrPath = pin_sets.DEFAULT,
     upgrade: bool = False,
     toolchain_only: bool = False,
+    from_source: bool = False,
     progress: Progress | None = None,
 ) -> PinsWriteResult:
     """Lock whatever a pin set needs and lacks: toolchain, prebuilt wheels, LLVM archives."""
     with running(progress):
         file = PinFile.at(read.locate(arguments.location("--pins", pins)))
-        written = upkeep.lock(file, upgrade=upgrade, toolchain_only=toolchain_only)
+        written = upkeep.lock(
+            file, upgrade=upgrade, toolchain_only=toolchain_only, from_source=from_source
+        )
         return PinsWriteResult(tuple(written))
 
 

@@ -1,11 +1,14 @@
 """Unpack source and compiler archives."""
 
+import gzip
 import lzma
 import tarfile
 import zlib
 from pathlib import Path
 
 from wheelbuilder.base.errors import BadInput
+
+_DAMAGED = (tarfile.TarError, EOFError, lzma.LZMAError, zlib.error)
 
 
 def unpack(archive: Path, destination: Path) -> Path:
@@ -14,12 +17,21 @@ def unpack(archive: Path, destination: Path) -> Path:
         with tarfile.open(archive) as tar:
             for member in tar:
                 _extract(tar, member, destination)
-    except (tarfile.TarError, EOFError, lzma.LZMAError, zlib.error) as error:
+    except _DAMAGED as error:
         raise BadInput(
             f"cannot unpack {archive.name}: {error}",
             "The locked archive itself is damaged: lock a whole one.",
         ) from error
     return top_folder(destination)
+
+
+def member_names(archive: Path) -> list[str] | None:
+    """The paths in a tar archive; None if the file is something else, or is cut short."""
+    try:
+        with tarfile.open(archive) as tar:
+            return tar.getnames()
+    except (*_DAMAGED, gzip.BadGzipFile):
+        return None
 
 
 def top_folder(unpacked: Path) -> Path:

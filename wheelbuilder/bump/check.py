@@ -24,7 +24,9 @@ OFF_BRANCH = Rule(
 VERSION = Rule("pin-version", Severity.ERROR, "Set triton.version to the tree's.")
 STALE = Rule("pin-lock-stale", Severity.ERROR, _LOCK)
 UNLOCKED = Rule(
-    "pin-archive-unlocked", Severity.WARNING, f"{_LOCK} Until then --from-source cannot run."
+    "pin-archive-unlocked",
+    Severity.WARNING,
+    "Before a build with --from-source, run `wheelbuilder pins lock --from-source`.",
 )
 PREBUILT = Rule(
     "pin-prebuilt", Severity.ERROR, "Remove [triton.prebuilt], or pin the release's commit."

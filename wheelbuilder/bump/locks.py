@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from packaging.version import Version
 
 from wheelbuilder.base import console, download
+from wheelbuilder.base.archives import member_names
 from wheelbuilder.base.cache import Cache
-from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere
+from wheelbuilder.base.download import Origin
+from wheelbuilder.base.errors import CheckFailed, CouldNotRun, NotThere, Refused
 from wheelbuilder.origins import pinned
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RocmPins, RuntimeSource
@@ -19,21 +23,26 @@ from wheelbuilder.toolchain.recipes import Recipe
 _MOVED_IN = Version("7.2")
 _OWN_REPOSITORY = "/ROCm/ROCR-Runtime/"
 _SHARED_REPOSITORY = "/ROCm/rocm-systems/"
+# A folder by which each kind of archive is known.
+_IN_A_COMPILER = "lib"
+_IN_THE_RUNTIME = "runtime/hsa-runtime"
+
+
+def known_archives(wanted: Sequence[Archive], pins: Pins) -> dict[str, str]:
+    """The hashes that need no download: the tree's own, and those locked before."""
+    hashes = {a.file: a.sha256 or pins.triton.archives.get(a.file) for a in wanted}
+    return {name: sha256 for name, sha256 in hashes.items() if sha256}
 
 
 def archives(wanted: Sequence[Archive], pins: Pins, store: Cache) -> dict[str, str]:
-    """Each archive's hash: the tree's own, the one locked before, or that of a first download."""
-
-    def sha256(archive: Archive) -> str:
-        known = archive.sha256 or pins.triton.archives.get(archive.file)
-        if known:
-            return known
-        with console.step(f"Lock {archive.file}"):
-            return download.first_hash(
-                store, archive.file, pinned.of_compiler(archive, pins.mirrors)
-            )
-
-    return {archive.file: sha256(archive) for archive in wanted}
+    """Each archive's hash: a known one, or that of a first download."""
+    hashes = known_archives(wanted, pins)
+    for archive in wanted:
+        if archive.file not in hashes:
+            origins = _only_archives(pinned.of_compiler(archive, pins.mirrors), _IN_A_COMPILER)
+            with console.step(f"Lock {archive.file}"):
+                hashes[archive.file] = download.first_hash(store, archive.file, origins)
+    return hashes
 
 
 def rocm(pins: Pins, version: str, store: Cache) -> RocmPins:
@@ -51,7 +60,7 @@ def rocm(pins: Pins, version: str, store: Cache) -> RocmPins:
             failures.append(f"{source.file} does not have the ROCm version in its name")
             continue
         try:
-            origins = pinned.of_runtime(source, pins.mirrors)
+            origins = _only_archives(pinned.of_runtime(source, pins.mirrors), _IN_THE_RUNTIME)
             sources.append(replace(source, sha256=download.first_hash(store, source.file, origins)))
         except NotThere as error:
             failures.append(error.cause)
@@ -92,6 +101,24 @@ def toolchain(pins: Pins, wanted: Sequence[Recipe], store: Cache) -> bytes:
                 packages = ()
         solved[recipe.name] = (recipe, packages)
     return replace(locked, environments=solved).dumps().encode()
+
+
+def _only_archives(origins: Sequence[Origin], folder: str) -> list[Origin]:
+    """The same origins, failing for anything but a whole tar archive that has this folder.
+
+    A proxy's login page comes with status 200, and there is no hash yet that would expose it.
+    """
+
+    def save(origin: Origin, destination: Path) -> None:
+        origin.save(destination)
+        names = member_names(destination)
+        remedy = "Check what that address serves."
+        if names is None:
+            raise Refused("what it sent is not a whole tar archive", remedy)
+        if not any(f"/{folder}/" in f"/{name}" for name in names):
+            raise Refused(f"the archive that it sent has no {folder} folder", remedy)
+
+    return [replace(origin, save=partial(save, origin)) for origin in origins]
 
 
 def _moved(source: RuntimeSource, old: str, new: str) -> RuntimeSource:

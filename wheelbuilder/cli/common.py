@@ -61,7 +61,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_pins(self, default: str | None = "torch-2.9", without: str = "") -> None:
         """Add `--pins`. `without` says what applies if it has no default and is not given."""
-        hint = f"a pin file, or a shipped pin set's name (default: {default or without})"
+        hint = f"a pin file, or a name in ./pins or a shipped one (default: {default or without})"
         self.add_argument("--pins", metavar="P", default=default, help=hint)
 
     def add_list(self, flag: str, metavar: str, hint: str) -> None:

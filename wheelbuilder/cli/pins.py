@@ -34,6 +34,7 @@ def configure(parser: Parser) -> None:
     lock = action("lock", _lock)
     lock.add_switch("--upgrade", "solve every toolchain environment afresh")
     lock.add_switch("--toolchain-only", "leave Triton's wheels and archives as they are")
+    lock.add_switch("--from-source", "lock the LLVM of a prebuilt release too")
     import_, export = action("import", _import), action("export", _export)
     for exchange in (import_, export):
         hint = "a PyTorch checkout (default: this folder)"
@@ -72,7 +73,11 @@ def _check(args: Args) -> Printout:
 def _lock(args: Args) -> Printout:
     """Lock whatever a pin set needs and lacks: toolchain, prebuilt wheels, LLVM archives."""
     result = api.pins_lock(
-        pins=args.pins, upgrade=args.upgrade, toolchain_only=args.toolchain_only, progress=to_stderr
+        pins=args.pins,
+        upgrade=args.upgrade,
+        toolchain_only=args.toolchain_only,
+        from_source=args.from_source,
+        progress=to_stderr,
     )
     return _written(result)
 

@@ -1,6 +1,16 @@
 """Pin sets: everything that determines a wheel."""
 
+from wheelbuilder.pins.lookup import expand, shipped_names
 from wheelbuilder.pins.model import Pins, Target
-from wheelbuilder.pins.read import DEFAULT, load, shipped_names
+from wheelbuilder.pins.read import DEFAULT, DEFAULT_IMAGE, load, shipped_sets
 
-__all__ = ["DEFAULT", "Pins", "Target", "load", "shipped_names"]
+__all__ = [
+    "DEFAULT",
+    "DEFAULT_IMAGE",
+    "Pins",
+    "Target",
+    "expand",
+    "load",
+    "shipped_names",
+    "shipped_sets",
+]

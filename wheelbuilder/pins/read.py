@@ -1,43 +1,35 @@
-"""Find a pin file, and read it into Pins with all its problems reported at once."""
+"""Read a pin file into Pins with all its problems reported at once."""
 
 import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from wheelbuilder.base import files, shipped, text, toml_schema
+from wheelbuilder.base import files, shipped, toml_schema
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.toml_schema import Invalid, Table
 from wheelbuilder.pins import expectations, model, values
+from wheelbuilder.pins.lookup import locate as locate
+from wheelbuilder.pins.lookup import shipped_files
 from wheelbuilder.pins.versions import SCHEMES
 from wheelbuilder.reports.findings import Waiver
 
 FORMAT = 1
 DEFAULT = "torch-2.9"
+DEFAULT_IMAGE = (
+    "quay.io/pypa/manylinux_2_28_x86_64"
+    "@sha256:0f9ea13290d1f6b5c77cffbade29e127b0b1905a240afa4d79a18f5276c1a08d"
+)
 
 
-def shipped_names() -> list[str]:
-    """The pin sets that come with wheelbuilder."""
-    return sorted(path.stem for path in shipped.folder("pins").glob("*.toml"))
-
-
-def locate(name: str) -> Path:
-    """The file that `--pins` means: a path, or else a shipped set's name."""
-    path = files.expand_home(name)
-    if path.is_file():
-        return path.absolute()
-    stem = name.removesuffix(".toml")
-    if stem in shipped_names():
-        return shipped.folder("pins") / f"{stem}.toml"
-    raise BadInput(
-        f"{name} is neither a pin file nor a shipped pin set",
-        f"Give a file's path, or a shipped name. {text.choices(name, shipped_names())}",
-    )
-
-
-def load(name: str = DEFAULT) -> model.Pins:
-    """The pin set at a path, or with a shipped name. Raises BadInput."""
-    path = locate(name)
+def load(name: str | None = None) -> model.Pins:
+    """The pin set at a path, or with a short name; with None, the shipped default."""
+    path = shipped.folder("pins") / f"{DEFAULT}.toml" if name is None else locate(name)
     return parse(files.read_text(path), path)
+
+
+def shipped_sets() -> list[model.Pins]:
+    """The pin sets that come with wheelbuilder, whatever ./pins holds."""
+    return [load(str(path)) for path in shipped_files()]
 
 
 def parse(content: str, path: Path) -> model.Pins:
@@ -48,14 +40,14 @@ def parse(content: str, path: Path) -> model.Pins:
     if file_format and file_format > FORMAT:
         files.check_format(top.values, FORMAT, path)
     folder = path.parent
-    toolchain = top.table("toolchain")
+    toolchain = top.table("toolchain", required=False)
     pins = model.Pins(
         path=path,
         wheel=_wheel(top.table("wheel")),
         triton=_triton(top.table("triton"), folder),
         rocm=_rocm(top.table("rocm"), folder),
         lock=folder / toolchain.string("lock", toml_schema.words, "toolchain.lock"),
-        image=toolchain.string("image", values.image),
+        image=toolchain.string("image", values.image, DEFAULT_IMAGE),
         mirrors=tuple(
             _resolved(place, folder) for place in top.strings("mirrors", values.location)
         ),

@@ -9,5 +9,5 @@ from wheelbuilder.toolchain import pythons
 
 def run(python: str, *, clean_cache: bool) -> Diagnosis:
     """Examine a Python, by path or on PATH, with the sandbox that a default build would get."""
-    sandbox = Sandbox("auto", pin_sets.load().image, Cache.default())
+    sandbox = Sandbox("auto", pin_sets.DEFAULT_IMAGE, Cache.default())
     return examine(pythons.named(python), sandbox, clean_cache=clean_cache)

@@ -27,9 +27,9 @@ class MatrixRow:
 
 
 def rows(given: Sequence[str], *, for_each_target: bool) -> list[MatrixRow]:
-    """A row for each wheel of these pin sets, or of all the shipped ones."""
+    """A row for each wheel of these pin sets, by default those of ./pins or the shipped ones."""
     found = []
-    for location in dict.fromkeys(given or pin_sets.shipped_names()):
+    for location in pin_sets.expand(given):
         pins = pin_sets.load(location)
         pins = _with_known_route(pins)
         for wheel, python in _python_by_wheel(pins).items():

@@ -21,10 +21,12 @@ def check(pins: Pins, *, offline: bool) -> PinCheck:
         return Checker(pins, history, store, offline).run()
 
 
-def lock(file: PinFile, *, upgrade: bool, toolchain_only: bool) -> list[Path]:
+def lock(file: PinFile, *, upgrade: bool, toolchain_only: bool, from_source: bool = False) -> list[Path]:
     """Lock whatever a pin set needs and lacks. `upgrade` solves every environment afresh."""
     store = Cache.default()
-    pins = file.pins if toolchain_only else _with_triton_locks(file.pins, store)
+    pins = file.pins
+    if not toolchain_only:
+        pins = _with_triton_locks(pins, store, from_source=from_source)
     wanted = recipes.needed_by(pins) if upgrade else locks.stale_environments(pins)
     contents = {}
     if wanted:
@@ -43,21 +45,28 @@ def export_to(pins: Pins, checkout: Path, *, legacy: bool) -> list[Path]:
     return save(pytorch.exported(pins, checkout, legacy=legacy))
 
 
-def _with_triton_locks(pins: Pins, store: Cache) -> Pins:
-    """The pins with hashes for the prebuilt wheels and the LLVM archives."""
+def _with_triton_locks(pins: Pins, store: Cache, *, from_source: bool) -> Pins:
+    """The pins with hashes for the prebuilt wheels, and for the LLVM if Triton is compiled."""
     triton = pins.triton
-    if triton.usable_prebuilt:
-        completed = prebuilt.completed(pins, triton.usable_prebuilt)
-        pins = replace(pins, triton=replace(triton, prebuilt=completed))
+    wheels = triton.usable_prebuilt
+    if wheels:
+        wheels = prebuilt.completed(pins, wheels)
+        pins = replace(pins, triton=replace(triton, prebuilt=wheels))
+        if not (from_source or triton.archives):
+            return pins
     try:
         with upstream.opened(triton.repository, store) as history:
             commit = history.resolve(triton.commit)
-            archives = locks.archives(tree.archives(history.reader(commit), commit), pins, store)
-            wheels = pins.triton.usable_prebuilt or prebuilt.for_commit(pins, history, store)
+            wanted = tree.archives(history.reader(commit), commit)
+            wheels = wheels or prebuilt.for_commit(pins, history, store)
     except CouldNotRun as error:
         # A prebuilt pin set builds without its archives, so it is locked without the repository.
-        if not triton.usable_prebuilt:
+        if from_source or not wheels:
             raise
         console.warn(f"the LLVM archives, which only --from-source needs, were not locked: {error}")
         return pins
+    if wheels and not from_source:
+        archives = locks.known_archives(wanted, pins)
+    else:
+        archives = locks.archives(wanted, pins, store)
     return replace(pins, triton=replace(triton, archives=archives, prebuilt=wheels))

@@ -193,7 +193,7 @@ def rocm_of(record: BuildRecord) -> RocmPins:
 
 def _torch_of_shipped_twin(record: BuildRecord) -> str:
     """For a record that names no torch: that of a shipped set with its Triton and ROCm, or any."""
-    for pins in map(pin_sets.load, pin_sets.shipped_names()):
+    for pins in pin_sets.shipped_sets():
         same_rocm = rocm_series(pins.rocm.version) == rocm_series(record.rocm)
         if same_rocm and pins.triton.version == record.triton_version:
             return pins.rocm.torch

@@ -121,7 +121,7 @@ def _hash_of(archive: Archive, pins: Pins) -> str:
     if not sha256:
         raise BadInput(
             f"this Triton needs {archive.file}, which {pins.path.name} does not lock",
-            f"Run `wheelbuilder pins lock --pins {pins.path}`, or give --llvm DIR.",
+            f"Run `wheelbuilder pins lock --from-source --pins {pins.path}`, or give --llvm DIR.",
         )
     return sha256
 
