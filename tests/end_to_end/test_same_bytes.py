@@ -11,9 +11,11 @@ import pytest
 
 from tests.support import cli, real, repos, wheels
 from wheelbuilder.base import files
+from wheelbuilder.toolchain.pythons import RUNNING
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
 DEBIAN_FILE = "rocr-runtime_6.4.3+dfsg.orig.tar.xz"
+NO_NETWORK = ("unshare", "--net")
 GITHUB_FILE = "rocm-6.4.3.tar.gz"
 
 
@@ -78,10 +80,24 @@ def repack_as_github(archive, destination):
     shutil.rmtree("unpacked")
 
 
-def test_in_another_engine_cache_folder_umask_and_time_zone(tmp_path):
-    wheel = cold_build(
-        other_engines()[0], cache=tmp_path / "cold cache", env={"TZ": "Asia/Tokyo"}, umask=0o077
-    )
+def test_behind_an_air_gap_in_another_engine_cache_folder_umask_and_time_zone(wb, tmp_path):
+    engine = other_engines()[0]
+    real.need_engine(engine)
+    trial = cli.run(*NO_NETWORK, "true")
+    if trial.code:
+        pytest.skip(f"cannot leave the network here: {trial.err}")
+    wb("cache", "export", "mirror", "--pins=torch-2.9", f"--python={RUNNING}").exits(0)
+    env = {
+        **os.environ,
+        "WHEELBUILDER_CACHE": str(tmp_path / "empty cache"),
+        "WHEELBUILDER_MIRRORS": str(tmp_path / "mirror"),
+        "TZ": "Asia/Tokyo",
+    }
+    # With every gate, as the workload's torch must come from the mirror too.
+    command = [*NO_NETWORK, *cli.COMMAND, "build", f"--engine={engine}", "--json"]
+    ran = cli.run(*command, env=env, umask=0o077).exits(0, "Run inductor")
+    wheel = Path(ran.json["wheels"][0]["path"])
+    assert engine_of(wheel) == engine
     assert files.sha256(wheel) == files.sha256(real.default_wheel())
 
 

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     from wheelbuilder.api._bisect import bisect as bisect
     from wheelbuilder.api._build import BuildResult as BuildResult
     from wheelbuilder.api._build import build as build
+    from wheelbuilder.api._cache import CacheExportResult as CacheExportResult
+    from wheelbuilder.api._cache import CacheInfoResult as CacheInfoResult
+    from wheelbuilder.api._cache import CachePruneResult as CachePruneResult
+    from wheelbuilder.api._cache import cache_export as cache_export
+    from wheelbuilder.api._cache import cache_info as cache_info
+    from wheelbuilder.api._cache import cache_prune as cache_prune
     from wheelbuilder.api._diff import DiffResult as DiffResult
     from wheelbuilder.api._diff import diff as diff
     from wheelbuilder.api._diff import without_aliases as without_aliases
@@ -78,6 +84,14 @@ _MODULES = {
     "api._audit": ["AuditResult", "audit"],
     "api._bisect": ["BisectResult", "bisect"],
     "api._build": ["BuildResult", "build"],
+    "api._cache": [
+        "CacheExportResult",
+        "CacheInfoResult",
+        "CachePruneResult",
+        "cache_export",
+        "cache_info",
+        "cache_prune",
+    ],
     "api._doctor": ["DoctorResult", "doctor"],
     "api._explain": ["ExplainResult", "explain"],
     "api._diff": ["DiffResult", "diff", "without_aliases"],

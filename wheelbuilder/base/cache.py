@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelbuilder.base import console, files, threads, waiting
+from wheelbuilder.base import console, files, leases, threads, waiting
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.manifests import Manifest
 
@@ -59,19 +59,22 @@ class Cache:
     def folder(self, *parts: str) -> Path:
         """A folder in the cache, created if need be."""
         try:
+            if parts:
+                leases.hold(self.root, parts[0])
             return files.make_folder(self.root.joinpath(*parts))
         except BadInput as error:
             raise BadInput(error.cause, "Set WHEELBUILDER_CACHE to a writable folder.") from error
 
     @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
+    def lock(self, name: str, *, is_use: bool = True) -> Iterator[None]:
         """Hold a lock that the kernel releases if this process dies.
 
         Its holder may compile for an hour, so a wait for it fails only if the holder is frozen.
+        What it guards is not pruned until this command ends, and with `is_use` counts as just used.
         """
         import filelock  # slow to import, and many commands take no lock
 
-        lock = filelock.FileLock(self.folder("locks") / f"{name}.lock")
+        lock = filelock.FileLock(self._lock_file(name))
         heartbeat = self.folder("locks") / f"{name}.alive"
 
         def acquired_within(seconds: float) -> bool:
@@ -90,10 +93,44 @@ class Cache:
             while not acquired_within(threads.POLL_SECONDS):
                 wait.check()
         try:
+            leases.hold(self.root, name)
+            if is_use:
+                with suppress(OSError):  # on a full disk, it is only pruned sooner
+                    files.make_folder(self.use_mark(name).parent)
+                    self.use_mark(name).touch()
             with _beating(heartbeat):
                 yield
         finally:
             lock.release()
+
+    @contextmanager
+    def lock_if_free(self, name: str) -> Iterator[bool]:
+        """Hold a lock only if nobody else does, and say whether it was had. This is no use."""
+        import filelock
+
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(filelock.FileLock(self._lock_file(name), timeout=0))
+            except filelock.Timeout:
+                is_free = False
+            else:
+                is_free = True
+            yield is_free
+
+    def _lock_file(self, name: str) -> Path:
+        return self.folder("locks") / f"{name}.lock"
+
+    def use_mark(self, name: str) -> Path:
+        """The file whose time says when what a lock guards was last used."""
+        return self.root / "used" / name
+
+    def forget(self, name: str) -> None:
+        """Drop the notes on what a lock guarded, once that is gone."""
+        self.use_mark(name).unlink(missing_ok=True)
+        self._stamps(name).unlink(missing_ok=True)
+
+    def _stamps(self, name: str) -> Path:
+        return self.root / "stamps" / f"{name}.json"
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -123,8 +160,12 @@ class Cache:
         """Whether an entry is there and intact."""
         return self._manifest(kind, name).holds()
 
+    def was_begun(self, kind: str, name: str) -> bool:
+        """Whether `kind/name` is an entry, even a damaged or an unfinished one."""
+        return self._manifest(kind, name).exists() or self.use_mark(f"{kind}-{name}").exists()
+
     def _manifest(self, kind: str, name: str) -> Manifest:
-        return Manifest(self.root / kind / name, self.root / "stamps" / f"{kind}-{name}.json")
+        return Manifest(self.root / kind / name, self._stamps(f"{kind}-{name}"))
 
     def entry(
         self, kind: str, name: str, fill: Callable[[Path], None], *, hashed: bool = True

@@ -29,6 +29,7 @@ COMMANDS = {
     "bisect": "find the Triton commit that broke a kernel",
     "publish": "put checked wheels on an index",
     "index": "promote, yank, prune, verify or adopt in a static index",
+    "cache": "show, prune or export the cache",
     "doctor": "diagnose a Triton install and this machine",
     "explain": "find the first real error in a log",
 }

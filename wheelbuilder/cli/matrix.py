@@ -13,7 +13,9 @@ from wheelbuilder.cli.common import Args, Parser, Printout
 
 def configure(parser: Parser) -> None:
     """Declare the command."""
-    parser.add_list("--pins", "P", "a pin set or a folder of them (default: ./pins, or the shipped)")
+    parser.add_list(
+        "--pins", "P", "a pin set or a folder of them (default: ./pins, or the shipped)"
+    )
     parser.add_switch("--gpu", "one row for each wheel and GPU target")
     parser.runs(run)
 

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from wheelbuilder.base import console, download, errors, files, json_shape, process
+from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.download import Origin
 from wheelbuilder.base.errors import BadInput, CouldNotRun, NotThere
 from wheelbuilder.base.json_shape import Omissible, Shape
@@ -27,6 +28,7 @@ _UPSTREAM_PLATFORMS = (
 _REMEDY = "Check that pip can reach its index (`pip config list`)."
 # What pip logs when it gives up on an index page, and goes on as if the page were empty.
 _PAGE_SKIPPED = re.compile(r"(?:Could not fetch URL|Skipping page) .*")
+_LOCKED_LINE = re.compile(r"^(\S+)==(\S+) --hash=sha256:(\w+)$", re.MULTILINE)
 _HTTP_STATUS = re.compile(r": (\d{3}) (?:Client|Server) Error")
 
 
@@ -66,7 +68,11 @@ class Release:
         """Where to get it: the mirrors, under the names that upstream uses, and then pip."""
         names = (self.filename.replace("linux_x86_64", tags) for tags in _UPSTREAM_PLATFORMS)
         mirrored = [origin for name in names for origin in download.mirrored(name, mirrors)]
-        return [*mirrored, Origin(f"pip ({self.project}=={self.version})", self._save)]
+        return [*mirrored, self.on_the_index()]
+
+    def on_the_index(self) -> Origin:
+        """The origin that asks pip."""
+        return Origin(f"pip ({self.project}=={self.version})", self._save)
 
     def published(self) -> Published | None:
         """What the index has for it: None if nothing. Raises CouldNotRun if it did not say."""
@@ -126,6 +132,22 @@ class Release:
         if code != 0:
             raise _failure(log, "\n".join(printed))
         next(folder.glob("*.whl")).replace(destination)
+
+
+def name_in_mirror(cached_name: str) -> str:
+    """A name by which mirrors are asked for a download. Only a Release has another."""
+    return cached_name.replace("-linux_x86_64.whl", f"-{_UPSTREAM_PLATFORMS[0]}.whl")
+
+
+def locked_wheels(lock: Path, store: Cache, mirrors: Sequence[str] = ()) -> list[Path]:
+    """The pure-Python wheels in a shipped requirements file, from the cache, a mirror or pip."""
+    wheels = []
+    for project, version, sha256 in _LOCKED_LINE.findall(files.read_text(lock)):
+        name = f"{project.replace('-', '_')}-{version}-py3-none-any.whl"
+        release = Release(project, version, f"3.{sys.version_info.minor}")
+        origins = [*download.mirrored(name, mirrors), release.on_the_index()]
+        wheels.append(download.fetch(store, name, sha256, origins))
+    return wheels
 
 
 def planned(report: Path, shape: Shape) -> list[dict[str, Any]]:

@@ -21,7 +21,9 @@ def check(pins: Pins, *, offline: bool) -> PinCheck:
         return Checker(pins, history, store, offline).run()
 
 
-def lock(file: PinFile, *, upgrade: bool, toolchain_only: bool, from_source: bool = False) -> list[Path]:
+def lock(
+    file: PinFile, *, upgrade: bool, toolchain_only: bool, from_source: bool = False
+) -> list[Path]:
     """Lock whatever a pin set needs and lacks. `upgrade` solves every environment afresh."""
     store = Cache.default()
     pins = file.pins

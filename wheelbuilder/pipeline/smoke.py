@@ -168,7 +168,7 @@ class Smoker:
         return Observed(findings=(finding,))
 
     def _program(self, workload: Workload, python: Interpreter) -> Program:
-        folders = packages.folders_for(workload, python, self.toolchain.cache)
+        folders = packages.folders_for(workload, python, self.toolchain.cache, self.pins.mirrors)
         return Program(workload, folders, python, self.plan)
 
     def _launch(self, python: Interpreter, blank: Report, options: GpuOptions) -> Report:

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from wheelbuilder.base import cache, console, files
 from wheelbuilder.base.cache import Cache
-from wheelbuilder.origins.pip import planned
+from wheelbuilder.origins.pip import locked_wheels, planned
 from wheelbuilder.records.torch import TRITON_PROJECT
 from wheelbuilder.smoke import environment
 from wheelbuilder.smoke.workers import Interpreter
@@ -18,7 +18,9 @@ from wheelbuilder.smoke.workloads import Workload
 _SETTING = "[sysconfig.get_python_version(), importlib.metadata.version('torch')]"
 
 
-def folders_for(workload: Workload, interpreter: Interpreter, store: Cache) -> list[Path]:
+def folders_for(
+    workload: Workload, interpreter: Interpreter, store: Cache, mirrors: Sequence[str] = ()
+) -> list[Path]:
     """What to put on the workload's import path. Raises CouldNotRun."""
     # The torch and the Triton under test stand, whichever versions a script would like.
     wanted = [line for line in workload.requirements if not _is_under_test(Requirement(line).name)]
@@ -28,7 +30,7 @@ def folders_for(workload: Workload, interpreter: Interpreter, store: Cache) -> l
     def install(folder: Path) -> None:
         with console.step(f"Install the packages of {workload.name}"):
             if workload.lock:
-                what = ["--require-hashes", f"--requirement={workload.lock}"]
+                what = [str(wheel) for wheel in locked_wheels(workload.lock, store, mirrors)]
             else:
                 what = _resolved(interpreter, wanted)
             environment.pip_install(interpreter.python, what, "--no-deps", f"--target={folder}")

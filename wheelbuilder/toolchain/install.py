@@ -74,7 +74,7 @@ class Toolchain:
             from wheelbuilder.toolchain import channel
 
             with console.step(f"Install the {recipe.name} environment"):
-                archives = self._fetch_all(packages)
+                archives = self.download(recipe)
                 with self.cache.scratch() as scratch:
                     channel.install(archives, prefix, scratch)
                 if finish:
@@ -93,7 +93,9 @@ class Toolchain:
         channel.extract(self._fetch(package), destination)
         return destination
 
-    def _fetch_all(self, packages: tuple[Package, ...]) -> list[Path]:
+    def download(self, recipe: Recipe) -> list[Path]:
+        """An environment's package files, verified and in the cache."""
+        packages = self.lock.packages(recipe)
         archives = []
         with console.progress("packages") as update, Pool(_PARALLEL_DOWNLOADS) as pool:
             for archive in pool.map(self._fetch, packages):

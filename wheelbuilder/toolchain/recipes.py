@@ -1,6 +1,7 @@
 """What each toolchain environment must contain. `pins lock` turns these into exact packages."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
@@ -74,13 +75,14 @@ def is_torch(recipe: Recipe) -> bool:
     return recipe.name.startswith(_TORCH)
 
 
-def needed_by(pins: Pins) -> list[Recipe]:
-    """Every environment that some build of this pin set may ask for."""
-    needed = [BINUTILS, LLD, COMPILER, OLDEST_SYSTEM, *map(python, pins.wheel.pythons)]
+def needed_by(pins: Pins, pythons: Sequence[str] = ()) -> list[Recipe]:
+    """Every environment that some build of this pin set may ask for, with these Pythons or any."""
+    pythons = pythons or pins.wheel.pythons
+    needed = [BINUTILS, LLD, COMPILER, OLDEST_SYSTEM, *map(python, pythons)]
     if pins.rocm.sources:
         needed.append(runtime(pins.rocm.version))
     if pins.smoke.workloads:
-        needed += [torch(pins.rocm.torch, version) for version in pins.wheel.pythons]
+        needed += [torch(pins.rocm.torch, version) for version in pythons]
     return needed
 
 

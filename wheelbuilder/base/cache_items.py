@@ -1,0 +1,109 @@
+"""List what a cache holds, and remove items from it while builds are running."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelbuilder.base import leases
+from wheelbuilder.base.cache import Cache
+
+DOWNLOADS = "downloads"
+# Folders that take no lock. A command that opens one holds all of it, under the folder's name.
+_LOOSE_FILES = ("bisect", "cells", "logs")
+_KEPT_BY_OTHER_TOOLS = ("ccache", "repodata")
+_BOOKKEEPING = ("leases", "locks", "scratch", "stamps", "used")
+# Items that have no manifest are known by their names. WHEELBUILDER_CACHE may be set to a folder
+# with a `git` or a `logs` of the user's own.
+_NAMES = {
+    DOWNLOADS: r"[0-9a-f]{64}",
+    "bisect": r"[0-9a-f]{20}\.json",
+    "cells": r"[0-9a-f]{20}\.json\.gz",
+    "git": r"\w+-[0-9a-f]{20}",
+    "logs": r"\d{8}-\d{6}-.*-\d+\.log",
+    "work": r"[0-9a-f]{20}",
+}
+
+
+@dataclass(frozen=True)
+class CacheItem:
+    """The unit of pruning. `claim` is the name under which a command locks or holds it."""
+
+    kind: str
+    path: Path
+    claim: str
+    size: int
+    last_used: float
+
+
+def items(store: Cache) -> list[CacheItem]:
+    """All that wheelbuilder put in the cache, least recently used first."""
+    if not store.root.exists():
+        return []
+    found = []
+    for kind, path, claim in _places(store):
+        with suppress(FileNotFoundError):  # another command has just removed it
+            last_used = _last_used(store, path, claim)
+            found.append(CacheItem(kind, path, claim, _size(path), last_used))
+    return sorted(found, key=lambda item: (item.last_used, item.path))
+
+
+def remove(store: Cache, item: CacheItem) -> bool:
+    """Remove an item, unless a command relies on it or has used it since it was listed."""
+    with store.scratch() as bin_, store.lock_if_free(item.claim) as is_free:
+        if not is_free or item.claim in leases.held(store.root):
+            return False
+        with suppress(FileNotFoundError):
+            if _last_used(store, item.path, item.claim) > item.last_used:
+                return False
+            # One rename, so that nobody sees half an item, even if this process is killed.
+            item.path.rename(bin_ / "item")
+        store.forget(item.claim)
+    return True
+
+
+def _places(store: Cache) -> Iterator[tuple[str, Path, str]]:
+    """Each item's kind, path and claim. A file that is not known to be ours is no item."""
+    for folder in store.root.iterdir():
+        kind = folder.name
+        if kind in _BOOKKEEPING or not folder.is_dir():
+            continue
+        if kind in _KEPT_BY_OTHER_TOOLS:
+            yield kind, folder, kind
+            continue
+        for path in folder.iterdir():
+            has_our_name = kind in _NAMES and re.fullmatch(_NAMES[kind], path.name)
+            if has_our_name or store.was_begun(kind, path.name):
+                yield kind, path, _claim(kind, path.name)
+
+
+def _claim(kind: str, name: str) -> str:
+    if kind in _LOOSE_FILES:
+        return kind
+    return f"download-{name}" if kind == DOWNLOADS else f"{kind}-{name}"
+
+
+def _last_used(store: Cache, path: Path, claim: str) -> float:
+    changed = path.lstat().st_mtime
+    if claim in _KEPT_BY_OTHER_TOOLS:
+        return max((status.st_mtime for status in _files_in(path)), default=changed)
+    try:
+        return store.use_mark(claim).stat().st_mtime
+    except FileNotFoundError:
+        return changed
+
+
+def _size(path: Path) -> int:
+    """The bytes of its files. Links are not followed, and a hard-linked file counts once."""
+    if path.is_symlink() or not path.is_dir():
+        return path.lstat().st_size
+    return sum({status.st_ino: status.st_size for status in _files_in(path)}.values())
+
+
+def _files_in(folder: Path) -> Iterator[os.stat_result]:
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # a build may be at work in it
+                yield os.lstat(f"{parent}/{name}")
