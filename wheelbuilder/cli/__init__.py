@@ -14,6 +14,7 @@ from typing import NoReturn
 
 from wheelbuilder import __version__, api
 from wheelbuilder.base import console
+from wheelbuilder.cli import completion
 from wheelbuilder.cli.common import Args, Parser, Printout
 
 COMMANDS = {
@@ -94,16 +95,17 @@ def _parse(parser: Parser, words: Sequence[str]) -> Args:
         _print(printed.getvalue().removesuffix("\n"))
 
 
-def _parser(words: Sequence[str]) -> Parser:
+def _parser(words: Sequence[str], *, whole: bool = False) -> Parser:
     parser = Parser(prog="wheelbuilder", description="Triton wheels for AMD GPUs.")
     parser.epilog = _EPILOG
     parser.add_argument("--version", action="version", version=f"wheelbuilder {__version__}")
+    completion.add_flag(parser, lambda: _parser([], whole=True))
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     chosen = next((word for word in words if not word.startswith("-")), None)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary)
         # Only the chosen command is imported: an audit must not pay for rattler or requests.
-        if name == chosen:
+        if whole or name == chosen:
             module = importlib.import_module(f"wheelbuilder.cli.{name}")
             command.describe(module.__doc__ or "")
             module.configure(command)
