@@ -9,7 +9,7 @@ from wheelbuilder.base import download, files, text
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
 from wheelbuilder.base.git import blob_hash
-from wheelbuilder.bump import locks, prebuilt
+from wheelbuilder.bump import locks, move, prebuilt
 from wheelbuilder.origins import since_release
 from wheelbuilder.origins.upstream import Upstream
 from wheelbuilder.pins import Pins, patches, shipping, tree
@@ -50,7 +50,7 @@ class CheckOutcome(StrEnum):
 
 @dataclass
 class PinCheck:
-    """Each check's outcome by its name. `behind` counts the branch's commits after the pin."""
+    """Each check's outcome by its name. `behind` counts the commits that a bump would add."""
 
     outcomes: dict[str, CheckOutcome] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
@@ -129,7 +129,8 @@ class Checker:
             yield OFF_BRANCH.found("triton.branch", error.cause)
             return
         if self.upstream.is_ancestor(triton.commit, tip):
-            checked.behind = self.upstream.count(triton.commit, tip)
+            goal = move.followed(self.upstream, triton, tip)
+            checked.behind = self.upstream.count(triton.commit, goal)
         else:
             yield OFF_BRANCH.found(
                 "triton.commit", f"is not an ancestor of {triton.branch} ({tip[:10]})"

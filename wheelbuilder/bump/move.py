@@ -10,12 +10,13 @@ from wheelbuilder.bump import locks, prebuilt
 from wheelbuilder.origins.upstream import Commit, Upstream
 from wheelbuilder.pins import Pins, tree
 from wheelbuilder.pins.edit import PinFile
+from wheelbuilder.pins.model import Follow, TritonPins
 from wheelbuilder.pins.tree import Archive
 
 
 @dataclass(frozen=True)
 class BumpRequest:
-    """Where to move the pins; by default, to the tip of their branch.
+    """Where to move the pins; by default, as far along their branch as they follow it.
 
     `force` allows a step back, or onto a rewritten branch.
     """
@@ -43,7 +44,7 @@ def plan(file: PinFile, request: BumpRequest, upstream: Upstream, store: Cache) 
     """The bump that a request calls for; it has no `files` if there is nothing to do."""
     old = file.pins
     branch = request.branch or old.triton.branch
-    commit = _target(upstream, branch, request.to)
+    commit = _target(upstream, replace(old.triton, branch=branch), request.to)
     forward = upstream.is_ancestor(old.triton.commit, commit)
     if not (forward or request.force):
         raise _not_forward(upstream, old.triton.commit, commit, branch)
@@ -85,13 +86,30 @@ def at_commit(pins: Pins, commit: str, upstream: Upstream, store: Cache) -> Pins
     return replace(pins, triton=triton)
 
 
-def _target(upstream: Upstream, branch: str, to: str | None) -> str:
+def followed(upstream: Upstream, triton: TritonPins, tip: str) -> str:
+    """The commit that these pins are up to date at, given their branch's tip."""
+    if triton.follow == Follow.BRANCH:
+        return tip
+    release = upstream.newest_release(tip)
+    # A pin that was moved past the last release by hand waits there for the next.
+    is_ahead = release is None or upstream.is_ancestor(release, triton.commit)
+    if is_ahead and upstream.is_ancestor(triton.commit, tip):
+        return triton.commit
+    if release is None:
+        raise CheckFailed(
+            f"{triton.branch} has neither the pinned commit nor a release tag",
+            'Name a commit with --to, or set triton.follow to "branch".',
+        )
+    return release
+
+
+def _target(upstream: Upstream, triton: TritonPins, to: str | None) -> str:
     """The commit to move to, which must be on the branch."""
-    tip = upstream.tip(branch)
-    commit = upstream.resolve(to) if to else tip
+    tip = upstream.tip(triton.branch)
+    commit = upstream.resolve(to) if to else followed(upstream, triton, tip)
     if not upstream.is_ancestor(commit, tip):
         raise CheckFailed(
-            f"{to} is not on {branch}", "Name the branch that it is on with --branch."
+            f"{to} is not on {triton.branch}", "Name the branch that it is on with --branch."
         )
     return commit
 

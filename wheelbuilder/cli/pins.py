@@ -66,7 +66,10 @@ def _check(args: Args) -> Printout:
     findings.annotate(result.findings, result.pins.name)
     parts = [text.table(list(result.checks.items()))]
     if result.behind is not None:
-        parts.append(f"{text.plural(result.behind, 'commit')} behind {result.pins.triton.branch}")
+        goal = result.pins.triton.branch
+        if result.pins.triton.follow == "tags":
+            goal = f"the newest release on {goal}"
+        parts.append(f"{text.plural(result.behind, 'commit')} behind {goal}")
     return Printout(result, lines(*parts, findings.render(result.findings)))
 
 

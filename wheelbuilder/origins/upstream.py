@@ -27,6 +27,10 @@ _NO_SUCH_COMMIT = re.compile(
     r"not our ref|unadvertised object|(couldn't find|no such) remote ref"
     r"|transport '\w+' not allowed|is ambiguous|expected commit type"
 )
+# A line of `ls-remote` for a final release. With `^{}` it has the commit behind an annotated tag.
+_RELEASE_TAG = re.compile(
+    r"^(\w+)\trefs/tags/v\d+(?:\.\d+)+(?:\.post\d+)?(?:\^\{\})?$", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,12 @@ class Upstream:
         listed = self.git.run("ls-remote", "origin", tag, f"{tag}^{{}}").text
         commits = {name: commit for commit, name in map(str.split, listed.splitlines())}
         return commits.get(f"{tag}^{{}}") or commits.get(tag)
+
+    def newest_release(self, tip: str) -> str | None:
+        """The last commit up to `tip` with a tag such as v3.5.1. A release candidate is none."""
+        tagged = set(_RELEASE_TAG.findall(self.git.run("ls-remote", "--tags", "origin").text))
+        history = self.git.run("rev-list", "--topo-order", tip).text.split()
+        return next((commit for commit in history if commit in tagged), None)
 
     def is_ancestor(self, old: str, new: str) -> bool:
         """Whether `new` is `old` or descends from it. Commit times say nothing."""

@@ -29,6 +29,13 @@ class Bundle(StrEnum):
     NONE = "none"
 
 
+class Follow(StrEnum):
+    """Where on its branch a bump takes a pin set."""
+
+    BRANCH = "branch"  # the tip
+    TAGS = "tags"  # the newest release
+
+
 BUNDLES = tuple(bundle.value for bundle in Bundle)
 
 
@@ -102,6 +109,8 @@ class TritonPins:
     patches: tuple[Path, ...]
     prebuilt: Prebuilt | None
     archives: Mapping[str, str]
+    follow: str = Follow.BRANCH.value
+    """A Follow's value."""
 
     @property
     def usable_prebuilt(self) -> Prebuilt | None:

@@ -97,6 +97,7 @@ def _triton(table: Table, folder: Path) -> model.TritonPins:
         patches=tuple(folder / name for name in table.strings("patches", toml_schema.words)),
         prebuilt=_prebuilt(table.table("prebuilt", required=False)),
         archives=table.mapping("archives", toml_schema.file_name, toml_schema.sha256),
+        follow=table.string("follow", toml_schema.one_of(tuple(model.Follow)), "branch"),
     )
 
 
