@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wheelbuilder.base import console, errors, process
-from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
+from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun, NotThere
 from wheelbuilder.bisection.search import CommitVerdict
 from wheelbuilder.bump import move
 from wheelbuilder.origins.upstream import Upstream
+from wheelbuilder.pins import tree
 from wheelbuilder.pipeline.build import Builder
 from wheelbuilder.pipeline.smoke import Smoker
 from wheelbuilder.reports.findings import Finding, Severity
@@ -38,10 +39,14 @@ class Tester:
             )
             built = replace(self.builder, pins=pins).build(pins.wheel.default_python)
         except (CheckFailed, BadInput) as error:
-            return (
-                CommitVerdict.SKIP,
-                error.cause,
-            )  # a commit that does not compile cannot be tested
+            # A commit that does not compile cannot be tested.
+            return CommitVerdict.SKIP, error.cause
+        except NotThere as error:
+            wanted = tree.archives(self.upstream.reader(commit), commit)
+            gone = [archive.file for archive in wanted if archive.file in error.cause]
+            if not gone:
+                raise  # every commit needs that file, so skipping would only hide the cause
+            return CommitVerdict.SKIP, f"{gone[0]} is gone from upstream and every mirror"
         if built.path is None:
             # Without a command the gates are the test. With one, they only stand in its way.
             verdict = CommitVerdict.SKIP if self.command else CommitVerdict.BAD
