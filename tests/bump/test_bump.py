@@ -204,6 +204,23 @@ def test_lock_solves_a_missing_environment_and_finds_a_published_hash(wb, triton
     wb("pins", "check", "--pins=p.toml", "--offline").exits(0)
 
 
+def test_following_tags_stops_at_the_newest_release_on_the_branch(act, triton, release):
+    content = triton.pins.read_text().replace("[triton]\n", '[triton]\nfollow = "tags"\n')
+    triton.pins.write_text(content)
+    triton.commit("Unreleased")
+    act("bump").exits(0, "up to date")
+    released = triton.commit("Release", versioned("3.5.1"))
+    release("3.5.1", {"triton/__init__.py": "__version__ = '3.5.1'\n"})
+    candidate = triton.commit("Candidate")
+    triton.git("tag", "v3.5.2-rc1")
+    triton.git("tag", "v3.6.0", triton.git("commit-tree", "-p", "HEAD", "-m", "Off", "HEAD^{tree}"))
+    assert act("check", "--json").json["behind"] == 2
+    assert act("bump", "--json").exits(0).json["new"]["commit"] == released
+    act("bump", "--to", candidate).exits(0)
+    act("bump").exits(0, "up to date")
+    assert "0 commits behind the newest release" in act("check").out
+
+
 @pytest.fixture
 def bisect(wb, triton, no_waiting):
     """Eight more commits, of which the fifth moves LLVM; the script runs in each one's checkout."""

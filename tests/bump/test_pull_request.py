@@ -9,15 +9,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import github, repos, wheels
+from tests.support import github, released, repos, wheels
 from tests.support.repos import BRANCH, Repo
 from wheelbuilder import pins
+from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.git import Git
-from wheelbuilder.bump import pull, summary
+from wheelbuilder.bump import groups, pull, summary
 from wheelbuilder.bump.move import Bump
+from wheelbuilder.bump.results import Results
 from wheelbuilder.origins.upstream import Commit
 from wheelbuilder.reports import markdown
 from wheelbuilder.reports.changes import Change, Diff
+from wheelbuilder.toolchain import channel, lock
 
 BOT_BRANCH = "wheelbuilder/nightly"
 
@@ -201,7 +204,7 @@ def test_any_subject_stays_inside_one_code_span(subject):
     assert re.fullmatch("`[^`\n\r]+`", span := markdown.code(subject))
     assert not re.search(r"[@#<]\w|\bGH-\d|://\w", span)
     shipped = pins.load()
-    body = summary.body(Bump(shipped, shipped, {}, (Commit("a" * 40, subject, ()),)), [], [])
+    body = summary.body(Bump(shipped, shipped, {}, (Commit("a" * 40, subject, ()),)), Results())
     assert body.splitlines()[-1].startswith(
         "- [`aaaaaaaaaa`](https://github.com/triton-lang/triton/commit/"
     )
@@ -212,12 +215,8 @@ def test_any_subject_stays_inside_one_code_span(subject):
     [
         ("https://github.com/example/wheels.git", "https://api.github.com", True),
         ("git@github.com:example/wheels.git", "https://api.github.com", False),
-        ("https://git.example.com/example/wheels", "https://git.example.com/api/v3", True),
-        (
-            "ssh://git@git.example.com:22/example/wheels.git",
-            "https://git.example.com/api/v3",
-            False,
-        ),
+        ("https://example.ghe.com/example/wheels", "https://api.example.ghe.com", True),
+        ("ssh://git@ssh.github.com:443/example/wheels.git", "https://api.github.com", False),
     ],
 )
 def test_the_server_follows_from_the_remote(origin, api, pushes_with_token, monkeypatch):
@@ -226,3 +225,99 @@ def test_the_server_follows_from_the_remote(origin, api, pushes_with_token, monk
     assert (found.api, found.repository) == (api, "example/wheels")
     assert bool(pull._push_credentials(Git(Path()), origin, found)) == pushes_with_token
     assert github.TOKEN not in repr(found)
+
+
+@pytest.mark.parametrize("host", ["git.example.com", "github.com.example.com", "notghe.com"])
+def test_no_other_server_is_guessed(host, monkeypatch):
+    monkeypatch.setenv("GH_TOKEN", github.TOKEN)
+    with pytest.raises(BadInput, match="cannot tell"):
+        pull._github(f"https://{host}/example/wheels")
+    monkeypatch.setenv("GITHUB_API_URL", f"https://{host}/api/v3")
+    assert pull._github(f"https://{host}/example/wheels").api == f"https://{host}/api/v3"
+
+
+def test_labels_reviewers_an_author_and_a_person_who_closes(world):
+    flags = ("--label=pin bump", "--reviewer=@one", "--reviewer=example/gpu")
+    world.bump("--author=nobody").exits(2, "NAME <EMAIL>")
+    assert world.action(*flags, "--author=Release bot <release@example.invalid>") == "opened"
+    first = world.server.pulls[0]
+    assert first["labels"] == ["pin bump"]
+    assert (first["reviewers"], first["team_reviewers"]) == (["one"], ["gpu"])
+    author = world.origin.git("log", "-1", "--format=%an <%ae>", BOT_BRANCH)
+    assert author == "Release bot <release@example.invalid>"
+
+    first["state"] = "closed"
+    assert world.action() == "declined"
+    assert len(world.server.pulls) == 1
+    world.triton.commit("Another")
+    world.bump("--reviewer=stranger").exits(2, "pull request 2 is open", "collaborators")
+
+    # One that the bot closed itself was not declined.
+    pinned = world.origin.git("show", "main:pins/nightly.toml")
+    world.origin.commit("Bump by hand", {"pins/nightly.toml": world.proposed()})
+    assert world.action() == "closed"
+    world.origin.commit("Go back", {"pins/nightly.toml": pinned})
+    assert world.action() == "opened"
+
+
+def test_the_lock_is_the_bases_and_a_dry_run_needs_no_token(world, monkeypatch):
+    monkeypatch.setattr(channel, "solve", lambda *_: ())
+    shipped = lock.load().dumps()
+    extra = '[[environment]]\nname = "only-on-base"\nspecs = []\nalone = []\npackages = []\n'
+    world.origin.commit("Lock", {"pins/toolchain.lock": f"format = 1\n{extra}"})
+    (world.checkout.path / "pins/toolchain.lock").write_text(shipped)
+    assert world.action("--rocm-version=6.4.4") == "opened"
+    assert "only-on-base" in world.origin.git("show", f"{BOT_BRANCH}:pins/toolchain.lock")
+    for name in ("GITHUB_TOKEN", "GITHUB_API_URL", "GITHUB_REPOSITORY"):
+        monkeypatch.delenv(name)
+    assert world.bump("--dry-run").exits(0).json["changed"]
+
+
+def test_breaking_changes_lead_nvidia_trails_and_reverts_pair(world):
+    commit = world.triton.commit
+    commit("Speed up fp8", {"third_party/nvidia/a.cpp": "", "test/a.mlir": ""})
+    commit("[NVIDIA] Change a shared pass", {"third_party/nvidia/b.cpp": "", "lib/b.cpp": ""})
+    undone = commit("[BC Breaking] Rename (#1)")
+    revert = commit('Revert "[BC Breaking] Rename" (#2)')
+    commit("[BC Breaking] Drop an argument")
+    found = world.bump("--dry-run").exits(0).json
+    order = ["breaking", "reverted", "reverted", "other", "nvidia", "amd"]
+    assert [entry["group"] for entry in found["commit_list"]] == order
+    assert (found["commits"], found["commit_list"][1]["reverts"]) == (6, undone)
+    headings = re.findall(r"^## (\w+)", found["body"], re.MULTILINE)
+    assert headings == ["Results", "Breaking", "AMD", "Other", "Reverted", "NVIDIA"]
+    assert re.search(f"{undone[:10]}.*reverted by `{revert[:10]}`", found["body"])
+
+
+@given(st.integers(0, 6))
+def test_of_a_chain_of_reverts_the_original_stands_if_they_cancel(reverts):
+    commits = [Commit("0", "Add a pass (#1)", ())]
+    for number in range(1, reverts + 1):
+        commits.insert(0, Commit(str(number), f'Revert "{commits[0].subject}" (#{number})', ()))
+    standing = [e.commit.id for e in groups.grouped(commits) if e.group != groups.Group.REVERTED]
+    assert standing == ([] if reverts % 2 else ["0"])
+
+
+def test_a_failed_builds_cause_and_log_are_shown_as_text(world, wb):
+    pins = released.pin_file("released", members=released.LEFTOVER)
+    Path("refused.json").write_text(wb("build", "--pins", pins, "--json").exits(1).out)
+    Path("error.json").write_text(wb("build", "--pins", pins, "--python=3.8", "--json").out)
+    end = f"```\n\x1b[31m@octocat fixes #12 {github.TOKEN} https://u:hunter2@example.invalid/\n"
+    Path("log").write_bytes(("語 compiling\n" * 50_000 + end).encode() + b"\xff last words\n")
+    flags = ("--dry-run", "--build-log=log", "--report")
+    body = world.bump(*flags, "refused.json", "error.json").exits(0).json["body"]
+    for phrase in ("## The build failed", "libgone", "**audit failed**", "not 3.8", "last words"):
+        assert phrase in body
+    assert not re.search(f"#12|@octocat|hunter2|{github.TOKEN}|31m", body)
+    assert body.count("```") == 2
+    assert len(body.encode()) < 10_000
+    Path("odd.json").write_text('{"error": {"cause": 1}}')
+    world.bump(*flags, "odd.json").exits(2, "odd.json is not what")
+
+
+@given(st.text() | st.text("`~@#\n\r a1"))
+def test_any_log_stays_inside_its_block(log):
+    first, *inside, last = markdown.block(log, 50).split("\n")
+    assert (first, last) == ("```text", "```")
+    assert not re.search(r"[`\r]|[@#]\w", "\n".join(inside))
+    assert len("\n".join(inside).encode()) <= 50

@@ -10,6 +10,7 @@ from tests.support.servers import serving
 TOKEN = "ghs_not-a-real-token"
 REPOSITORY = "example/wheels"
 PULLS = f"/api/v3/repos/{REPOSITORY}/pulls"
+ISSUES = f"/api/v3/repos/{REPOSITORY}/issues"
 PAGE = 2
 
 
@@ -24,7 +25,7 @@ class Handler(BaseHTTPRequestHandler):
         fault = server.faults.pop(0)[1] if due else None
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
             return self.reply(401, {"message": "Bad credentials"})
-        if not url.path.startswith(PULLS):
+        if not url.path.startswith((PULLS, ISSUES)):
             return self.reply(404, {"message": "Not Found"})
         if isinstance(fault, tuple):
             return self.reply(fault[0], {"message": fault[2]}, fault[1])
@@ -37,11 +38,18 @@ class Handler(BaseHTTPRequestHandler):
 
     def get(self, url, _):
         page = int(parse_qs(url.query).get("page", ["1"])[0])
-        listed = [pull for pull in self.server.pulls if pull["state"] == "open"]
-        more = {"Link": f'<{self.server.url}{PULLS}?page={page + 1}>; rel="next"'}
+        state = parse_qs(url.query)["state"][0]
+        listed = [pull for pull in self.server.pulls if pull["state"] == state]
+        more = {"Link": f'<{self.server.url}{PULLS}?state={state}&page={page + 1}>; rel="next"'}
         return 200, listed[(page - 1) * PAGE : page * PAGE], more if listed[page * PAGE :] else {}
 
-    def post(self, _, fields):
+    def post(self, url, fields):
+        *_, kind, number, what = url.path.split("/")
+        if (kind, what) in (("issues", "labels"), ("pulls", "requested_reviewers")):
+            if "stranger" in fields.get("reviewers", ()):
+                return 422, {"message": "Reviews may only be requested from collaborators."}
+            self.server.pulls[int(number) - 1].update(fields)
+            return 200, {}
         head = {"ref": fields["head"], "repo": {"full_name": REPOSITORY}}
         if any(pull["head"] == head and pull["state"] == "open" for pull in self.server.pulls):
             return 422, {

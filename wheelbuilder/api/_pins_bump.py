@@ -6,11 +6,12 @@ from typing import Any
 
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import Paths, StrPath
+from wheelbuilder.api._arguments import Paths, StrPath, Texts
 from wheelbuilder.api._result import CommandResult, running
 from wheelbuilder.base.console import Progress
-from wheelbuilder.bump import summary
+from wheelbuilder.bump import groups, results, summary
 from wheelbuilder.bump.move import BumpRequest
+from wheelbuilder.bump.pull import PullOptions
 from wheelbuilder.origins.upstream import Commit
 from wheelbuilder.pins import Pins, read, values
 from wheelbuilder.pipeline import bump as bumping
@@ -39,6 +40,7 @@ class BumpResult(CommandResult):
             "old": _side(self.old),
             "new": _side(self.new),
             "commits": len(self.commits),
+            "commit_list": [_listed(entry) for entry in groups.grouped(self.commits)],
             "requirement": self.new.requirement,
             "dry_run": self.dry_run,
             "title": self.title,
@@ -57,10 +59,14 @@ def pins_bump(
     dry_run: bool = False,
     pr: bool = False,
     base: str | None = None,
+    labels: Texts = (),
+    reviewers: Texts = (),
+    author: str | None = None,
     reports: Paths = (),
+    build_log: StrPath | None = None,
     progress: Progress | None = None,
 ) -> BumpResult:
-    """Move a pin set to its branch's tip: in the file, or with `pr`, through a pull request."""
+    """Move a pin set along its branch: in the file, or with `pr`, through a pull request."""
     with running(progress):
         request = BumpRequest(
             to=arguments.optional_text("--to", to),
@@ -68,12 +74,20 @@ def pins_bump(
             rocm=arguments.optional_text("--rocm-version", rocm_version, values.rocm_version),
             force=force,
         )
+        options = PullOptions(
+            base=arguments.optional_text("--base", base, values.branch),
+            labels=tuple(arguments.texts("--label", labels)),
+            reviewers=tuple(name.removeprefix("@") for name in arguments.texts("--reviewer", reviewers)),
+            author=arguments.optional_text("--author", author),
+        )
         done = bumping.run(
             read.locate(arguments.location("--pins", pins)),
             request,
-            arguments.paths("--report", reports),
-            pull_request=pr,
-            base=arguments.optional_text("--base", base, values.branch),
+            results.read(
+                arguments.paths("--report", reports),
+                arguments.optional_path("--build-log", build_log),
+            ),
+            pull_request=options if pr else None,
             dry_run=dry_run,
         )
         return BumpResult(
@@ -88,6 +102,16 @@ def pins_bump(
             pr=done.pull_request,
             written=done.written,
         )
+
+
+def _listed(entry: groups.Grouped) -> dict[str, str | None]:
+    return {
+        "commit": entry.commit.id,
+        "subject": entry.commit.subject,
+        "group": entry.group.name.lower(),
+        "reverts": entry.reverts,
+        "reverted_by": entry.reverted_by,
+    }
 
 
 def _side(pins: Pins) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any
@@ -26,6 +26,7 @@ _PULL: Shape = {
     "number": int,
     "title": Omissible(str),
     "body": Omissible(str),
+    "merged_at": Omissible(str),
     "html_url": Omissible(str),
     "head": Omissible({"repo": Omissible({"full_name": str})}),
 }
@@ -48,13 +49,13 @@ class GitHub:
     token: str = field(repr=False)
 
     def find(self, branch: str) -> Json | None:
-        """The open pull request from a branch of this repository; a fork's does not count."""
-        owner = self.repository.partition("/")[0]
-        for pull in self._pages({"state": "open", "head": f"{owner}:{branch}", "per_page": "100"}):
-            # The filter in the query is not relied on: a wrong match would edit a stranger's work.
-            head = pull.get("head") or {}
-            source = (head.get("repo") or {}).get("full_name", self.repository)
-            if head.get("ref") == branch and source.lower() == self.repository.lower():
+        """The open pull request from a branch."""
+        return next(self._from_branch(branch, "open"), None)
+
+    def declined(self, branch: str, title: str) -> Json | None:
+        """A pull request with this title that was closed without being merged."""
+        for pull in self._from_branch(branch, "closed"):
+            if pull.get("title") == title and not pull.get("merged_at"):
                 return pull
         return None
 
@@ -76,6 +77,30 @@ class GitHub:
     def update(self, number: int, **fields: str) -> Json:
         """Change a pull request's title, body or state."""
         return dict(_json(self._repeatable("PATCH", f"{self._pulls}/{number}", json=fields), _PULL))
+
+    def label(self, number: int, labels: Sequence[str]) -> None:
+        """Add labels. To this call, a pull request is an issue."""
+        url = f"{self.api}/repos/{self.repository}/issues/{number}/labels"
+        self._repeatable("POST", url, json={"labels": list(labels)})
+
+    def request_review(self, number: int, reviewers: Sequence[str]) -> None:
+        """Ask for reviews. Each reviewer is a login, or a team as `ORG/TEAM`."""
+        fields = {
+            "reviewers": [name for name in reviewers if "/" not in name],
+            "team_reviewers": [name.partition("/")[2] for name in reviewers if "/" in name],
+        }
+        self._repeatable("POST", f"{self._pulls}/{number}/requested_reviewers", json=fields)
+
+    def _from_branch(self, branch: str, state: str) -> Iterator[Json]:
+        """The pull requests from a branch of this repository; a fork's do not count."""
+        owner = self.repository.partition("/")[0]
+        for pull in self._pages({"state": state, "head": f"{owner}:{branch}", "per_page": "100"}):
+            # The filter in the query is not relied on: a wrong match would edit a stranger's work.
+            head = pull.get("head") or {}
+            source = (head.get("repo") or {}).get("full_name", self.repository)
+            is_ours = head.get("ref") == branch and source.lower() == self.repository.lower()
+            if is_ours and pull.get("state", state) == state:
+                yield pull
 
     @property
     def _pulls(self) -> str:

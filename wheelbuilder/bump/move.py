@@ -40,8 +40,11 @@ class Bump:
     new_archives: tuple[Archive, ...] = ()
 
 
-def plan(file: PinFile, request: BumpRequest, upstream: Upstream, store: Cache) -> Bump:
-    """The bump that a request calls for; it has no `files` if there is nothing to do."""
+def plan(file: PinFile, request: BumpRequest, upstream: Upstream, store: Cache, lock: Path) -> Bump:
+    """The bump that a request calls for; it has no `files` if there is nothing to do.
+
+    `lock` is where to read the toolchain lock that goes with `file`.
+    """
     old = file.pins
     branch = request.branch or old.triton.branch
     commit = _target(upstream, replace(old.triton, branch=branch), request.to)
@@ -59,9 +62,10 @@ def plan(file: PinFile, request: BumpRequest, upstream: Upstream, store: Cache) 
 
     changed = {}
     if new.rocm != old.rocm:  # each ROCm has its own environment to compile the runtime in
-        stale = locks.stale_environments(new)
+        with_lock = replace(new, lock=lock)
+        stale = locks.stale_environments(with_lock)
         if stale:
-            changed[new.lock] = locks.toolchain(new, stale, store)
+            changed[new.lock] = locks.toolchain(with_lock, stale, store)
     # Last, so that an interrupted save never leaves pins that their lock does not cover.
     changed[file.path] = file.with_pins(new).content
 

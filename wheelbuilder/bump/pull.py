@@ -7,17 +7,18 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 
 from wheelbuilder.base import text
-from wheelbuilder.base.errors import BadInput, CheckFailed
+from wheelbuilder.base.errors import BadInput, CheckFailed, WheelbuilderError
 from wheelbuilder.base.git import Git
 from wheelbuilder.bump import summary
 from wheelbuilder.bump.github import GitHub, Json
 from wheelbuilder.pins.edit import PinFile
 
 BOT = "bot@wheelbuilder.invalid"
-"""The address by which the bot tells its own commits from a person's."""
+"""The committer's address, by which the bot tells its own commits from a person's."""
 
 _IDENTITY = {
     f"GIT_{role}_{field}": value
@@ -25,6 +26,11 @@ _IDENTITY = {
     for field, value in (("NAME", "wheelbuilder"), ("EMAIL", BOT))
 }
 _DELETE = ""  # pushing nothing to a branch deletes it
+# The mark keeps a pull request that the bot closed from reading as one that a person declined.
+_OBSOLETE = " (obsolete)"
+_TITLE_KEPT = 256 - len(_OBSOLETE)  # GitHub's limit
+_AUTHOR = re.compile(r"(?P<name>[^<>\n]*\w[^<>\n]*)<(?P<email>[^<>\s@]+@[^<>\s@]+)>")
+_REVIEWER = re.compile(r"\w[\w.-]*(/\w[\w.-]*|\[bot\])?")
 # An https or ssh URL, or git's short form `user@host:owner/name`.
 _REMOTE = re.compile(
     r"(?:\w+://)?(?:[^@/]+@)?(?P<host>[\w.-]+)(?::\d+)?"
@@ -39,6 +45,32 @@ class PullAction(StrEnum):
     UPDATED = "updated"
     CLOSED = "closed"
     UNCHANGED = "unchanged"
+    DECLINED = "declined"  # a person has closed this very bump, so nothing was done
+
+
+@dataclass(frozen=True)
+class PullOptions:
+    """How to make the pull request. `author` is `NAME <EMAIL>`. Raises BadInput."""
+
+    base: str | None = None
+    labels: tuple[str, ...] = ()
+    reviewers: tuple[str, ...] = ()
+    author: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.author and not _AUTHOR.fullmatch(self.author):
+            raise BadInput(f"--author {self.author!r} is not an author", 'Give "NAME <EMAIL>".')
+        for name in self.reviewers:
+            if not _REVIEWER.fullmatch(name):
+                raise BadInput(f"--reviewer {name!r} is not a name", "Give a login, or ORG/TEAM.")
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """git's variables for who makes the commit. The committer is always the bot."""
+        author = _AUTHOR.fullmatch(self.author or "")
+        if author is None:
+            return _IDENTITY
+        return _IDENTITY | {"GIT_AUTHOR_NAME": author["name"], "GIT_AUTHOR_EMAIL": author["email"]}
 
 
 @dataclass(frozen=True)
@@ -46,26 +78,38 @@ class Proposal:
     """The bot's branch for one pin file, against the tip of `base` on `origin`."""
 
     git: Git
-    github: GitHub
+    origin: str
+    options: PullOptions
     path: Path
     base: str
     base_commit: str
 
     @classmethod
-    def of(cls, path: Path, base: str | None) -> "Proposal":
+    def of(cls, path: Path, options: PullOptions, *, dry_run: bool) -> "Proposal":
         """Find the repository that a pin file is in, and fetch its base branch."""
         top = Git(path.resolve().parent).attempt("rev-parse", "--show-toplevel")
         top.require(f"find the git repository of {path}", "Use --pr in a checkout.", BadInput)
-        git = Git(Path(top.text), _IDENTITY)
+        git = Git(Path(top.text), options.identity)
         origin = git.attempt("config", "remote.origin.url")
         origin.require("find the remote named origin", "Add it with `git remote add`.", BadInput)
-        github = _github(origin.text)
-        git = replace(git, settings=_push_credentials(git, origin.text, github))
-        base = base or _default_branch(git)
+        try:
+            github = _github(origin.text)
+        except BadInput:
+            # A dry run only reads the base, which git may well do without the token.
+            if not dry_run:
+                raise
+        else:
+            git = replace(git, settings=_push_credentials(git, origin.text, github))
+        base = options.base or _default_branch(git)
         commit = _fetch(git, base)
         if not commit:
             raise BadInput(f"origin has no branch {base}", "Name the right one with --base.")
-        return cls(git, github, path.resolve(), base, commit)
+        return cls(git, origin.text, options, path.resolve(), base, commit)
+
+    @cached_property
+    def github(self) -> GitHub:
+        """The repository at GitHub's API."""
+        return _github(self.origin)
 
     @property
     def branch(self) -> str:
@@ -82,6 +126,15 @@ class Proposal:
             )
         return PinFile(self.path, content)
 
+    def copy_from_base(self, path: Path, folder: Path) -> Path:
+        """Where to read a file as the base has it. If the base has none, nothing is there."""
+        if not path.resolve().is_relative_to(self.git.folder):
+            return path  # no branch has a say in it
+        content = self._content(self.base_commit, path)
+        if content is not None:
+            (folder / path.name).write_bytes(content)
+        return folder / path.name
+
     def propose(
         self, changes: Mapping[Path, bytes], title: str, body: str
     ) -> tuple[PullAction, Json | None]:
@@ -90,11 +143,15 @@ class Proposal:
         pull = self.github.find(self.branch)
         if not changes and pull is None:
             return PullAction.UNCHANGED, None
+        declined = None if pull else self.github.declined(self.branch, title)
+        if declined:
+            return PullAction.DECLINED, declined
         if head:
             self._refuse_if_edited(head)
 
         if pull and not changes:  # the base branch has caught up by other means
-            pull = self.github.update(pull["number"], state="closed")
+            marked = (pull.get("title") or title)[:_TITLE_KEPT] + _OBSOLETE
+            pull = self.github.update(pull["number"], state="closed", title=marked)
             if head:
                 self._push(_DELETE, head)
             return PullAction.CLOSED, pull
@@ -104,12 +161,27 @@ class Proposal:
         if not is_pushed:
             self._push(self._commit(changes, title), head)
         if pull is None:
-            return PullAction.OPENED, self.github.open(self.branch, self.base, title, body)
+            pull = self.github.open(self.branch, self.base, title, body)
+            self._label_and_request_review(pull["number"])
+            return PullAction.OPENED, pull
         old_body = pull.get("body") or ""  # GitHub gives null for an empty one
         if pull.get("title") != title or old_body.strip() != body.strip():
             return PullAction.UPDATED, self.github.update(pull["number"], title=title, body=body)
         action = PullAction.UNCHANGED if is_pushed else PullAction.UPDATED
         return action, pull
+
+    def _label_and_request_review(self, number: int) -> None:
+        """Only a new pull request gets these, so that what a person takes off stays off."""
+        try:
+            if self.options.labels:
+                self.github.label(number, self.options.labels)
+            if self.options.reviewers:
+                self.github.request_review(number, self.options.reviewers)
+        except WheelbuilderError as error:
+            raise type(error)(
+                f"pull request {number} is open, but lacks labels or reviewers: {error.cause}",
+                "Add them by hand. A reviewer must have access, and not be the token's user.",
+            ) from error
 
     def _has(self, commit: str, changes: Mapping[Path, bytes]) -> bool:
         return all(self._content(commit, path) == content for path, content in changes.items())
@@ -117,12 +189,12 @@ class Proposal:
     def _refuse_if_edited(self, head: str) -> None:
         """Raise CheckFailed if replacing the branch would lose a person's work."""
         span = f"{self.base_commit}..{head}"
-        log = self.git.run("log", "--no-show-signature", "--format=%h %ae %ce", span).text
+        log = self.git.run("log", "--no-show-signature", "--format=%h %ce", span).text
         theirs = []
         for line in log.splitlines():
-            commit, *author_and_committer = line.split()
-            # An amended commit keeps the bot as its author.
-            if author_and_committer != [BOT, BOT]:
+            commit, _, committer = line.partition(" ")
+            # The author says nothing: it is the user's choice, and an amended commit keeps it.
+            if committer != BOT:
                 theirs.append(commit)
         if theirs:
             raise CheckFailed(
@@ -178,15 +250,20 @@ def _github(origin: str) -> GitHub:
     if not (api and repository and re.fullmatch(r"[\w.-]+/[\w.-]+", repository)):
         raise BadInput(
             f"cannot tell which GitHub repository {origin} is",
-            "Set GITHUB_REPOSITORY to OWNER/NAME, and GITHUB_API_URL.",
+            "Set GITHUB_REPOSITORY to OWNER/NAME, and GITHUB_API_URL: for an Enterprise Server, "
+            "https://HOST/api/v3.",
         )
     return GitHub(api.rstrip("/"), repository, token)
 
 
-def _api_of(host: str) -> str:
-    if host == "github.com":
+def _api_of(host: str) -> str | None:
+    """The token goes to this address, so it is guessed only for the hosts that GitHub runs."""
+    host = host.lower()
+    if host in ("github.com", "www.github.com", "ssh.github.com"):
         return "https://api.github.com"
-    return f"https://{host}/api/v3"  # GitHub Enterprise Server
+    if re.fullmatch(r"[a-z\d-]+\.ghe\.com", host):  # Enterprise Cloud with data residency
+        return f"https://api.{host}"
+    return None
 
 
 def _push_credentials(git: Git, origin: str, github: GitHub) -> dict[str, str]:

@@ -2,40 +2,29 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from enum import StrEnum
 
 from wheelbuilder.base import text
+from wheelbuilder.bump import groups
+from wheelbuilder.bump.groups import Group, Grouped
 from wheelbuilder.bump.move import Bump
+from wheelbuilder.bump.results import Results
 from wheelbuilder.origins.upstream import Commit
 from wheelbuilder.pins.tree import Archive
 from wheelbuilder.reports import cells, findings
 from wheelbuilder.reports.changes import Diff
 from wheelbuilder.reports.findings import Severity
-from wheelbuilder.reports.markdown import code
+from wheelbuilder.reports.markdown import block, code
 from wheelbuilder.reports.report import Report
 
 # GitHub takes 65,536 characters. Counting bytes, with room to spare, is safe however it counts.
 MAX_BODY_BYTES = 60_000
-_RESULT_BYTES = 30_000
+_RESULT_BYTES = 20_000
 # Kept free in each list of commits, for its heading and its "and N more".
 _LIST_RESERVE_BYTES = 100
 _FINDINGS_SHOWN = 10
-_NUMERICS = re.compile(
-    r"bf16|bfloat|fp8|f8e|float8|fnuz|mfma|wmma|dot_?scaled|scaled.?dot", re.IGNORECASE
-)
-_AMD = re.compile(r"(^|[/\[ ])(amd|rocm|hip\b|gfx\d)", re.IGNORECASE)
-_BUILD = re.compile(
-    r"^cmake/|(^|/)(CMakeLists\.txt|setup\.py|pyproject\.toml|build_helpers\.py|Makefile)$"
-)
-
-
-class Group(StrEnum):
-    """The headings under which commits are listed, in the order in which they matter."""
-
-    NUMERICS = "bf16, fp8 and MFMA"
-    AMD = "AMD back end"
-    BUILD = "Build"
-    OTHER = "Other"
+_FAILURES_SHOWN = 3
+_OUTPUT_BYTES = 2_000
+_LOG_BYTES = 6_000
 
 
 def title(bump: Bump) -> str:
@@ -50,18 +39,6 @@ def title(bump: Bump) -> str:
 def slug(name: str) -> str:
     """A pin set's name as it can stand in a title or a branch."""
     return re.sub(r"[^\w.-]+|\.{2,}", "-", name, flags=re.ASCII).strip(".-")[:80] or "pins"
-
-
-def group_of(commit: Commit) -> Group:
-    """What a commit touches. It is listed once, under the first group that fits."""
-    subject_and_paths = (commit.subject, *commit.paths)
-    if any(map(_NUMERICS.search, subject_and_paths)):
-        return Group.NUMERICS
-    if any(map(_AMD.search, subject_and_paths)):
-        return Group.AMD
-    if any(map(_BUILD.search, commit.paths)):
-        return Group.BUILD
-    return Group.OTHER
 
 
 def headlines(bump: Bump) -> Iterator[tuple[str, str]]:
@@ -90,7 +67,7 @@ def _file_names(archives: Sequence[Archive]) -> str:
     return ", ".join(archive.file for archive in archives) or "none"
 
 
-def body(bump: Bump, reports: Sequence[Report], diffs: Sequence[Diff]) -> str:
+def body(bump: Bump, results: Results) -> str:
     """The text, within GitHub's limit however long the range is."""
     old, new = bump.old.triton, bump.new.triton
     web = _web_address(new.repository)
@@ -101,12 +78,28 @@ def body(bump: Bump, reports: Sequence[Report], diffs: Sequence[Diff]) -> str:
         "\n".join(f"- **{what}:** {code(detail, 400)}" for what, detail in headlines(bump)),
         f"{text.plural(len(bump.commits), 'commit')} on {code(new.branch)}: {span}",
         f"torch must require {code(bump.new.requirement)}",
+        *_failures(results),
         "## Results",
-        *_results(reports, diffs),
+        *_results(results.reports, results.diffs),
     ]
     start = "\n\n".join(filter(None, head))
     commit_lists = _commit_lists(bump.commits, web, room=MAX_BODY_BYTES - _size(start))
     return "\n\n".join([start, *commit_lists]) + "\n"
+
+
+def _failures(results: Results) -> Iterator[str]:
+    """Why the build gave no wheel, and the end of its log unless all is known to have passed."""
+    for failure in results.failures[:_FAILURES_SHOWN]:
+        yield "## The build could not run" if failure.could_not_run else "## The build failed"
+        yield f"Cause: {code(' '.join(failure.cause.split()), 600)}"
+        if failure.remedy:
+            yield f"Remedy: {code(failure.remedy, 300)}"
+        if failure.output:
+            yield block(failure.output, _OUTPUT_BYTES)
+    passed = bool(results.reports) and all(report.ok for report in results.reports)
+    if results.log and (results.failures or not passed):
+        yield "The end of the build's log:"
+        yield block(results.log, _LOG_BYTES)
 
 
 def _results(reports: Sequence[Report], diffs: Sequence[Diff]) -> list[str]:
@@ -147,9 +140,10 @@ def _report(report: Report) -> str:
 
 def _commit_lists(commits: Sequence[Commit], web: str | None, room: int) -> Iterator[str]:
     """A list for each group that has commits, all within `room` bytes."""
-    grouped: dict[Group, list[Commit]] = {group: [] for group in Group}
-    for commit in commits:
-        grouped[group_of(commit)].append(commit)
+    grouped: dict[Group, list[Grouped]] = {group: [] for group in Group}
+    for entry in groups.grouped(commits):
+        if not entry.reverts:  # a revert stands on the line of what it reverted
+            grouped[entry.group].append(entry)
     in_use = [group for group in Group if grouped[group]]
     for group in in_use:
         # An earlier group matters more, and may take half of what is left.
@@ -160,17 +154,22 @@ def _commit_lists(commits: Sequence[Commit], web: str | None, room: int) -> Iter
         yield "\n".join(lines)
 
 
-def _commit_lines(commits: Sequence[Commit], web: str | None, room: int) -> Iterator[str]:
-    for shown, commit in enumerate(commits):
-        short = code(commit.id[:10])
-        link = f"[{short}]({web}/commit/{commit.id})" if web else short
+def _commit_lines(commits: Sequence[Grouped], web: str | None, room: int) -> Iterator[str]:
+    for shown, entry in enumerate(commits):
         # As code, a subject can neither mention a person nor close an issue.
-        line = f"- {link} {code(commit.subject, 120)}"
+        line = f"- {_link(entry.commit.id, web)} {code(entry.commit.subject, 120)}"
+        if entry.reverted_by:
+            line += f", reverted by {_link(entry.reverted_by, web)}"
         room -= _size(line)
         if room < _LIST_RESERVE_BYTES:
             yield f"- and {len(commits) - shown:,} more"
             return
         yield line
+
+
+def _link(commit: str, web: str | None) -> str:
+    short = code(commit[:10])
+    return f"[{short}]({web}/commit/{commit})" if web else short
 
 
 def _web_address(repository: str) -> str | None:

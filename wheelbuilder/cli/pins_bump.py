@@ -8,7 +8,7 @@ from wheelbuilder.cli.common import Args, Parser, Printout, lines
 
 def configure(parser: Parser) -> None:
     """Declare the flags."""
-    parser.add_argument("--to", metavar="REF", help="a commit, tag or branch (default: the tip)")
+    parser.add_argument("--to", metavar="REF", help="a commit, tag or branch (default: by triton.follow)")
     parser.add_argument("--branch", help="follow another branch")
     parser.add_argument("--rocm-version", metavar="V", help="move ROCm too")
     parser.add_switch("--force", "allow a step back, or onto a rewritten branch")
@@ -17,14 +17,18 @@ def configure(parser: Parser) -> None:
         "--pr", "open, update or close the pull request; leave this checkout as it is"
     )
     parser.add_argument("--base", help="default: origin's own default")
-    hint = "audit, smoke or diff JSON to show in the pull request"
+    parser.add_argument("--label", action="append", default=[], help="for a new pull request; repeatable")
+    parser.add_argument("--reviewer", action="append", default=[], help="a login or ORG/TEAM; repeatable")
+    parser.add_argument("--author", metavar='"NAME <EMAIL>"', help="of the pull request's commit")
+    parser.add_argument("--build-log", metavar="FILE", help="its end is shown if the build failed")
+    hint = "build, audit, smoke or diff JSON to show in the pull request"
     parser.add_argument(
         "--report", metavar="FILE", nargs="+", action="extend", default=[], help=hint
     )
 
 
 def run(args: Args) -> Printout:
-    """Move a pin set to its branch's tip, forward only."""
+    """Move a pin set along its branch, forward only."""
     result = api.pins_bump(
         pins=args.pins,
         to=args.to,
@@ -34,7 +38,11 @@ def run(args: Args) -> Printout:
         dry_run=args.dry_run,
         pr=args.pr,
         base=args.base,
+        labels=args.label,
+        reviewers=args.reviewer,
+        author=args.author,
         reports=args.report,
+        build_log=args.build_log,
         progress=to_stderr,
     )
     return Printout(result, lines(_describe(result), _closing(result)))

@@ -1,20 +1,15 @@
 """Bump a pin set: plan the move, then write it, or propose it as a pull request."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wheelbuilder.base import files
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.bump import move, summary
 from wheelbuilder.bump.move import Bump, BumpRequest
-from wheelbuilder.bump.pull import Proposal, PullAction
+from wheelbuilder.bump.pull import Proposal, PullAction, PullOptions
+from wheelbuilder.bump.results import Results
 from wheelbuilder.origins import upstream
 from wheelbuilder.pins.edit import PinFile, save
-from wheelbuilder.reports import changes
-from wheelbuilder.reports import report as report_format
-from wheelbuilder.reports.changes import Diff
-from wheelbuilder.reports.report import Report
 
 
 @dataclass(frozen=True)
@@ -40,38 +35,27 @@ class Bumped:
 def run(
     path: Path,
     request: BumpRequest,
-    attachments: Sequence[Path],
+    results: Results,
     *,
-    pull_request: bool,
-    base: str | None,
+    pull_request: PullOptions | None,
     dry_run: bool,
 ) -> Bumped:
-    """Bump the pin file at `path`. `attachments` are reports and diffs to show in the text."""
-    reports, diffs = _read(attachments)
-    # A pull request starts from the file on its base branch, not from this checkout's.
-    proposal = Proposal.of(path, base) if pull_request else None
+    """Bump the pin file at `path`. `results` are shown in the pull request's text."""
+    # A pull request starts from the files on its base branch, not from this checkout's.
+    proposal = Proposal.of(path, pull_request, dry_run=dry_run) if pull_request else None
     file = proposal.file if proposal else PinFile.at(path)
     store = Cache.default()
-    with upstream.opened(file.pins.triton.repository, store) as history:
-        bump = move.plan(file, request, history, store)
+    pins = file.pins
+    with upstream.opened(pins.triton.repository, store) as history, store.scratch() as scratch:
+        lock = proposal.copy_from_base(pins.lock, scratch) if proposal else pins.lock
+        bump = move.plan(file, request, history, store, lock)
 
-    planned = Bumped(bump, summary.title(bump), summary.body(bump, reports, diffs))
+    planned = Bumped(bump, summary.title(bump), summary.body(bump, results))
     if dry_run:
         return planned
     if proposal:
         return replace(planned, pull_request=_propose(proposal, planned))
     return replace(planned, written=tuple(save(bump.files)))
-
-
-def _read(attachments: Sequence[Path]) -> tuple[list[Report], list[Diff]]:
-    reports, diffs = [], []
-    for path in dict.fromkeys(attachments):
-        document = files.read_json(path)
-        if document.get("kind") == "diff":
-            diffs.append(changes.from_json(document, path))
-        else:
-            reports.append(report_format.from_json(document, path))
-    return reports, diffs
 
 
 def _propose(proposal: Proposal, planned: Bumped) -> PullRequest:

@@ -1,0 +1,132 @@
+"""Read what a trial of the new pins left behind, for the pull request to show."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from wheelbuilder.base import files, json_shape, text
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.base.json_shape import Omissible, Shape
+from wheelbuilder.reports import changes
+from wheelbuilder.reports import report as report_format
+from wheelbuilder.reports.changes import Diff
+from wheelbuilder.reports.findings import Severity
+from wheelbuilder.reports.report import Report
+
+_LOG_TAIL_BYTES = 100_000
+_ERROR: Shape = {"cause": str, "remedy": str, "output": Omissible(str), "retry": Omissible(bool)}
+_BUILT: Shape = {
+    "name": str,
+    "path": Omissible(str),
+    "reports": dict,
+    "findings": [{"severity": str, "message": str, "remedy": Omissible(str)}],
+}
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_GITHUB_TOKEN = re.compile(r"\b(gh[pousr]|github_pat)_[\w.-]{16,}")
+_AUTHORIZATION = re.compile(r"(authorization['\"]?\s*[:=]).*", re.IGNORECASE)
+_SECRET_VARIABLE = re.compile("TOKEN|SECRET|PASSWORD")
+# A shorter value, such as `true`, is a setting, and hiding it would only garble the log.
+_SHORTEST_SECRET = 8
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a build gave no wheel. `could_not_run` blames the machine, and not the new pins."""
+
+    cause: str
+    remedy: str
+    output: str = ""
+    could_not_run: bool = False
+
+
+@dataclass
+class Results:
+    """All that the pull request shows of the trial. `log` is the end of the build's."""
+
+    reports: list[Report] = field(default_factory=list)
+    diffs: list[Diff] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    log: str = ""
+
+
+def read(attachments: Sequence[Path], log: Path | None) -> Results:
+    """Each attachment is a report, a diff, or what `build --json` printed. Raises BadInput."""
+    results = Results(log=_tail(log) if log else "")
+    for path in dict.fromkeys(attachments):
+        try:
+            _add(results, files.read_json(path), path)
+        except json_shape.WrongShape as error:
+            raise BadInput(
+                f"{path} is not what `build --json` prints: {error}",
+                "Give --report a report, a diff, or that command's whole output.",
+            ) from error
+    return results
+
+
+def _add(results: Results, document: dict[str, Any], path: Path) -> None:
+    if document.get("kind") == "diff":
+        results.diffs.append(changes.from_json(document, path))
+    elif "kind" in document or not document.keys() & {"error", "wheels"}:
+        _add_report(results, document, path)
+    elif "error" in document:
+        error = document["error"]
+        json_shape.check(error, _ERROR, "error")
+        failure = Failure(
+            cause=_without_secrets(error["cause"]),
+            remedy=_without_secrets(error["remedy"]),
+            output=_without_secrets(error.get("output") or ""),
+            could_not_run=bool(error.get("retry")),
+        )
+        results.failures.append(failure)
+    else:
+        json_shape.check(document["wheels"], [_BUILT], "wheels")
+        for wheel in document["wheels"]:
+            for report in wheel["reports"].values():
+                json_shape.check(report, dict, "reports")
+                _add_report(results, report, path)
+            if not wheel.get("path"):
+                results.failures.append(_refusal(wheel))
+
+
+def _add_report(results: Results, document: dict[str, Any], path: Path) -> None:
+    report = report_format.from_json(document, path)
+    if report not in results.reports:  # a build prints the reports that it also writes
+        results.reports.append(report)
+
+
+def _refusal(wheel: dict[str, Any]) -> Failure:
+    """The first error; or if there is none, the first check that could not run."""
+    for severity in (Severity.ERROR, Severity.NOT_RUN):
+        for finding in wheel["findings"]:
+            if finding["severity"] == severity:
+                return Failure(
+                    _without_secrets(f"{wheel['name']} was refused: {finding['message']}"),
+                    _without_secrets(finding.get("remedy") or ""),
+                    could_not_run=severity == Severity.NOT_RUN,
+                )
+    return Failure(f"{wheel['name']} was refused", "")
+
+
+def _tail(log: Path) -> str:
+    if not log.is_file():
+        raise BadInput(f"{log} is not a file", "Give --build-log the build's saved output.")
+    skipped = max(0, log.stat().st_size - _LOG_TAIL_BYTES)
+    with log.open("rb") as stream:
+        stream.seek(skipped)
+        tail = stream.read(_LOG_TAIL_BYTES).decode("utf-8-sig", errors="replace")
+    if skipped:
+        tail = tail.partition("\n")[2]  # half a line may hold half a secret, which no rule knows
+    return _without_secrets(tail)
+
+
+def _without_secrets(output: str) -> str:
+    """Actions hides secrets in its own view of a log, and not in a file that a step wrote."""
+    output = _COLOUR.sub("", output)
+    for name, value in os.environ.items():
+        if _SECRET_VARIABLE.search(name) and len(value.strip()) >= _SHORTEST_SECRET:
+            output = output.replace(value.strip(), "***")
+    output = _AUTHORIZATION.sub(r"\1 ***", output)
+    return text.redact(_GITHUB_TOKEN.sub("***", output))
