@@ -77,7 +77,9 @@ def pins_bump(
         options = PullOptions(
             base=arguments.optional_text("--base", base, values.branch),
             labels=tuple(arguments.texts("--label", labels)),
-            reviewers=tuple(name.removeprefix("@") for name in arguments.texts("--reviewer", reviewers)),
+            reviewers=tuple(
+                name.removeprefix("@") for name in arguments.texts("--reviewer", reviewers)
+            ),
             author=arguments.optional_text("--author", author),
         )
         done = bumping.run(

@@ -8,7 +8,9 @@ from wheelbuilder.cli.common import Args, Parser, Printout, lines
 
 def configure(parser: Parser) -> None:
     """Declare the flags."""
-    parser.add_argument("--to", metavar="REF", help="a commit, tag or branch (default: by triton.follow)")
+    parser.add_argument(
+        "--to", metavar="REF", help="a commit, tag or branch (default: by triton.follow)"
+    )
     parser.add_argument("--branch", help="follow another branch")
     parser.add_argument("--rocm-version", metavar="V", help="move ROCm too")
     parser.add_switch("--force", "allow a step back, or onto a rewritten branch")
@@ -17,8 +19,12 @@ def configure(parser: Parser) -> None:
         "--pr", "open, update or close the pull request; leave this checkout as it is"
     )
     parser.add_argument("--base", help="default: origin's own default")
-    parser.add_argument("--label", action="append", default=[], help="for a new pull request; repeatable")
-    parser.add_argument("--reviewer", action="append", default=[], help="a login or ORG/TEAM; repeatable")
+    parser.add_argument(
+        "--label", action="append", default=[], help="for a new pull request; repeatable"
+    )
+    parser.add_argument(
+        "--reviewer", action="append", default=[], help="a login or ORG/TEAM; repeatable"
+    )
     parser.add_argument("--author", metavar='"NAME <EMAIL>"', help="of the pull request's commit")
     parser.add_argument("--build-log", metavar="FILE", help="its end is shown if the build failed")
     hint = "build, audit, smoke or diff JSON to show in the pull request"
