@@ -7,7 +7,6 @@ import pytest
 from tests.support import cli, repos, standin
 from wheelbuilder.origins import pinned
 
-pytestmark = pytest.mark.real
 # The names that a workload's worker hooks, which the stand-in lacks.
 HOOKS = """
 import sys, types
@@ -21,33 +20,48 @@ _module("triton.runtime.autotuner", Autotuner=_Hooked)
 _module("triton.runtime.errors", OutOfResources=_Hooked)
 _module("triton.runtime.jit", JITFunction=_Hooked)
 """
+PROGRAM = "import triton\ntriton.feature\ntriton.runtime.driver.active.launcher_cls(0, 0)()\n"
 TORCH = "__version__ = '2.9.1'\nclass version: hip = None\nset_num_threads = compile = id\n"
 
 
-def test_a_workload_finds_its_culprit_past_a_commit_whose_llvm_is_gone(
-    wb, served, monkeypatch, no_waiting
-):
-    monkeypatch.setattr(pinned, "ARCHIVE_HOME", f"{served.url}/upstream")
+@pytest.mark.real
+@pytest.mark.slow
+def test_the_commit_on_which_a_workload_starts_to_fail_is_found(wb, served):
     package = standin.package("3.6.0")
     with_feature = {"python/triton/__init__.py": package["__init__.py"] + HOOKS + "feature = 1\n"}
     tree = standin.make(served, files=with_feature)
     first = tree.repo.head
-    gone = tree.repo.commit("Move LLVM", {"cmake/llvm-hash.txt": "b" * 40})
-    tree.repo.commit("Move it back", {"cmake/llvm-hash.txt": standin.LLVM})
     culprit = tree.repo.commit(
         "Drop the feature", {"python/triton/__init__.py": package["__init__.py"] + HOOKS}
     )
+    last = tree.repo.commit("Later work")
     lender = cli.venv("lender")
     repos.write_files(cli.site_packages(lender), {"torch.py": TORCH})
-    Path("program.py").write_text("import triton\ntriton.feature\n")
+    Path("program.py").write_text(PROGRAM)
     flags = ("--pins", tree.pins, "--engine=host", "--kernel=dot_bf16", "--json")
-    flags += ("--workload=program.py", "--torch-from", lender, "--bad", culprit)
+    flags += ("--workload=program.py", "--torch-from", lender, "--bad", last)
 
     found = wb("bisect", "--good", first, *flags).exits(0).json
     assert found["culprit"] == culprit
     tested = {step["commit"]: step for step in found["tested"]}
     assert "has no attribute 'feature'" in tested[culprit]["why"]
 
-    wb("bisect", "--good", gone, *flags).exits(1, "is not good: llvm-bbbbbbbb", "is gone")
+
+def test_an_llvm_that_is_gone_skips_its_commit_and_an_outage_does_not(
+    wb, served, monkeypatch, no_waiting
+):
+    monkeypatch.setattr(pinned, "ARCHIVE_HOME", served.url)
+    triton = repos.Repo.new("triton")
+    first = triton.commit("Start", {**repos.versioned("3.5.0"), "cmake/llvm-hash.txt": "b" * 40})
+    command = (
+        "bisect",
+        "--pins",
+        repos.pin_file(triton),
+        "--good",
+        first,
+        "--bad",
+        triton.commit(),
+    )
+    wb(*command).exits(1, "is skip: llvm-bbbbbbbb", "is gone")
     served.faults += [503] * 100
-    wb("bisect", "--good", gone, *flags).exits(3, "503")
+    wb(*command).exits(3, "503")
