@@ -25,7 +25,7 @@ TORCH = "__version__ = '2.9.1'\nclass version: hip = None\nset_num_threads = com
 
 
 @pytest.mark.real
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_commit_on_which_a_workload_starts_to_fail_is_found(wb, served):
     package = standin.package("3.6.0")
     with_feature = {"python/triton/__init__.py": package["__init__.py"] + HOOKS + "feature = 1\n"}
