@@ -1,6 +1,7 @@
 """The GitHub workflows and their retry script."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,13 +13,19 @@ from tests.support import cli, real
 def test_actionlint_and_shellcheck_pass():
     tools = real.conda_prefix("linters", "actionlint", "shellcheck") / "bin"
     workflows = sorted(cli.ROOT.glob(".github/workflows/*.yml"))
-    assert len(workflows) == 4
+    assert len(workflows) == 5
     cli.run(
         tools / "actionlint", f"-shellcheck={tools}/shellcheck", *workflows, cwd=cli.ROOT
     ).exits(0)
     cli.run(tools / "shellcheck", ".ci/run", ".ci/engines.sh", ".github/retry", cwd=cli.ROOT).exits(
         0
     )
+
+
+def test_zizmor_finds_nothing():
+    # The workflows turn off `self-repository`: it asks for `uses: $/...`, which actionlint refuses.
+    zizmor = Path(sys.executable).with_name("zizmor")
+    cli.run(zizmor, "--offline", "--strict-collection", ".github", cwd=cli.ROOT).exits(0)
 
 
 @pytest.mark.parametrize(
