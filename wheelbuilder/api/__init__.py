@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from wheelbuilder.api._index import index_prune as index_prune
     from wheelbuilder.api._index import index_verify as index_verify
     from wheelbuilder.api._index import index_yank as index_yank
+    from wheelbuilder.api._init import InitResult as InitResult
+    from wheelbuilder.api._init import init as init
     from wheelbuilder.api._matrix import MatrixResult as MatrixResult
     from wheelbuilder.api._matrix import matrix as matrix
     from wheelbuilder.api._pins import PinsCheckResult as PinsCheckResult
@@ -109,6 +111,7 @@ _MODULES = {
         "index_verify",
         "index_yank",
     ],
+    "api._init": ["InitResult", "init"],
     "api._matrix": ["MatrixResult", "matrix"],
     "api._pins": [
         "PinsCheckResult",

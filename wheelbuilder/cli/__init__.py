@@ -18,6 +18,7 @@ from wheelbuilder.cli import completion
 from wheelbuilder.cli.common import Args, Parser, Printout
 
 COMMANDS = {
+    "init": "write a pin file and workflows into a repository",
     "build": "turn a pin set into a checked wheel",
     "verify": "rebuild a wheel from its pins, and compare",
     "matrix": "list the pin sets and Pythons to build, for CI",

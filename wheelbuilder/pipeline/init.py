@@ -1,0 +1,81 @@
+"""Set up a repository: choose its files, check that nothing would be lost, and write them."""
+
+import stat
+from enum import StrEnum
+from pathlib import Path
+
+from wheelbuilder import pins as pin_sets
+from wheelbuilder.base import console, files, text
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.scaffold import source as sources
+from wheelbuilder.scaffold import templates
+
+
+class FileAction(StrEnum):
+    """What `init` did with a file."""
+
+    WRITTEN = "written"
+    REPLACED = "replaced"
+    UNCHANGED = "unchanged"
+    KEPT = "kept"  # it differs from the template, and is the user's own
+
+
+def run(
+    folder: Path, pins: str | None, source: str | None, *, force: bool
+) -> tuple[str, dict[str, FileAction]]:
+    """Write all the files or none. Return the workflows' source, and each file's fate."""
+    own = {**_pin_file(folder, pins), **_dependabot(folder)}
+    source = sources.of_this_copy() if source is None else sources.named(source.strip())
+    contents = {name: templates.github_file(name) for name in templates.WORKFLOWS}
+    contents |= {templates.SOURCE: f"{source}\n".encode(), **own}
+
+    actions = {
+        name: _action(folder / name, content, is_own=name in own)
+        for name, content in contents.items()
+    }
+    differing = [name for name, action in actions.items() if action is FileAction.REPLACED]
+    if differing and not force:
+        raise BadInput(
+            f"nothing was written, as other content is in {', '.join(differing)}",
+            "Commit what is there, add --force to replace it, and review the difference.",
+        )
+    to_write = [
+        name
+        for name, action in actions.items()
+        if action in (FileAction.WRITTEN, FileAction.REPLACED)
+    ]
+    for name in to_write:
+        files.check_can_make((folder / name).parent)
+    for name in to_write:
+        files.write(folder / name, contents[name])
+    retry = folder / templates.RETRY
+    retry.chmod(retry.stat().st_mode | stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH)
+    if actions.get(templates.DEPENDABOT) in (None, FileAction.KEPT):
+        console.warn("your Dependabot settings were kept: have them cover /.github/actions/*")
+    return source, actions
+
+
+def _pin_file(folder: Path, name: str | None) -> dict[str, bytes]:
+    """The pin set that was asked for; else the default, unless the repository has its own."""
+    if name is None and any(folder.glob("pins/*.toml")):
+        return {}
+    name = pin_sets.DEFAULT if name is None else name
+    shipped = pin_sets.shipped_names()
+    if name not in shipped:
+        raise BadInput(f"{name!r} is not a shipped pin set", text.choices(name, shipped))
+    return {f"pins/{name}.toml": templates.pin_file(name)}
+
+
+def _dependabot(folder: Path) -> dict[str, bytes]:
+    if (folder / templates.DEPENDABOT).with_suffix(".yaml").exists():  # its other spelling
+        return {}
+    return {templates.DEPENDABOT: templates.github_file(templates.DEPENDABOT)}
+
+
+def _action(path: Path, content: bytes, *, is_own: bool) -> FileAction:
+    if not path.exists():
+        return FileAction.WRITTEN
+    # git may have checked it out with CRLF.
+    if files.read_bytes(path).replace(b"\r\n", b"\n") == content:
+        return FileAction.UNCHANGED
+    return FileAction.KEPT if is_own else FileAction.REPLACED
