@@ -82,7 +82,9 @@ jobs:
         run: |
           git show "HEAD:$PINS" >"$BEFORE"
           trap 'rm "$BEFORE"' EXIT
-          if [ "$ROUTE" = source ]; then .github/retry wheelbuilder pins lock --pins "$BEFORE"; fi
+          if [ "$ROUTE" = source ]; then
+            .github/retry wheelbuilder pins lock --pins "$BEFORE"
+          fi
           .github/retry wheelbuilder build --pins "$BEFORE" --no-smoke --out before
           code=0
           .github/retry wheelbuilder diff before/*.whl dist/*.whl --pins "$PINS" --json >diff.json || code=$?

@@ -34,12 +34,12 @@ def parses(text):
         re.MULTILINE,
     )
     for line in lines:
-        words = shlex.split(re.split(r" [|>&]", line)[0], comments=True)
+        words = shlex.split(re.split(r" 2?[|>&]", line)[0], comments=True)
         words = [
             "3.11" if word == "$PYTHON" else "gfx942" if word == "$TARGET" else word
             for word in words
         ]
-        words = [w.replace("${reports[@]/#/--report=}", "--report=file") for w in words]
+        words = [w.replace("${options[@]}", "--json") for w in words]
         command_line._parser(words).parse_args(words)
     return len(lines)
 
