@@ -9,7 +9,7 @@ from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.origins import pinned, pip
 from wheelbuilder.pins import Pins
-from wheelbuilder.pins.model import Bundle, Route
+from wheelbuilder.pins.model import Bundle
 from wheelbuilder.runtime import rocr
 from wheelbuilder.smoke import cpu_torch, workloads
 from wheelbuilder.toolchain import recipes
@@ -89,10 +89,12 @@ def copy(downloads: Iterable[Path], folder: Path) -> list[ExportedFile]:
 
 
 def _triton(pins: Pins, pythons: Sequence[str], store: Cache) -> Iterator[Path]:
-    if pins.route != Route.SOURCE:
+    wheels = pins.triton.usable_prebuilt
+    if wheels is None or wheels.commit != pins.triton.commit:
+        console.warn(f"{pins.name} also needs Triton's git repository, which is not exported")
+    if wheels:
         yield from (prebuilt.wheel(pins, python, store).path for python in pythons)
         return
-    console.warn(f"{pins.name} also needs Triton's git repository, which is not exported")
     tree = source.pinned(pins.triton, store).tree
     for archive, sha256 in llvm.choose(tree, pins, None).locked:
         with console.step(f"Get {archive.file}"):
