@@ -20,13 +20,13 @@ RUNS = 7
 
 def audit(_: Path) -> Iterator[Row]:
     """Beside `auditwheel show` and the floor."""
-    for version, target, runs in (("3.5.1", ">= 3", 3), ("3.9.0", ">= 25", 1)):
+    for version, target, runs in (("3.5.1", ">= 3", 3), ("3.9.0", ">= 40", 1)):
         wheel = triton(version)
         floor = measure([sys.executable, HERE / "floor.py", wheel], RUNS)
         ours = measure([*WHEELBUILDER, "audit", wheel], RUNS, exits=(0, 1))
         theirs = measure([*AUDITWHEEL, "show", wheel], runs)
         yield ratio(f"auditwheel show / audit, triton {version}", theirs, ours, target)
-        yield ratio(f"audit / floor, triton {version}", ours, floor, "<= 1.6")
+        yield ratio(f"audit / floor, triton {version}", ours, floor, "<= 1.4")
         yield Row(
             f"audit MB, triton {version}",
             f"auditwheel: {theirs.megabytes:.0f}",
@@ -42,7 +42,7 @@ def repair(scratch: Path) -> Iterator[Row]:
     theirs = measure(
         [*AUDITWHEEL, "repair", "--plat=manylinux_2_28_x86_64", "-w", scratch / "theirs", wheel], 1
     )
-    yield ratio("auditwheel repair / repair, triton 3.5.1", theirs, ours, ">= 8")
+    yield ratio("auditwheel repair / repair, triton 3.5.1", theirs, ours, ">= 12")
     yield Row(
         "repair MB, triton 3.5.1", f"auditwheel: {theirs.megabytes:.0f}", ours.megabytes, "<= 300"
     )
