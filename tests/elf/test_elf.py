@@ -140,4 +140,4 @@ def test_auditwheels_data_still_has_the_shape_and_limits_that_we_rely_on():
     ] == [True, True, False]
     assert "_dist_code" in new.blacklist["libz.so.1"]
     assert policy.policies("aarch64")[0].name == "manylinux_2_17"
-    assert policy.named("manylinux_2_29", "x86_64").versions == new.versions
+    assert policy.named("manylinux_2_29", "x86_64").versions["GLIBCXX"] == new.versions["GLIBCXX"]

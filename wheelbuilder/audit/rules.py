@@ -22,6 +22,22 @@ SYMBOL_VERSION = _rule(
     "Compile the file against the policy's sysroot (or link libstdc++ statically), "
     "or claim a newer policy.",
 )
+SYMBOL_TOO_NEW = _rule(
+    "symbol-too-new",
+    "Compile every object and static library in the file against the policy's sysroot, "
+    "or claim a newer policy.",
+)
+CPU_LEVEL = _rule(
+    "cpu-level", "Build it with -march=x86-64, or waive this if it is loaded only on such CPUs."
+)
+MODULE_SUFFIX = _rule(
+    "module-suffix", "Build the module for the wheel's tag (NAME.abi3.so for abi3), or retag."
+)
+MODULE_SKIPPED = _rule(
+    "module-skipped",
+    "Check that the package works without the module, or narrow the tag or Requires-Python.",
+    Severity.WARNING,
+)
 SYMBOL_BLACKLISTED = _rule(
     "symbol-blacklisted", "Stop using the symbol, or link that library statically."
 )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from wheelbuilder.audit import unversioned
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.info import ElfInfo
 from wheelbuilder.elf.policy import Policy
@@ -86,6 +87,13 @@ class Subject:
             for path in load.parents:
                 loads.setdefault(self.member_at[path], load)
         return loads
+
+    @cached_property
+    def late_symbols(self) -> dict[str, dict[str, str]]:
+        """For each member, its unversioned references to the system, and when each symbol came."""
+        if self.loader.musl:
+            return {}
+        return unversioned.find(self.wheel, self.binaries, self.system_has)
 
     def chain(self, member: str, load: Load | None = None) -> list[str]:
         """The members that pull this one in, from the first to itself."""

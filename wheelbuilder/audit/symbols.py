@@ -1,4 +1,4 @@
-"""Symbol versions and blacklisted symbols, against the manylinux policy."""
+"""Symbols, their versions and the CPU level, against the manylinux policy."""
 
 import posixpath
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from wheelbuilder.audit import rules
 from wheelbuilder.audit.subject import Subject, through
 from wheelbuilder.base import text
+from wheelbuilder.elf import notes
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.info import ElfInfo, Need
 from wheelbuilder.elf.policy import Policy
@@ -13,6 +14,8 @@ from wheelbuilder.reports.findings import Finding
 
 MAX_SYMBOLS_LISTED = 50
 _MAX_MANGLED_LENGTH = 256
+# The images of manylinux_2_34 and later are of distributions that need x86-64-v2 themselves.
+_FIRST_GLIBC_WITH_V2 = (2, 34)
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -26,7 +29,9 @@ def check(subject: Subject) -> Iterator[Finding]:
     for member, need in _system_needs(subject):
         if not policy.allows(need.version):
             yield _too_new(subject, member, need, policy)
+    yield from _unversioned(subject, policy)
     for member, info in subject.binaries.items():
+        yield from _cpu_level(member, info, policy)
         for library, symbols in _blacklisted(info, policy):
             chain = subject.chain(member)
             message = (
@@ -41,11 +46,16 @@ def oldest_platform(subject: Subject) -> str:
     """The oldest platform tag that the wheel's symbols and system libraries allow."""
     if subject.arch is None or subject.loader.musl:
         return subject.wheel.name.platform.split(".")[-1]
-    known = policies.policies(subject.arch)
+    known = list(policies.policies(subject.arch))
+    if subject.policy and subject.policy.versions:  # which may lie between two known ones
+        known = sorted([*known, subject.policy], key=lambda policy: policy.glibc)
     versions = {need.version for _, need in _system_needs(subject)}
     needed = {name for info in subject.binaries.values() for name in info.needed}
     system = {name for name in needed if any(policy.provides(name) for policy in known)}
+    late = {version for found in subject.late_symbols.values() for version in found.values()}
     for policy in known:
+        if any(map(policy.predates, late)):
+            continue
         fits = all(map(policy.allows, versions)) and all(map(policy.provides, system))
         if fits and not any(any(_blacklisted(i, policy)) for i in subject.binaries.values()):
             return policy.tag
@@ -71,6 +81,33 @@ def _system_needs(subject: Subject) -> Iterator[tuple[str, Need]]:
         for need in info.needs:
             if need.library not in bundled or subject.system_has(need.library):
                 yield member, need
+
+
+def _unversioned(subject: Subject, policy: Policy) -> Iterator[Finding]:
+    for member, late in subject.late_symbols.items():
+        for version in sorted(filter(policy.predates, set(late.values()))):
+            names = [symbol for symbol in late if late[symbol] == version]
+            symbols = [_demangled(symbol) for symbol in names[:MAX_SYMBOLS_LISTED]]
+            limit, chain = policy.limit(version), subject.chain(member)
+            yield rules.SYMBOL_TOO_NEW.found(
+                member,
+                f"uses {text.some(symbols)}, which came with {version}, without naming a version; "
+                f"{policy.name} allows up to {limit}{through(chain)}",
+                version=version,
+                limit=limit,
+                symbols=symbols,
+                chain=chain,
+            )
+
+
+def _cpu_level(member: str, info: ElfInfo, policy: Policy) -> Iterator[Finding]:
+    allowed = 2 if policy.glibc >= _FIRST_GLIBC_WITH_V2 else notes.BASELINE
+    level = f"x86-64-v{info.cpu_level}"
+    # The loader looks in such a folder only on a CPU of that level.
+    is_chosen_by_cpu = f"/glibc-hwcaps/{level}/" in member
+    if info.cpu_level > allowed and not is_chosen_by_cpu:
+        message = f"is marked as needing {level}, but {policy.tag} is installed on older CPUs too"
+        yield rules.CPU_LEVEL.found(member, message, level=level)
 
 
 def _blacklisted(info: ElfInfo, policy: Policy) -> Iterator[tuple[str, list[str]]]:

@@ -19,8 +19,13 @@ MAX_TABLE_BYTES = 256 << 20
 PT_LOAD = 1
 PT_DYNAMIC = 2
 PT_INTERP = 3
+PT_PHDR = 6
+PT_TLS = 7
 PT_GNU_STACK = 0x6474E551
+PT_GNU_PROPERTY = 0x6474E553
 PF_X = 1
+PF_W = 2
+PF_R = 4
 ET_EXEC = 2
 ET_DYN = 3
 EI_CLASS = 4
@@ -31,7 +36,7 @@ _BITS_BY_CLASS = {1: 32, 2: 64}
 _ORDER_BY_DATA = {1: "<", 2: ">"}
 _PROGRAM_HEADER_BYTES = {32: 32, 64: 56}
 # The smallest page of any supported CPU: what is misaligned here is misaligned everywhere.
-_PAGE_BYTES = 4096
+PAGE_BYTES = 4096
 # CUDA, Intel graphics, AMDGPU and BPF: a driver loads these, not the loader.
 DEVICE_MACHINES = (190, 205, 224, 247)
 
@@ -61,6 +66,18 @@ class Segment(NamedTuple):
     file_size: int
     memory_size: int
     align: int
+
+
+class Section(NamedTuple):
+    """The fields of a section header that are used here."""
+
+    kind: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    align: int
+    entry_bytes: int
 
 
 @dataclass(frozen=True)
@@ -128,6 +145,13 @@ class Image:
             for kind, start, address, in_file, in_memory, flags, align in rows
         ]
 
+    def sections(self) -> list[Section]:
+        """The section headers, which the loader ignores and a file may lack."""
+        header = self.header()
+        count = header.section_count if header.sections_offset else 0
+        rows = self.rows("4xINNNN8xNN", header.sections_offset, count, "section table")
+        return [Section(*row) for row in rows]
+
     def checked_loads(self, segments: list[Segment]) -> list[Segment]:
         """The loadable segments, held to what glibc insists on."""
         loads = [segment for segment in segments if segment.kind == PT_LOAD]
@@ -138,7 +162,7 @@ class Image:
                 raise Damaged("a segment lies past the end of the file: it is truncated")
             if load.file_size > load.memory_size:
                 raise Damaged("a segment is larger in the file than in memory")
-            if (load.address - load.offset) % _PAGE_BYTES:
+            if (load.address - load.offset) % PAGE_BYTES:
                 raise Damaged("a segment's address and offset are not page-aligned with each other")
         if any(later.address < earlier.address for earlier, later in pairwise(loads)):
             raise Damaged("its segments are out of order")

@@ -38,6 +38,8 @@ class ElfInfo:
     rpath: tuple[str, ...] | None = None
     runpath: tuple[str, ...] | None = None
     executable_stack: bool = False
+    cpu_level: int = 1
+    """The x86-64 level that it is marked as needing; 1 is any CPU."""
     needs: tuple[Need, ...] = ()
     defined_versions: tuple[str, ...] = ()
     imports: tuple[str, ...] = ()

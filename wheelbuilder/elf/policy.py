@@ -49,6 +49,13 @@ class Policy:
         # A family that the policy does not know is of a library that it does not provide.
         return family not in self.versions or number in self.versions[family]
 
+    def predates(self, version: str) -> bool:
+        """Whether its systems are older than a numbered version, even one of another CPU."""
+        family = version.partition("_")[0]
+        if family not in self.versions:
+            return False
+        return version_order(version) > version_order(self.limit(version))
+
     def limit(self, version: str) -> str:
         """The newest version that it allows in this version's family."""
         family = version.partition("_")[0]
@@ -82,7 +89,8 @@ def policies(arch: str) -> tuple[Policy, ...]:
 def named(name: str, arch: str) -> Policy:
     """The policy for a name, alias or whole platform tag.
 
-    PEP 600 allows any glibc in a tag; one between two known policies gets the older one's rules.
+    PEP 600 allows any glibc in a tag; one between two known policies gets the older one's rules,
+    and the versions of glibc up to its own.
     """
     name = name.removesuffix(f"_{arch}")
     known = policies(arch)
@@ -93,7 +101,9 @@ def named(name: str, arch: str) -> Policy:
         glibc = version_order(name)
         older = [policy for policy in known if policy.glibc < glibc]
         if older and glibc < known[-1].glibc:
-            return replace(older[-1], name=name, aliases=())
+            reached = {n for n in known[-1].versions["GLIBC"] if (2,) < version_order(n) <= glibc}
+            versions = {**older[-1].versions, "GLIBC": older[-1].versions["GLIBC"] | reached}
+            return replace(older[-1], name=name, aliases=(), versions=versions)
     raise BadInput(
         f"{name} is not a known manylinux policy for {arch}",
         text.choices(name, (policy.name for policy in known)),

@@ -1,11 +1,14 @@
 """Read an ELF file into an ElfInfo, without running or mapping it."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
+from wheelbuilder.elf import addresses, notes
 from wheelbuilder.elf import image as elf
+from wheelbuilder.elf.addresses import Memory
 from wheelbuilder.elf.image import Image, Read, Segment
 from wheelbuilder.elf.info import Damaged, ElfInfo
 from wheelbuilder.elf.symbols import Tables
@@ -40,7 +43,24 @@ def parse(source: Read, size: int) -> ElfInfo | None:
     info = replace(info, executable_stack=_executable_stack(info, segments))
     if dynamic is None and not program:
         raise Damaged("it is a shared library with no dynamic section")
-    return _with_dynamic(info, image, loads, dynamic) if dynamic else info
+    if dynamic:
+        entries = _dynamic_entries(image, loads, dynamic)
+        # Of a repeated tag the loader takes the last. Only DT_NEEDED is a list.
+        tags = dict(entries)
+        addresses.check_segments(image, segments, Memory(loads))
+        addresses.check_dynamic(image, dynamic, tags, Memory(loads), program=program)
+        info = _with_dynamic(info, Tables(image, loads, tags), entries)
+    return replace(info, cpu_level=notes.cpu_level(image, segments))
+
+
+def definitions(source: Read, size: int) -> Iterator[tuple[str, str]]:
+    """Each symbol that a program or library defines, with its version. Raises Damaged."""
+    image = Image.open(source, size)
+    segments = image.segments()
+    loads = image.checked_loads(segments)
+    dynamic = next((s for s in segments if s.kind == elf.PT_DYNAMIC), None)
+    if dynamic:
+        yield from Tables(image, loads, dict(_dynamic_entries(image, loads, dynamic))).definitions()
 
 
 def parse_file(path: Path) -> ElfInfo | None:
@@ -56,17 +76,20 @@ def _executable_stack(info: ElfInfo, segments: list[Segment]) -> bool:
     return bool(stacks[-1].flags & elf.PF_X) if stacks else silent_default
 
 
-def _with_dynamic(info: ElfInfo, image: Image, loads: list[Segment], dynamic: Segment) -> ElfInfo:
+def _dynamic_entries(image: Image, loads: list[Segment], dynamic: Segment) -> list[tuple[int, int]]:
     offset, room = elf.locate(loads, dynamic.address, "dynamic section")
     entry_bytes = image.layout("NN").size  # a tag and its value
-    count = min(min(room, dynamic.file_size) // entry_bytes, MAX_DYNAMIC_ENTRIES)
+    # The loader reads up to the closing entry, whatever size the program header states.
+    count = min(room // entry_bytes, MAX_DYNAMIC_ENTRIES)
     rows = image.rows("NN", offset, count, "dynamic section")
-    entries = list(takewhile(lambda row: row[0] != DT_NULL, rows))
+    entries = [(tag, value) for tag, value in takewhile(lambda row: row[0] != DT_NULL, rows)]
     if len(entries) == count:
         raise Damaged("its dynamic section has no end")
-    # Of a repeated tag the loader takes the last. Only DT_NEEDED is a list.
-    tags = {row[0]: row[1] for row in entries}
-    tables = Tables(image, loads, tags)
+    return entries
+
+
+def _with_dynamic(info: ElfInfo, tables: Tables, entries: list[tuple[int, int]]) -> ElfInfo:
+    tags = tables.tags
 
     def search_path(tag: int) -> tuple[str, ...] | None:
         return tuple(tables.string(tags[tag]).split(":")) if tag in tags else None

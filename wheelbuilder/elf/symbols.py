@@ -67,13 +67,21 @@ class Tables:
 
     def defined_versions(self) -> tuple[str, ...]:
         """The symbol versions that it provides."""
+        return tuple(name for _index, name in self._version_definitions())
+
+    def definitions(self) -> Iterator[tuple[str, str]]:
+        """Each symbol that it defines, with its version or an empty string."""
+        versions = dict(self._version_definitions())
+        for (name, _info, section), (version,) in self._symbol_rows():
+            if section != SHN_UNDEF:
+                yield self.string(name), versions.get(version & _VERSION_INDEX, "")
+
+    def _version_definitions(self) -> Iterator[tuple[int, str]]:
         block = self._block(DT_VERDEF, "version definitions")
-        names = []
         # Verdef's vd_aux leads to a Verdaux, which starts with the name.
-        for at, (aux, _next) in self._chain("12xII", block, 0):
+        for at, (index, aux, _next) in self._chain("4xH6xII", block, 0):
             (name,) = self._row("I", block, at + aux)
-            names.append(self.string(name))
-        return tuple(names)
+            yield index, self.string(name)
 
     def symbols(self) -> tuple[tuple[Need, ...], tuple[str, ...], dict[str, int]]:
         """The versions that it needs, its imports, and its exports counted by kind."""
@@ -149,12 +157,9 @@ class Tables:
         return self._count_by_section()
 
     def _count_by_section(self) -> int:
-        header = self.image.header()
-        count = header.section_count if header.sections_offset else 0
-        sections = self.image.rows("4xINNNN8xNN", header.sections_offset, count, "section table")
-        for kind, _flags, _address, _offset, size, _align, entry_bytes in sections:
-            if kind == SHT_DYNSYM and entry_bytes:
-                return size // entry_bytes
+        for section in self.image.sections():
+            if section.kind == SHT_DYNSYM and section.entry_bytes:
+                return section.size // section.entry_bytes
         return 0
 
     def _count_by_gnu_hash(self) -> int:

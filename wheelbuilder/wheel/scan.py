@@ -5,6 +5,7 @@ import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -72,6 +73,16 @@ def scan(wheel: Wheel, names: Iterable[str] | None = None) -> Scan:
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
+
+
+def defined_symbols(wheel: Wheel, name: str) -> Iterator[str]:
+    """The symbols that a binary defines, for which it is read again."""
+    member = wheel.files[name]
+    window = _Window(wheel.chunks(member), partial(wheel.chunks, member))
+    # The scan decodes no exported name, so a garbled one first shows here. It defines nothing.
+    with suppress(Damaged):
+        for symbol, _version in read.definitions(window.read, member.file_size):
+            yield symbol
 
 
 def digest(chunks: Iterable[bytes], algorithm: str) -> bytes:
