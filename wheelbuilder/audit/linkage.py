@@ -3,17 +3,20 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from wheelbuilder.audit import rules
 from wheelbuilder.audit.subject import Subject, through
 from wheelbuilder.base import text
-from wheelbuilder.elf import resolve, rocm
+from wheelbuilder.elf import libpython, resolve, rocm
 from wheelbuilder.elf.info import ElfInfo
 from wheelbuilder.elf.resolve import Link, Load
-from wheelbuilder.reports.findings import Finding
+from wheelbuilder.reports.findings import Finding, Severity
 
 # `import torch` maps these, so an extension that requires torch needs no path to them.
 _TORCH_LOADS = re.compile(r"lib(torch|c10|shm)\w*\.so")
+# Search paths that are left over from a build or an install prefix lead to these.
+_NOT_A_PACKAGE = re.compile(r"\.*|lib(32|64)?|libs|bin|build|deps|src|install|usr|opt|.*\.libs")
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -57,15 +60,30 @@ def _describe(entry: str) -> str:
 
 def _links(subject: Subject) -> Iterator[Finding]:
     seen: set[Link] = set()
+    embedders = libpython.embedders(subject.loader)
     for load in subject.loader.load_all():
         for link in load.links:
             if link in seen:
                 continue
             seen.add(link)
-            if link.target:
+            if libpython.is_named(link.name) and link.file not in embedders:
+                yield from _libpython(subject, link)
+            elif link.target:
                 yield from _versions(subject, link)
             else:
                 yield from _unresolved(subject, load, link)
+
+
+def _libpython(subject: Subject, link: Link) -> Iterator[Finding]:
+    member = subject.member_at[link.file]
+    if link.target:
+        message = f"links the wheel's own {link.name}, a second Python beside the running one"
+        finding = rules.LIBPYTHON.found(member, message, library=link.name)
+        remedy = "Unless it is meant, drop that library and the link with `repair --remove`."
+        yield replace(finding, severity=Severity.WARNING, remedy=remedy)
+    elif not subject.options.supplies(link.name):
+        message = f"links {link.name}, which many Pythons lack and no module needs; drop the link"
+        yield rules.LIBPYTHON.found(member, message, library=link.name)
 
 
 def _versions(subject: Subject, link: Link) -> Iterator[Finding]:
@@ -87,11 +105,17 @@ def _unresolved(subject: Subject, load: Load, link: Link) -> Iterator[Finding]:
     member = subject.member_at[link.file]
     chain = subject.chain(member, load)
     inside = [name for name in subject.binaries if posixpath.basename(name) == link.name]
+    renamed = [name for name, info in subject.binaries.items() if info.soname == link.name]
     neighbour = None if inside else _neighbour(subject, load, link, required)
     if neighbour:
         rule, where = rules.EXTERNAL, f"which it expects in the {neighbour} package"
     elif inside:
         rule, where = rules.UNRESOLVED, f"but no search path leads to {inside[0]}"
+    elif renamed:
+        rule, where = rules.UNRESOLVED, f"which is shipped under another file name, {renamed[0]}"
+    elif stranger := _other_folder(subject, load, link, required):
+        where = f"which it expects in {stranger}/, a folder that a requirement may install"
+        rule = rules.EXTERNAL
     else:
         rule, where = rules.UNRESOLVED, "which is neither in the wheel nor allowed by the policy"
     message = f"needs {link.name}, {where}{through(chain)}"
@@ -107,8 +131,7 @@ def _required_projects(subject: Subject) -> set[str]:
 
 def _neighbour(subject: Subject, load: Load, link: Link, required: set[str]) -> str | None:
     """The required distribution into whose folder the file's search path leads, if any."""
-    for folder in subject.loader.search_folders(load, link.file):
-        top = posixpath.relpath(folder, subject.layout.site).split("/")[0]
+    for top in _top_folders(subject, load, link):
         # With --torch its libraries are known, and this one is not among them.
         checked = top == "torch" and subject.options.torch
         # Projects such as nvidia-cublas-cu12 install into a folder named by their first word.
@@ -116,6 +139,24 @@ def _neighbour(subject: Subject, load: Load, link: Link, required: set[str]) -> 
         if named and not checked:
             return top
     return None
+
+
+def _other_folder(subject: Subject, load: Load, link: Link, required: set[str]) -> str | None:
+    """Another package's folder on the file's search path. Its name need not be its project's."""
+    # torch installs `torch`, which `_neighbour` has judged.
+    if not required - {"torch"}:
+        return None
+    own = {member.partition("/")[0] for member in subject.wheel.files}
+    for top in _top_folders(subject, load, link):
+        if top not in own and top != "torch" and not _NOT_A_PACKAGE.fullmatch(top):
+            return top
+    return None
+
+
+def _top_folders(subject: Subject, load: Load, link: Link) -> Iterator[str]:
+    """The folder of site-packages that each entry of the file's search path leads into."""
+    for folder in subject.loader.search_folders(load, link.file):
+        yield posixpath.relpath(folder, subject.layout.site).split("/")[0]
 
 
 def _duplicates(subject: Subject) -> Iterator[Finding]:

@@ -18,6 +18,8 @@ from wheelbuilder.records import build_record, torch
 from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.wheel.archive import is_executable
 
+_HIP_SONAME = re.compile(rf"{rocm.HIP}\.so\.\d+")
+
 
 def check(subject: Subject) -> Iterator[Finding]:
     """All ROCm findings."""
@@ -164,6 +166,22 @@ def _torch_rocm(subject: Subject, peer: torch.Torch) -> Iterator[Finding]:
     if ours and rocm_series(ours) != rocm_series(peer.rocm or ""):
         other = f"is for ROCm {peer.rocm}" if peer.rocm else "is not a ROCm build"
         yield rules.TORCH_ROCM.found(file, f"it is for ROCm {ours}, but {theirs} {other}")
-    elif not ours and peer.rocm and any(map(rocm.is_rocm, subject.binaries)):
-        message = f"its ROCm libraries carry no version, so they were not compared with {theirs}"
+    elif not ours and peer.rocm:
+        yield from _torch_hip(subject, peer)
+
+
+def _torch_hip(subject: Subject, peer: torch.Torch) -> Iterator[Finding]:
+    """With no version to go by, the SONAME of a bundled or linked HIP still gives the major one."""
+    file, theirs = str(subject.wheel.name), f"torch {peer.name.version}"
+    names = {name for info in subject.binaries.values() for name in (info.soname, *info.needed)}
+    sonames = sorted(name for name in names if name and _HIP_SONAME.fullmatch(name))
+    others = [soname for soname in sonames if soname != peer.hip_soname]
+    if others and peer.hip_soname:
+        message = f"it uses {others[0]}, but {theirs} uses {peer.hip_soname}"
+        yield rules.TORCH_ROCM.found(file, message)
+    elif any(map(rocm.is_rocm, subject.binaries)):
+        outcome = "they were not"
+        if sonames and not others:
+            outcome = "only HIP's SONAME, which agrees, was"
+        message = f"its ROCm libraries carry no version, so {outcome} compared with {theirs}"
         yield replace(rules.TORCH_ROCM.found(file, message), severity=Severity.NOT_RUN)

@@ -52,6 +52,14 @@ UNRESOLVED = _rule(
 EXTERNAL = _rule(
     "library-external", "Check that the required distribution ships it there.", Severity.WARNING
 )
+LIBPYTHON = _rule(
+    "libpython-linked", f"{_REPAIR} to drop the link, or link without -lpython; never bundle it."
+)
+DLOPEN_NEAR_MISS = _rule(
+    "dlopen-near-miss",
+    "Open it by the name that it is shipped under, or --exclude it if users supply it.",
+    Severity.WARNING,
+)
 VERSION_UNDEFINED = _rule(
     "library-too-old", "Bundle the version of the library that the file was linked against."
 )
@@ -87,6 +95,9 @@ LLD_MISSING = _rule(
 )
 BACKEND_MISSING = _rule(
     "amd-backend-missing", "Keep triton/backends/amd and its entry point when you repack the wheel."
+)
+HEADER_MISSING = _rule(
+    "header-missing", "Ship the header: Triton compiles driver.c at a user's first kernel launch."
 )
 TORCH_REQUIREMENT = _listed(shared_rules.TORCH_REQUIREMENT)
 TORCH_ROCM = _rule("torch-rocm", "Build with the pin set for torch's ROCm, or with --bundle none.")

@@ -2,7 +2,17 @@
 
 from pathlib import Path
 
-from wheelbuilder.audit import container, linkage, metadata, modules, rocm, rules, symbols
+from wheelbuilder.audit import (
+    container,
+    headers,
+    linkage,
+    metadata,
+    modules,
+    opened,
+    rocm,
+    rules,
+    symbols,
+)
 from wheelbuilder.audit.subject import Options, Subject
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
@@ -11,7 +21,16 @@ from wheelbuilder.reports.report import Kind, Report
 from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.scan import Scan, scan
 
-CHECKS = (symbols.check, linkage.check, modules.check, rocm.check, metadata.check, container.check)
+CHECKS = (
+    symbols.check,
+    linkage.check,
+    modules.check,
+    opened.check,
+    rocm.check,
+    headers.check,
+    metadata.check,
+    container.check,
+)
 
 
 def audit(path: Path, options: Options | None = None, filename: str | None = None) -> Report:

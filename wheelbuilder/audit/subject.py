@@ -31,7 +31,7 @@ class Options:
 
     def supplies(self, library: str) -> bool:
         """Whether a declared provider has this library."""
-        in_torch = self.torch is not None and library in self.torch.libraries
+        in_torch = self.torch is not None and self.torch.maps(library)
         return in_torch or any(fnmatchcase(library, glob) for glob in self.exclude)
 
 

@@ -13,6 +13,9 @@ AQLPROFILE = "libhsa-amd-aqlprofile64"
 RUNTIMES = {HSA: "hsa", HIP: "hip"}
 """Libraries that a process may hold one of, and the kind of export that betrays each."""
 
+HIP_SONAMES = {major: f"{HIP}.so.{major}" for major in ("5", "6", "7")}
+"""HIP's SONAME, by ROCm's major version."""
+
 # Opened by name at run time, so no DT_NEEDED shows them: (library, whether it is required).
 OPENS = {HIP: ((COMGR, True),), HSA: ((AQLPROFILE, False),)}
 

@@ -10,6 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.elf.rocm import HIP, HIP_SONAMES
 from wheelbuilder.pins.versions import rocm_in
 from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.naming import WheelName
@@ -31,6 +32,16 @@ class Torch:
     def python(self) -> str:
         """The Python that it is for."""
         return next(iter(self.name.pythons), "3.11")
+
+    @property
+    def hip_soname(self) -> str | None:
+        """The SONAME of the HIP that it is built for, where that is known."""
+        return HIP_SONAMES.get((self.rocm or "").partition(".")[0])
+
+    def maps(self, library: str) -> bool:
+        """Whether it brings a library of this name. Its HIP has a bare file name and a SONAME."""
+        is_its_hip = library == self.hip_soname and f"{HIP}.so" in self.libraries
+        return is_its_hip or library in self.libraries
 
     @property
     def tritons(self) -> list[Requirement]:
