@@ -79,6 +79,7 @@ if TYPE_CHECKING:
     from wheelbuilder.reports.findings import Severity as Severity
     from wheelbuilder.reports.findings import Waiver as Waiver
     from wheelbuilder.reports.report import Report as Report
+    from wheelbuilder.rewrite.changes import Change as Change
     from wheelbuilder.sandbox import ENGINES as ENGINES
 
 # Each module is imported at first use: an audit must not pay for rattler, requests or jinja2.
@@ -138,6 +139,7 @@ _MODULES = {
     "pins.model": ["BUNDLES"],
     "pipeline.build": ["BuiltWheel"],
     "reports.findings": ["Finding", "Severity", "Waiver"],
+    "rewrite.changes": ["Change"],
     "reports.report": ["Report"],
     "sandbox": ["ENGINES"],
 }

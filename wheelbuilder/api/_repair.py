@@ -1,6 +1,6 @@
 """`repair`."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +8,12 @@ from wheelbuilder.api import _arguments as arguments
 from wheelbuilder.api._arguments import Paths, StrPath, Texts, Waivers
 from wheelbuilder.api._audit import audit_options
 from wheelbuilder.api._result import CommandResult, running
-from wheelbuilder.base.console import Progress
+from wheelbuilder.base.console import Progress, warn
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.pins import values
 from wheelbuilder.pipeline import repair as repairing
 from wheelbuilder.reports.report import Report
+from wheelbuilder.rewrite.changes import Change
 from wheelbuilder.rewrite.repair import RepairRequest
 
 
@@ -22,6 +23,9 @@ class RepairResult(CommandResult):
 
     report: Report
     path: Path | None
+    changes: tuple[Change, ...] = ()
+    """What differs from the input; if nothing was written, what was tried."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def exit_code(self) -> int:
@@ -29,7 +33,12 @@ class RepairResult(CommandResult):
         return self.report.exit_code
 
     def _document(self) -> dict[str, Any]:
-        return {**self.report.to_json(), "path": str(self.path) if self.path else None}
+        return {
+            **self.report.to_json(),
+            "path": str(self.path) if self.path else None,
+            "changes": [{**asdict(c), "action": c.action.value} for c in self.changes],
+            "warnings": list(self.warnings),
+        }
 
 
 def repair(
@@ -62,9 +71,13 @@ def repair(
             exclude=options.exclude,
             remove=arguments.texts("--remove", remove),
             strip_tool=repairing.strip_tool(source) if strip else None,
+            waivers=options.waivers,
         )
-        report = repairing.run(source, folder, request, options)
-        return RepairResult(report, folder / report.wheel if report.ok else None)
+        outcome = repairing.run(source, folder, request, options)
+        for warning in outcome.warnings:
+            warn(warning)
+        path = folder / outcome.report.wheel if outcome.report.ok else None
+        return RepairResult(outcome.report, path, outcome.changes, outcome.warnings)
 
 
 def _library_folders(given: Paths) -> list[Path]:

@@ -1,7 +1,8 @@
 """Write a repaired copy of a wheel. It gets its name only if it passes the audit.
 
-Search paths are always cleaned and completed, a needless executable stack is cleared, and
-RECORD is rebuilt. Libraries are bundled from --lib-dir only, never from this machine.
+Search paths are cleaned and completed, and a needless executable stack or link to libpython is
+removed, unless its rule is waived. RECORD is rebuilt, and the changes are listed. Libraries are
+bundled from --lib-dir only, never from this machine.
 
 examples:
   wheelbuilder repair triton-3.5.1-*.whl --out fixed --name pytorch-triton-rocm
@@ -9,6 +10,7 @@ examples:
 """
 
 from wheelbuilder import api
+from wheelbuilder.base import text
 from wheelbuilder.base.console import to_stderr
 from wheelbuilder.cli.audit import add_audit_flags, describe
 from wheelbuilder.cli.common import Args, Parser, Printout, lines
@@ -47,5 +49,15 @@ def run(args: Args) -> Printout:
         waive=args.waive,
         progress=to_stderr,
     )
-    closing = f"wrote {result.path}" if result.path else "nothing was written"
-    return Printout(result, lines(describe(result.report), closing))
+    if not result.path:
+        return Printout(result, lines(describe(result.report), "nothing was written"))
+    return Printout(
+        result, lines(describe(result.report), _changes(result), f"wrote {result.path}")
+    )
+
+
+def _changes(result: api.RepairResult) -> str:
+    if not result.changes:
+        return "changed nothing but the wheel's own records and zip headers"
+    rows = (text.one_line(f"{change.file}: {change.message}") for change in result.changes)
+    return "\n  ".join(["changed:", *rows])

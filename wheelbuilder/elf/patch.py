@@ -9,9 +9,10 @@ from pathlib import Path
 
 from wheelbuilder.base import console, process
 from wheelbuilder.base.errors import CheckFailed, CouldNotRun
-from wheelbuilder.elf import read
+from wheelbuilder.elf import image, libpython, read
 from wheelbuilder.elf.info import Damaged, ElfInfo
 
+_PF_W = 2
 # GCC builds a nested function's trampoline on the stack, out of these instructions.
 _TRAMPOLINES = {
     "x86_64": re.compile(rb"\x49\xff\xe3\x90"),
@@ -32,6 +33,14 @@ def runs_code_on_stack(path: Path, arch: str) -> bool:
         return True  # it cannot be ruled out
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
         return trampoline.search(data) is not None
+
+
+def starts_writable(path: Path) -> bool:
+    """Whether the first loaded segment is writable, as patchelf leaves a non-PIE program's."""
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
+        segments = image.Image.open(lambda at, size: data[at : at + size], len(data)).segments()
+    first = next(segment for segment in segments if segment.kind == image.PT_LOAD)
+    return bool(first.flags & _PF_W)
 
 
 def strip(path: Path, info: ElfInfo, tool: Path) -> bool:
@@ -71,12 +80,7 @@ def _edits(old: ElfInfo, new: ElfInfo) -> list[list[str]]:
     arguments = []
     if new.soname and new.soname != old.soname:
         arguments += ["--set-soname", new.soname]
-    # `new.needed` is the old list, renamed in place, with any additions at its end.
-    for before, after in zip(old.needed, new.needed, strict=False):
-        if before != after:
-            arguments += ["--replace-needed", before, after]
-    for added in new.needed[len(old.needed) :]:
-        arguments += ["--add-needed", added]
+    arguments += _link_edits(old, new)
     if old.executable_stack and not new.executable_stack:
         arguments.append("--clear-execstack")
 
@@ -92,6 +96,21 @@ def _edits(old: ElfInfo, new: ElfInfo) -> list[list[str]]:
     if had_both_tags:
         return [["--remove-rpath"], arguments]
     return [arguments]
+
+
+def _link_edits(old: ElfInfo, new: ElfInfo) -> list[str]:
+    arguments = []
+    dropped = [name for name in old.needed if libpython.is_named(name) and name not in new.needed]
+    for name in dropped:
+        arguments += ["--remove-needed", name]
+    # `new.needed` is the rest of the old list, renamed in place, with any additions at its end.
+    kept = [name for name in old.needed if name not in dropped]
+    for before, after in zip(kept, new.needed, strict=False):
+        if before != after:
+            arguments += ["--replace-needed", before, after]
+    for added in new.needed[len(kept) :]:
+        arguments += ["--add-needed", added]
+    return arguments
 
 
 def _comparable(info: ElfInfo) -> ElfInfo:

@@ -3,8 +3,9 @@
 import platform
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from wheelbuilder import audit
@@ -12,7 +13,7 @@ from wheelbuilder.base import files
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.reports.report import Report
-from wheelbuilder.rewrite import records, repair
+from wheelbuilder.rewrite import cautions, changes, records, repair
 from wheelbuilder.wheel import edit, scan
 from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.naming import WheelName
@@ -23,13 +24,22 @@ class _Rejected(Exception):
     """The audit failed, so the output must not get its name."""
 
 
-def run(path: Path, out: Path, request: repair.RepairRequest, options: audit.Options) -> Report:
+@dataclass(frozen=True)
+class Outcome:
+    """The audit of the repaired wheel, what was changed in it, and what may not be as meant."""
+
+    report: Report
+    changes: tuple[changes.Change, ...]
+    warnings: tuple[str, ...]
+
+
+def run(path: Path, out: Path, request: repair.RepairRequest, options: audit.Options) -> Outcome:
     """Write `out/<report.wheel>` if the report is ok, and nothing otherwise."""
     with open_wheel(path) as source, tempfile.TemporaryDirectory() as scratch:
         source.name.require_linux()
         before = scan.scan(source)
-        change = repair.edit_for(source, before, request, Path(scratch))
-        change = records.kept_true(source, before, change)
+        prepared = repair.prepare(source, before, request, Path(scratch))
+        change = records.kept_true(source, before, prepared.edit)
         destination = out / str(change.name)
         if destination.exists() and destination.samefile(path):
             raise BadInput(f"the result would replace {path}", "Choose another --out folder.")
@@ -40,7 +50,19 @@ def run(path: Path, out: Path, request: repair.RepairRequest, options: audit.Opt
                 report = audit.audit_scanned(result, after, options)
             if not report.ok:
                 raise _Rejected
-    return report
+        warnings = (
+            *cautions.idle_options(source, request, prepared),
+            *_idle_waivers(report, options),
+            *cautions.risks(request, prepared),
+        )
+        return Outcome(report, tuple(changes.listed(source, change, prepared.bundle)), warnings)
+
+
+def _idle_waivers(report: Report, options: audit.Options) -> Iterator[str]:
+    for waiver in options.waivers:
+        # `apply` gives back the very finding that it does not cover.
+        if all(waiver.apply(finding) is finding for finding in report.findings):
+            yield f"--waive {waiver.rule}:{waiver.files} matched nothing"
 
 
 def strip_tool(wheel: Path) -> Path:

@@ -3,13 +3,13 @@
 import posixpath
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 from pathlib import Path
 
 from wheelbuilder.base import machine
 from wheelbuilder.base.threads import Pool
-from wheelbuilder.elf import patch, resolve, rocm
+from wheelbuilder.elf import libpython, patch, resolve, rocm
 from wheelbuilder.elf.closure import Library
 from wheelbuilder.elf.info import ElfInfo
 from wheelbuilder.elf.policy import Policy
@@ -44,6 +44,27 @@ class Bundle:
         return {f"{self.folder}/{library.name}": library for library in self.libraries}
 
 
+@dataclass(frozen=True)
+class Mending:
+    """What a repair asks beyond a build's relinking. The collections hold member names."""
+
+    keep_paths: Collection[str] = ()
+    keep_stack: Collection[str] = ()
+    drop_libpython: Collection[str] = ()
+    file_names: Mapping[str, str] = field(default_factory=dict)
+    """For a SONAME that no file is named after, the file name of the library that has it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reworked(NewFile):
+    """A binary as it was written to `path`, and what was done to it."""
+
+    path: Path
+    before: ElfInfo
+    after: ElfInfo
+    stripped: bool
+
+
 def rework(
     wheel: Wheel,
     own: Mapping[str, Binary],
@@ -51,21 +72,24 @@ def rework(
     policy: Policy,
     scratch: Path,
     strip_tool: Path | None,
+    mending: Mending | None = None,
 ) -> dict[str, NewFile]:
     """Strip, then patch, each binary that needs it; return the members that changed or are new."""
     infos = {name: binary.info for name, binary in own.items()}
-    wanted = _plan(infos, bundle, _openers(wheel, own, bundle), Layout(wheel.name), policy)
+    asked = mending or Mending()
+    wanted = _plan(infos, bundle, _openers(wheel, own, bundle), Layout(wheel.name), policy, asked)
     binaries = {**own, **{n: Binary(lib.info, lib.path) for n, lib in bundle.members.items()}}
 
     def rework_one(name: str, folder: Path) -> NewFile | None:
         binary, goal = binaries[name], wanted[name]
         must_write = bool(binary.path or binary.executable or goal != binary.info)
-        if not (must_write or strip_tool or goal.executable_stack):
+        may_clear_stack = goal.executable_stack and name not in asked.keep_stack
+        if not (must_write or strip_tool or may_clear_stack):
             return None
         path = _working_copy(wheel, name, binary, folder)
         # Stripping comes first, as strip can ruin a file that has been patched.
         stripped = bool(strip_tool and patch.strip(path, binary.info, strip_tool))
-        if goal.executable_stack and not patch.runs_code_on_stack(path, goal.arch):
+        if may_clear_stack and not patch.runs_code_on_stack(path, goal.arch):
             goal = replace(goal, executable_stack=False)
         if goal != binary.info:
             patch.patch(path, binary.info, goal)
@@ -73,7 +97,10 @@ def rework(
         if not (must_write or stripped or goal != binary.info):
             return None
         was_executable = name in wheel.files and is_executable(wheel.files[name])
-        return NewFile(path, binary.executable or was_executable)
+        executable = binary.executable or was_executable
+        return Reworked(
+            path, executable, path=path, before=binary.info, after=goal, stripped=stripped
+        )
 
     # A folder for each, as members may share a base name.
     folders = [scratch / f"binary-{index}" for index in range(len(binaries))]
@@ -88,9 +115,10 @@ def _plan(
     openers: list[str],
     layout: Layout,
     policy: Policy,
+    mending: Mending,
 ) -> dict[str, ElfInfo]:
     """What every binary, old or bundled, must look like for each to find what it needs."""
-    wanted = {name: _cleaned(info) for name, info in binaries.items()}
+    wanted = {n: i if n in mending.keep_paths else _cleaned(i) for n, i in binaries.items()}
     for name, library in bundle.members.items():
         # A bundled library's own search path is of the machine that it was built on.
         bare = replace(library.info, soname=library.soname, rpath=None, runpath=None)
@@ -103,10 +131,52 @@ def _plan(
     # A new entry lets the loader reach more files, whose own needs may then go unmet.
     while True:
         additions = set(_missing_entries(wanted, layout, policy))
-        if not additions:
-            return wanted
         for name, entry in sorted(additions):
             wanted[name] = _with_entry(wanted[name], entry)
+        if additions:
+            continue
+        relinked = _by_file_name(wanted, layout, mending.file_names)
+        if not relinked:
+            return _without_libpython(wanted, layout, mending.drop_libpython)
+        wanted.update(relinked)
+
+
+def _loader(wanted: Mapping[str, ElfInfo], layout: Layout) -> resolve.Loader:
+    return resolve.Loader({layout.installed(name): info for name, info in wanted.items()})
+
+
+def _by_file_name(
+    wanted: Mapping[str, ElfInfo], layout: Layout, file_names: Mapping[str, str]
+) -> dict[str, ElfInfo]:
+    """The binaries that ask in vain for a SONAME, relinked to the file that has it."""
+    if not file_names:
+        return {}
+    links = (link for load in _loader(wanted, layout).load_all() for link in load.links)
+    failing = {link.file for link in links if link.target is None and link.name in file_names}
+    return {n: _renamed(i, file_names) for n, i in wanted.items() if layout.installed(n) in failing}
+
+
+def _without_libpython(
+    wanted: Mapping[str, ElfInfo], layout: Layout, members: Collection[str]
+) -> dict[str, ElfInfo]:
+    """Drop these members' links to a libpython, unless they work or a program relies on them."""
+    result = dict(wanted)
+    if not members:
+        return result
+    loader = _loader(wanted, layout)
+    embedders = libpython.embedders(loader)
+    links = (link for load in loader.load_all() for link in load.links)
+    unmet = {(link.file, link.name) for link in links if link.target is None}
+    for name in members:
+        info, path = wanted[name], layout.installed(name)
+        if path in embedders:
+            continue
+        # The loader aborts on a symbol version of a library that is not linked.
+        versioned = {need.library for need in info.needs}
+        dropped = {n for n in info.needed if libpython.is_named(n) and (path, n) in unmet}
+        kept = tuple(n for n in info.needed if n not in dropped - versioned)
+        result[name] = replace(info, needed=kept)
+    return result
 
 
 def _openers(wheel: Wheel, own: Collection[str], bundle: Bundle) -> list[str]:
@@ -179,7 +249,7 @@ def _missing_entries(
     by_name: dict[str, list[str]] = {}
     for path in members:
         by_name.setdefault(posixpath.basename(path), []).append(posixpath.dirname(path))
-    loader = resolve.Loader({path: wanted[name] for path, name in members.items()})
+    loader = _loader(wanted, layout)
     for link in (link for load in loader.load_all() for link in load.links):
         if link.target is None and link.name in by_name and not policy.provides(link.name):
             entries = (resolve.entry_for(link.file, folder) for folder in by_name[link.name])

@@ -1,7 +1,7 @@
 """Turn a repair request into an edit."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,10 +10,11 @@ from packaging.utils import canonicalize_name
 
 from wheelbuilder import amd_backend
 from wheelbuilder.base.errors import BadInput, CheckFailed
-from wheelbuilder.elf import closure, rocm
+from wheelbuilder.elf import closure, libpython, rocm
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.info import ElfInfo
 from wheelbuilder.elf.policy import Policy
+from wheelbuilder.reports.findings import Waiver
 from wheelbuilder.rewrite import relink
 from wheelbuilder.wheel.archive import Wheel, is_executable, is_symlink
 from wheelbuilder.wheel.edit import WheelEdit
@@ -33,26 +34,73 @@ class RepairRequest:
     exclude: Sequence[str] = ()
     remove: Sequence[str] = ()
     strip_tool: Path | None = None
+    waivers: Sequence[Waiver] = ()
+
+    def excludes(self, library: str) -> bool:
+        """Whether users are declared to supply a library."""
+        return any(fnmatchcase(library, glob) for glob in self.exclude)
+
+    def waived(self, rule: str, members: Collection[str]) -> set[str]:
+        """Those members on which a rule may fail. What is waived is meant, and stays."""
+        globs = [waiver.files for waiver in self.waivers if waiver.rule == rule]
+        return {member for member in members if any(fnmatchcase(member, g) for g in globs)}
 
 
-def edit_for(wheel: Wheel, scan: Scan, request: RepairRequest, scratch: Path) -> WheelEdit:
-    """The edit, with its patched files in `scratch`. What it cannot fix, the audit will find."""
+@dataclass(frozen=True)
+class Repair:
+    """An edit, the libraries that it bundles, and every library name that was looked for."""
+
+    edit: WheelEdit
+    bundle: relink.Bundle
+    asked_for: Collection[str] = ()
+
+
+def prepare(wheel: Wheel, scan: Scan, request: RepairRequest, scratch: Path) -> Repair:
+    """The repair, with its patched files in `scratch`. What it cannot fix, the audit will find."""
     removed = frozenset(n for n in wheel.files if any(fnmatchcase(n, g) for g in request.remove))
     _refuse_ambiguous(wheel, removed)
     name = _renamed(wheel, scan, request)
     infos = {n: i for n, i in scan.binaries.items() if i.arch == name.arch and n not in removed}
     if name.arch is None:
-        return WheelEdit(name, removed)
+        return Repair(WheelEdit(name, removed), relink.Bundle(folder=""))
     # A plain `linux` wheel promises nothing, so it may rely on all that the newest policy has.
     policy = name.claimed_policy() or policies.policies(name.arch)[-1]
-    bundle = _bundle(wheel, infos, name, policy, request)
+    bundle, asked_for = _bundle(wheel, infos, name, policy, request)
     binaries = {
         # A program that lost its execute bit in a zip tool gets it back.
         n: relink.Binary(i, executable=_is_command(n, i) and not is_executable(wheel.files[n]))
         for n, i in infos.items()
     }
-    put = relink.rework(wheel, binaries, bundle, policy, scratch, request.strip_tool)
-    return WheelEdit(name, removed, put)
+    mending = _mending(infos, bundle, policy, request)
+    put = relink.rework(wheel, binaries, bundle, policy, scratch, request.strip_tool, mending)
+    # An --exclude may also be meant for the comgr that a HIP in the wheel opens.
+    marks = (mark for member in infos for mark in scan.members[member].marks)
+    asked_for.update(mark[:-1].decode() for mark in marks if rocm.COMGR_NAME.fullmatch(mark))
+    return Repair(WheelEdit(name, removed, put), bundle, asked_for)
+
+
+def _mending(
+    infos: Mapping[str, ElfInfo], bundle: relink.Bundle, policy: Policy, request: RepairRequest
+) -> relink.Mending:
+    everything = {**infos, **{member: lib.info for member, lib in bundle.members.items()}}
+    linking_python = {
+        member
+        for member, info in everything.items()
+        if any(libpython.is_named(name) and not request.excludes(name) for name in info.needed)
+    }
+    inside = {posixpath.basename(member) for member in everything}
+    file_names = {
+        info.soname: posixpath.basename(member)
+        for member, info in infos.items()
+        if info.soname and info.soname not in inside
+        if not (request.excludes(info.soname) or policy.provides(info.soname))
+    }
+    return relink.Mending(
+        keep_paths=request.waived("search-path", infos),
+        keep_stack=request.waived("executable-stack", everything),
+        drop_libpython=linking_python - request.waived("libpython-linked", everything),
+        file_names=file_names,
+    )
 
 
 def _refuse_ambiguous(wheel: Wheel, removed: frozenset[str]) -> None:
@@ -89,12 +137,17 @@ def _is_command(member: str, info: ElfInfo) -> bool:
 
 def _bundle(
     wheel: Wheel, infos: dict[str, ElfInfo], name: WheelName, policy: Policy, request: RepairRequest
-) -> relink.Bundle:
+) -> tuple[relink.Bundle, set[str]]:
+    """What to bundle, and the name of every library that was looked for on the way."""
     inside = {posixpath.basename(member) for member in infos}
+    # A link to the SONAME of a library in the wheel is pointed at that file.
+    inside.update({info.soname for info in infos.values() if info.soname} - set(request.add))
+    asked_for: set[str] = set()
 
     def provided(library: str) -> bool:
-        excluded = any(fnmatchcase(library, glob) for glob in request.exclude)
-        return excluded or library in inside or policy.provides(library)
+        asked_for.add(library)
+        left_out = request.excludes(library) or libpython.is_named(library)
+        return left_out or library in inside or policy.provides(library)
 
     wanted = [(library, "--add") for library in request.add]
     wanted += [(library, member) for member, info in infos.items() for library in info.needed]
@@ -109,7 +162,8 @@ def _bundle(
     folder = amd_backend.rocm_folder(wheel.files) or f"{name.stem.partition('-')[0]}.libs"
     # Whatever opens an added library asks for it by that very name.
     libraries = [replace(lib, opened_as=_opened_as(lib, request.add)) for lib in found.libraries]
-    return relink.Bundle(folder, libraries, [rocm.stem(library) for library in request.add])
+    opened = [rocm.stem(library) for library in request.add]
+    return relink.Bundle(folder, libraries, opened), asked_for
 
 
 def _opened_as(library: closure.Library, added: Sequence[str]) -> str | None:
