@@ -1,6 +1,9 @@
 """`explain`, on logs written after the kinds of failure that users report."""
 
 import gzip
+import lzma
+import os
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -8,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import cli
-from wheelbuilder.diagnose import explain
+from wheelbuilder.diagnose import explain, log_files
 
 NOISE = """\
 [12/900] /usr/bin/c++ -Werror -Wno-error=deprecated -c lib/Support/Error.cpp
@@ -106,6 +109,69 @@ CASES = [
         "compile-error",
         "FAILED: a.o\n/src/lib/A.cpp:1:14: error: 'x' was not declared in this scope",
     ),
+    ("gpu-out-of-memory", "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB"),
+    ("hsa-too-old", "ld: libamdhip64.so.7: undefined reference to `hsa_amd_enable_logging@ROCR_1'"),
+    (
+        "hsa-too-old",
+        "ImportError: libamdhip64.so: undefined symbol: hsa_amd_queue_get_info, version ROCR_1",
+    ),
+    (
+        "hip-symbol-unavailable",
+        "RuntimeError: cannot get address for 'hipGetLastError' from libamdhip64.so",
+    ),
+    (
+        "rocm-libraries-mixed",
+        "ImportError: libtorch_hip.so: undefined symbol: hipGraphNew, version hip_6.2",
+    ),
+    ("torch-extension-mismatch", "ImportError: ops.so: undefined symbol: _ZN3c105ErrorC2Ev"),
+    (
+        "symbols-too-recent",
+        "auditwheel: error: cannot repair x.whl because of the presence of too-recent versioned symbols.",
+    ),
+    ("blas-kernels-missing", "rocBLAS error: Cannot read /v/TensileLibrary.dat: Illegal seek"),
+    (
+        "gpu-unsupported",
+        "a.py:3:0: error: unsupported target: 'gfx803'\nRuntimeError: PassManager::run failed",
+    ),
+    (
+        "kernel-too-large",
+        "triton.runtime.errors.OutOfResources: out of resource: shared memory, Required: 81920",
+    ),
+    ("gpu-memory-fault", "Memory access fault by GPU node-1 (Agent handle: 0x1) on address (nil)."),
+    ("gpu-hang", "HW Exception by GPU node-1 (Agent handle: 0x1) reason :GPU Hang"),
+    ("type-unsupported", "ValueError: type fp8e4nv not supported in this architecture."),
+    ("attention-unsupported", "RuntimeError: No available kernel. Aborting execution."),
+    ("miopen-database", "MIOpen Error: sqlite_db.cpp:1: attempt to write a readonly database"),
+    ("torch-not-rocm", "AssertionError: Torch not compiled with CUDA enabled"),
+    (
+        "cuda-package",
+        "ImportError: libcuda.so.1: cannot open shared object file: No such file or directory",
+    ),
+    ("python-headers-missing", "main.c:5:10: fatal error: Python.h: No such file or directory"),
+    ("compiler-missing", "RuntimeError: Failed to find C compiler."),
+    (
+        "libstdcxx-headers-missing",
+        "MIOpen(HIP): Warning [BuildHip] a.cpp:1:10: fatal error: 'cmath' file not found",
+    ),
+    ("device-libraries-missing", "clang: error: cannot find ROCm device library; provide its path"),
+    (
+        "triton-not-torchs",
+        "torch._inductor.exc.InductorError: ImportError: cannot import name 'triton_key' from 'triton.compiler'",
+    ),
+    ("triton-missing", "ModuleNotFoundError: No module named 'triton'"),
+    ("torch-missing", "ModuleNotFoundError: No module named 'torch'"),
+    (
+        "numpy-mismatch",
+        "ValueError: numpy.dtype size changed, may indicate binary incompatibility.",
+    ),
+    ("download-refused", "downloading llvm.tar.gz\nerror: HTTP Error 409: Conflict"),
+    ("collective-failed", "torch.distributed.DistBackendError: NCCL error in: a.cpp:1"),
+    ("platform-unsupported", "Because triton==3.4.0 has no wheels with a matching Python ABI tag"),
+    ("package-unavailable", "ERROR: No matching distribution found for torch==2.1.0+rocm5.6"),
+    (
+        "requirements-conflict",
+        "ERROR: Cannot install a and b because these package versions have conflicting dependencies.",
+    ),
 ]
 RETRY = {
     "out-of-memory",
@@ -155,7 +221,13 @@ def test_it_says_when_it_does_not_know(wb):
 
 @pytest.mark.parametrize(
     "save",
-    [str.encode, lambda text: text.encode("utf-16"), lambda text: gzip.compress(text.encode())],
+    [
+        str.encode,
+        lambda text: text.encode("utf-16"),
+        lambda text: gzip.compress(text.encode()),
+        lambda text: text.replace("\r\n", "\r").encode(),
+        lambda text: lzma.compress(text[:9].encode()) + bytes(4) + lzma.compress(text[9:].encode()),
+    ],
 )
 def test_colour_timestamps_and_encodings(wb, save):
     text = "ok\r\n2026-01-01T00:00:00.123Z \x1b[01;31mfatal \x1b[0merror: Killed \x1b[1msignal terminated https://a:s3cret@example.com\r\n"
@@ -166,7 +238,9 @@ def test_colour_timestamps_and_encodings(wb, save):
 
 @given(st.binary(), st.integers(-40, 40))
 def test_an_error_is_found_at_any_block_boundary_of_one_long_line(junk, shift):
-    filler = (bytes(byte | 0x80 for byte in junk) + b"x" * explain.BLOCK)[: explain.BLOCK + shift]
+    filler = (bytes(byte | 0x80 for byte in junk) + b"x" * log_files.BLOCK)[
+        : log_files.BLOCK + shift
+    ]
     found = explain.explain_file(Path(log(filler + b" No space left on device " + b"y" * 5000)))
     assert (found.first.cause.id, found.first.number) == ("disk-full", 1)
 
@@ -187,3 +261,111 @@ def test_a_gigabyte_stays_under_100_mb():
         Path("log").unlink()
     ran.exits(0, "line 240017", "out of memory")
     assert peak < 100_000_000
+
+
+def first_of(content):
+    return explain.explain_file(Path(log(content))).first
+
+
+PREFIXES = [
+    "2027-05-06T07:08:09.1234567Z ",
+    "wheels (3.12)\tRun it\t2027-05-06T07:08:09.1234567Z ",
+    "#7 81.25 ",
+    "trainer-1  | ",
+    "[2027-05-06T07:08:09.123Z] ",
+    "[rank3]: ",
+    "(EngineCore_0 pid=77) ",
+    "ERROR 05-06 07:08:09 [core.py:1] ",
+    "E0506 07:08:09.123000 77 api.py:1] ",
+    "2027-05-06 07:08:09,123 - app.gpu - ERROR - ",
+    "May  6 07:08:09 node1 python[77]: ",
+    "12: ",
+]
+
+
+@given(st.lists(st.sampled_from(PREFIXES), max_size=3), st.sampled_from(["\n", "\r", "\r\n"]))
+def test_prefixes_are_stripped_however_they_nest(prefixes, end):
+    hit = first_of(f"start{end}{''.join(prefixes)}Killed{end}")
+    assert (hit.number, hit.line, hit.cause.id) == (2, "Killed", "out-of-memory")
+
+
+def test_a_progress_bar_neither_hides_a_line_nor_counts_as_one():
+    hit = first_of("start\n 10%\r 20%\rKilled\n")
+    assert (hit.number, hit.line) == (2, "Killed")
+
+
+def test_a_wrapper_gives_way_to_what_it_wraps():
+    wrapper = "error: subprocess-exited-with-error\n" + "  copying a file\n" * 100
+    assert first_of(wrapper).number == 1
+    assert first_of(f"{wrapper}  KeyError: 'x'").line == "KeyError: 'x'"
+    assert first_of(f"{wrapper}  No space left on device").cause.id == "disk-full"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "make: *** [all] Error 2",
+        "##[error]The job has exceeded the maximum execution time",
+        "Bus error (core dumped)",
+        "AssertionError",
+        "==== 1 failed, 8 passed in 2s ====",
+        "Finished: FAILURE",
+        "pkg.errors.TooBig: 3 > 2",
+        "TypeError: a list was passed",
+        "KeyError: 'x'\nConnectionResetError: Connection reset by peer",
+        "RuntimeError: CUDA driver: context is destroyed",
+        "a.s:1:1: error: invalid instruction mnemonic 'movx'",
+        "run.sh: line 9: syntax error: unexpected end of file",
+        "ImportError: libgomp.so.1: cannot allocate memory in static TLS block",
+        "sqlite3.OperationalError: database is locked",
+    ],
+)
+def test_a_failure_without_evidence_of_a_cause_is_found_and_unknown(lines):
+    hit = first_of(lines + "\n")
+    assert (hit.number, hit.cause) == (1, None)
+
+
+@given(st.integers(-60, 60))
+def test_context_is_seen_across_blocks(shift):
+    filler = "." * (log_files.BLOCK + shift - 40)
+    hit = first_of(f"{filler}\nMIOpen starts\nError: database is locked\n" + "fine\n" * 20)
+    assert hit.cause.id == "miopen-database"
+
+
+def zipped(members):
+    with zipfile.ZipFile("logs.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return Path("logs.zip")
+
+
+RUN = {
+    "0_passed.txt": "error: Connection refused\n",
+    "1_cancelled.txt": "##[error]The operation was canceled.\n",
+    "failed/3_Build.txt": "Killed\n##[error]Process completed with exit code 1.\n",
+    "2_failed.txt": "set up\nKilled\n##[error]Process completed with exit code 1.\n",
+}
+
+
+def test_in_a_runs_zip_the_job_that_failed_is_explained(wb):
+    wb("explain", str(zipped(RUN))).exits(0, "in 2_failed.txt", "line 2: Killed")
+    reading, writing = os.pipe()
+    os.write(writing, zipped(RUN).read_bytes())
+    os.close(writing)
+    try:
+        assert explain.explain_file(Path(f"/dev/fd/{reading}")).first.file == "2_failed.txt"
+    finally:
+        os.close(reading)
+
+
+def test_damaged_and_oversized_archives_are_refused(wb, monkeypatch):
+    packed = [gzip.compress(b"a" * 200), lzma.compress(b"a" * 200), zipped(RUN).read_bytes()]
+    for content in packed:
+        wb("explain", log(content[:-9])).exits(2, "cannot read")
+    wb("explain", str(zipped({}))).exits(2, "holds no file")
+    wb("explain", log(b"\x28\xb5\x2f\xfd")).exits(2, "zstd")
+    monkeypatch.setattr(log_files, "MAX_UNPACKED_BYTES", 100)
+    for content in packed:
+        wb("explain", log(content)).exits(2, "unpacks to more than")
+    monkeypatch.setattr(log_files, "MAX_ZIP_MEMBERS", 3)
+    wb("explain", str(zipped(RUN))).exits(2, "more than 3 files")

@@ -13,7 +13,7 @@ from wheelbuilder.diagnose.explain import Cause, Hit, explain_file
 
 @dataclass(frozen=True)
 class ExplainResult(CommandResult):
-    """The first error, if any. `later` is a known failure far below an unknown one."""
+    """The first error, if any. `later` is a known failure that may follow from an unknown one."""
 
     first: Hit | None
     later: Hit | None
@@ -30,7 +30,7 @@ class ExplainResult(CommandResult):
 
 
 def explain(log: StrPath, *, progress: Progress | None = None) -> ExplainResult:
-    """Find the first real error in a plain or gzipped log, and its likely cause."""
+    """Find the first real error in a log (plain, gzip, xz or zip), and its likely cause."""
     with running(progress):
         found = explain_file(arguments.path("LOG", log))
         return ExplainResult(found.first, found.later, tuple(found.noise.values()))
@@ -41,6 +41,7 @@ def _keys_of(hit: Hit | None) -> dict[str, object]:
     cause = hit.cause if hit else None
     return {
         "known": cause is not None,
+        "file": hit.file if hit else None,
         "line": hit.number if hit else None,
         "text": text.redact(hit.line) if hit else None,
         "rule": cause.id if cause else None,

@@ -10,11 +10,16 @@ from wheelbuilder.base import text
 from wheelbuilder.base.console import to_stderr
 from wheelbuilder.cli.common import Args, Parser, Printout, lines
 
+_NOTHING_FOUND = (
+    "No error was found in this log. If the run failed, its message is elsewhere:\n"
+    "capture standard error too (2>&1), and look in `dmesg` for a process that was killed."
+)
+
 
 def configure(parser: Parser) -> None:
     """Declare the command."""
     parser.add_argument(
-        "log", metavar="LOG", help="a plain or gzipped file, or - for standard input"
+        "log", metavar="LOG", help="a plain, gzip, xz or zip file, or - for standard input"
     )
     parser.runs(run)
 
@@ -22,7 +27,7 @@ def configure(parser: Parser) -> None:
 def run(args: Args) -> Printout:
     """Explain one log."""
     result = api.explain("/dev/stdin" if args.log == "-" else args.log, progress=to_stderr)
-    parts = [_describe(result.first) if result.first else "No error was found in this log."]
+    parts = [_describe(result.first) if result.first else _NOTHING_FOUND]
     if result.later:
         parts += ["\nFurther down, and perhaps only a consequence:", _describe(result.later)]
     parts += [f"noise: {cause.cause} {cause.remedy}" for cause in result.noise]
@@ -31,6 +36,8 @@ def run(args: Args) -> Printout:
 
 def _describe(hit: api.Hit) -> str:
     where = f"line {hit.number}: {text.one_line(hit.line)}" if hit.number else ""
+    if hit.file:
+        where = lines(f"in {text.one_line(hit.file)}", where)
     if hit.cause is None:
         return lines(where, "cause:  not known; this is the first line that looks like an error")
     retry = "it can help" if hit.cause.retry else "it will not help"

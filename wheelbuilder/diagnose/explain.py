@@ -1,45 +1,27 @@
 """Find the first real error in a log of any size, and name its likely cause."""
 
-import gzip
 import re
 import tomllib
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from io import BufferedReader
+from itertools import chain, pairwise
 from pathlib import Path
 
 from ahocorasick_rs import BytesAhoCorasick
 
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.diagnose import log_files, log_lines
+from wheelbuilder.diagnose.log_files import LINE_BYTES
+from wheelbuilder.diagnose.log_lines import Line, Weight
 
-BLOCK = 1 << 18
-LINE_BYTES = 1000
-"""How much of a long line is looked at, on each side of a keyword."""
 NEARBY_LINES = 40
+CONTEXT_BYTES = 3000
+"""How far from its line, on each side, a rule's context may stand."""
 # The cause for lines that only look like errors. Unlike other noise, it is not worth a mention.
 _CHATTER = "chatter"
-_GZIP_MAGIC = b"\x1f\x8b"
-
-_COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,32}[A-Za-z]")
-# GitHub Actions starts each line with a time.
-_PREFIX = re.compile(r"^\s*(\d{4}-\d\d-\d\dT[\d:.]+Z )?\s*")
-# Only lines that hold a keyword are decoded and matched, which keeps a huge log quick.
-_ERROR_WORDS = (
-    b"error:",
-    b"error]",
-    b"error ",
-    b"fatal",
-    b"failed:",
-    b"exception:",
-    b"segmentation",
-    b"aborted",
-)
-_ERROR = re.compile(
-    r"(?<![\w=/.-])(?i:error|fatal)(:|\]| at )|\w(Error|Exception):|^Exception:|^FAILED: "
-    r"|Segmentation fault|^Aborted|^ERROR\b"
-)
+_LINE_END = re.compile(rb"[\r\n]")
+_EXCEPTION = re.compile(r"[\w.]+(Error|Exception)\b")
 
 
 @dataclass(frozen=True)
@@ -53,6 +35,9 @@ class Cause:
     pattern: re.Pattern[str] = re.compile("")
     retry: bool = False
     noise: bool = False
+    context: re.Pattern[str] | None = None
+    unless: re.Pattern[str] | None = None
+    aftermath: bool = False
 
 
 NO_LOG = Cause(
@@ -67,76 +52,117 @@ class Hit:
     number: int
     line: str
     cause: Cause | None
+    file: str | None = None
+    """The member that holds the line, if the log is a zip."""
 
 
 @dataclass
 class Explanation:
-    """`later` is a known failure far below an unknown first error; `noise` was passed over."""
+    """`later` is a known failure that may only follow from an unknown first error.
+
+    `noise` was passed over, and `weight` is how much the line of `first` says.
+    """
 
     first: Hit | None = None
     later: Hit | None = None
     noise: dict[str, Cause] = field(default_factory=dict)
+    weight: Weight = Weight.NOTHING
 
 
 def explain_file(path: Path) -> Explanation:
-    """Explain a plain or gzipped log."""
+    """Explain a log; of the logs in a zip, the first that says the most."""
     try:
-        with path.open("rb") as stream:
-            return _explain(_blocks(stream))
-    except (OSError, EOFError, zlib.error) as error:
+        each = (_explain(name, blocks) for name, blocks in log_files.logs_in(path))
+        return max(each, key=_rank)
+    except log_files.READ_ERRORS as error:
         reason = getattr(error, "strerror", None) or error
         raise BadInput(
             f"cannot read {path}: {reason}", "Give the path of a whole log file."
         ) from error
 
 
-def _explain(blocks: Iterator[bytes]) -> Explanation:
-    found, number, blank = Explanation(), 1, True
-    for block in blocks:
-        blank = blank and not block.strip()
-        for hit in _hits(block, number):
-            if hit.cause and hit.cause.noise:
-                if hit.cause.id != _CHATTER:
-                    found.noise[hit.cause.id] = hit.cause
-            elif hit.cause is None:
-                found.first = found.first or hit
-            # A tool often says that it failed a few lines before it says why.
-            elif found.first is None or hit.number - found.first.number <= NEARBY_LINES:
-                return Explanation(hit, None, found.noise)
+def _rank(found: Explanation) -> tuple[Weight, bool]:
+    is_empty = found.first is not None and found.first.cause is NO_LOG
+    return found.weight, not is_empty
+
+
+def _explain(name: str | None, blocks: Iterator[bytes]) -> Explanation:
+    found = Explanation()
+    number = 1
+    is_blank = True
+    before = b""
+    for block, following in pairwise(chain(blocks, [b""])):
+        is_blank = is_blank and not block.strip()
+        passage = _Passage(name, number, before, block, following[:CONTEXT_BYTES])
+        for hit, weight in passage.hits():
+            if hit.cause is None:
+                if weight > found.weight:
+                    found.first, found.weight = hit, weight
+            elif hit.cause.noise:
+                found.noise[hit.cause.id] = hit.cause
+            elif _is_the_reason(hit, found):
+                return Explanation(hit, None, found.noise, Weight.ERROR)
             else:
-                return Explanation(found.first, hit, found.noise)
+                found.later = hit
+                return found
         number += block.count(b"\n")
-    return Explanation(Hit(0, "", NO_LOG)) if blank else found
+        before = block[-CONTEXT_BYTES:]
+    return Explanation(Hit(0, "", NO_LOG, name)) if is_blank else found
 
 
-def _blocks(stream: BufferedReader) -> Iterator[bytes]:
-    """Pieces that end at a line's end. A line longer than a block is cut, with an overlap."""
-    source = gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(_GZIP_MAGIC) else stream
-    rest = b""
-    while data := source.read(BLOCK):
-        # Dropping NULs makes UTF-16 logs, as PowerShell saves them, readable enough.
-        block = rest + data.replace(b"\0", b"")
-        if b"\x1b" in block:
-            block = _COLOUR.sub(b"", block)
-        cut = block.rfind(b"\n") + 1
-        if len(block) - cut > BLOCK // 2:
-            yield block
-            rest = block[-LINE_BYTES:]
-        else:
-            yield block[:cut]
-            rest = block[cut:]
-    yield rest
+def _is_the_reason(known: Hit, so_far: Explanation) -> bool:
+    """Whether a known failure explains the log, given the unknown lines above it."""
+    if so_far.first is None or so_far.weight < Weight.ERROR:
+        return True
+    # When one process raises, its peers lose their connections or are killed.
+    if known.cause and known.cause.aftermath and _EXCEPTION.match(so_far.first.line):
+        return False
+    # A tool often says that it failed a few lines before it says why.
+    return known.number - so_far.first.number <= NEARBY_LINES
 
 
-def _hits(block: bytes, number: int) -> Iterator[Hit]:
-    lower, counted = block.lower(), 0
-    for start, end in _windows(lower):
-        line = _PREFIX.sub("", block[start:end].decode(errors="replace")).strip()
-        cause = _cause_of(lower[start:end], line)
-        if cause or _ERROR.search(line):
-            number += block.count(b"\n", counted, start)
+@dataclass(frozen=True)
+class _Passage:
+    """A block of a log, with enough of its neighbours to give any line its context."""
+
+    file: str | None
+    first_number: int
+    before: bytes
+    block: bytes
+    after: bytes
+
+    def hits(self) -> Iterator[tuple[Hit, Weight]]:
+        number = self.first_number
+        counted = 0
+        for start, end in _windows(self.block.lower()):
+            line = Line(self.block[start:end].decode(errors="replace"))
+            cause = self._cause_of(line, start, end)
+            is_noise = cause is not None and cause.noise
+            if not is_noise and (line.is_source or line.is_logged_as_warning):
+                continue
+            if cause and cause.id == _CHATTER:
+                continue
+            number += self.block.count(b"\n", counted, start)
             counted = start
-            yield Hit(number, line, cause)
+            yield Hit(number, line.message, cause, self.file), line.weight
+
+    def _cause_of(self, line: Line, start: int, end: int) -> Cause | None:
+        lower = self.block[start:end].lower()
+        for cause in _candidates(lower):
+            if not cause.pattern.search(line.message):
+                continue
+            if cause.context and not cause.context.search(self._around(start, end)):
+                continue
+            if cause.unless and cause.unless.search(self._around(start, end)):
+                continue
+            return cause
+        return None
+
+    def _around(self, start: int, end: int) -> str:
+        above = self.before + self.block[max(0, start - CONTEXT_BYTES) : start]
+        below = self.block[end : end + CONTEXT_BYTES] + self.after
+        whole = above[-CONTEXT_BYTES:] + self.block[start:end] + below[:CONTEXT_BYTES]
+        return whole.decode(errors="replace")
 
 
 def _windows(lower: bytes) -> Iterator[tuple[int, int]]:
@@ -147,12 +173,12 @@ def _windows(lower: bytes) -> Iterator[tuple[int, int]]:
             continue
         earliest = max(0, at - LINE_BYTES)
         latest = min(len(lower), at + LINE_BYTES)
-        newline_before = lower.rfind(b"\n", earliest, at)
-        start = earliest if newline_before < 0 else newline_before + 1
-        end = lower.find(b"\n", at, latest)
-        if end >= 0:
-            yield start, end
-            covered = end
+        end_before = max(lower.rfind(b"\n", earliest, at), lower.rfind(b"\r", earliest, at))
+        start = earliest if end_before < 0 else end_before + 1
+        line_end = _LINE_END.search(lower, at, latest)
+        if line_end:
+            yield start, line_end.start()
+            covered = line_end.start()
         else:
             yield start, latest
             # A keyword near the cut gets a window of its own, with what follows it.
@@ -162,21 +188,31 @@ def _windows(lower: bytes) -> Iterator[tuple[int, int]]:
 @cache
 def _keywords() -> BytesAhoCorasick:
     own = (word for cause in causes() if cause.id != _CHATTER for word in cause.keywords)
-    return BytesAhoCorasick([*own, *_ERROR_WORDS])
+    return BytesAhoCorasick([*own, *log_lines.KEYWORDS])
 
 
-def _cause_of(lower: bytes, line: str) -> Cause | None:
-    for cause in causes():
-        if any(map(lower.__contains__, cause.keywords)) and cause.pattern.search(line):
-            return cause
-    return None
+def _candidates(lower: bytes) -> list[Cause]:
+    """The rules that have a keyword in this line, in order."""
+    matcher, owners = _rule_keywords()
+    matches = matcher.find_matches_as_indexes(lower, overlapping=True)
+    return [causes()[place] for place in sorted({owners[word] for word, _, _ in matches})]
+
+
+@cache
+def _rule_keywords() -> tuple[BytesAhoCorasick, list[int]]:
+    """A matcher of every rule's keywords, and for each keyword the place of its rule."""
+    words = [word for cause in causes() for word in cause.keywords]
+    owners = [place for place, cause in enumerate(causes()) for _ in cause.keywords]
+    return BytesAhoCorasick(words), owners
 
 
 @cache
 def causes() -> tuple[Cause, ...]:
     """The rules, in order."""
-    rows = tomllib.loads(Path(__file__).with_name("causes.toml").read_text())["cause"]
+    source = Path(__file__).with_name("causes.toml").read_text(encoding="utf-8")
+    rows = tomllib.loads(source)["cause"]
     for row in rows:
         row["keywords"] = tuple(word.encode() for word in row["keywords"])
-        row["pattern"] = re.compile(row["pattern"], re.IGNORECASE)
+        for key in row.keys() & {"pattern", "context", "unless"}:
+            row[key] = re.compile(row[key], re.IGNORECASE)
     return tuple(Cause(**row) for row in rows)
