@@ -66,6 +66,7 @@ CASES = [
         "RuntimeError: Triton Error [HIP]:  Code: 709, Messsage: context is destroyed",
     ),
     ("duplicate-llvm", ": CommandLine Error: Option 'h' registered more than once!"),
+    ("no-gpu", "RuntimeError: Torch is not able to use GPU"),
     ("no-gpu", "RuntimeError: 0 active drivers ([]). There should only be one."),
     (
         "wrong-gpu-target",
@@ -310,6 +311,7 @@ def test_a_wrapper_gives_way_to_what_it_wraps():
         "AssertionError",
         "==== 1 failed, 8 passed in 2s ====",
         "Finished: FAILURE",
+        "F pool.cc:12] two queues share an id",
         "pkg.errors.TooBig: 3 > 2",
         "TypeError: a list was passed",
         "KeyError: 'x'\nConnectionResetError: Connection reset by peer",

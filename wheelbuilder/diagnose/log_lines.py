@@ -17,20 +17,31 @@ _LAYERS = (
     r"(?:##)?\[[^\[\]]{0,120}\]:?",  # Jenkins, ranks, source positions, Actions' marks
     r"\([^()]{0,80}\b(?:pid|rank)[= ][^()]{0,80}\)",  # workers of vLLM and Ray
     rf"{_LEVEL}(?= +(?:{_TIME}|\[))|{_LEVEL}:[\w.]+:",  # a level, unless the message's own
-    rf"[IWEF]\d{{4}} {_TIME} +\d+ \S+\]",  # glog
+    rf"[IWEF](?:\d{{4,8}} {_TIME} +\w+)? \S+:\d+\]",  # glog
     r"\d{1,4}: |E {2,}|[>|│\u00d7╰├─▶]+ ",  # srun and ctest, pytest, quotes and boxes
 )
 _PREFIX = re.compile("(?:{})*+".format("|".join(_LAYERS)))
-_WARNING_LEVEL = re.compile(r"\bWARN(ING)?\b|\[warn(ing)?\]|\bW\d{4} ")
-_ERROR_LEVEL = re.compile(r"\b(ERROR|CRITICAL|FATAL)\b|\[error\]|\b[EF]\d{4} ")
+_WARNING_LEVEL = re.compile(r"\bWARN(ING)?\b|\[warn(ing)?\]|\bW\d{4,8} |^W ")
+_ERROR_LEVEL = re.compile(r"\b(ERROR|CRITICAL|FATAL)\b|\[error\]|\b[EF]\d{4,8} |^[EF] \S+\]")
 
 # Only lines that hold a keyword are decoded and judged, which keeps a huge log quick.
 KEYWORDS = (
     *(b"error:", b"error]", b"error ", b"errors.", b"error\n", b"error\r", b"error("),
-    *(b"fatal", b"critical", b"exception", b"traceback", b"assert", b"panic", b"***"),
-    *(b"fail", b"fault", b"abort", b"killed", b"terminate", b"core dumped", b"interrupt"),
+    *(
+        b"fatal",
+        b"critical",
+        b"exception:",
+        b"exception ",
+        b"exception\n",
+        b"traceback",
+        b"assert",
+        b"panic",
+        b"***",
+    ),
+    *(b"fail", b" fault", b"abort", b"killed", b"terminate", b"core dumped", b"interrupt"),
     *(b"exit", b"cancel", b"timed out", b"denied", b"not found", b"no such", b"illegal"),
     *(b"cannot", b"can't", b"could not", b"couldn't", b"unable to", b"unsupported", b"invalid"),
+    *(b".cc:", b".cpp:"),  # glog marks an error with one letter, and names the source file
 )
 _ERROR = re.compile(
     r"(?<![\w=/.-])(?i:error|fatal)(:|\]| at )|\w(Error|Exception)(:|$)|^Exception\b(?! ignored)"
