@@ -32,6 +32,8 @@ _SYSTEM_HEADER = re.compile(
 )
 # A C compiler defines none of these: HIP's own macros, include guards, and C++'s mark.
 _NOT_PREDEFINED = re.compile(r"_*HIP\w*|\w+_H_*|__cplusplus")
+# HIP's headers define this only under a CUDA compiler, which Triton never uses for driver.c.
+_NEVER_DEFINED = "__HIP_PLATFORM_NVIDIA__"
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -83,7 +85,7 @@ class _Walk:
                 name = re.split(r"\W", rest, maxsplit=1)[0]
                 if all(block.active for block in blocks):
                     self.macros[name] = word == "define"
-                elif not self.macros.get(name):
+                elif name != _NEVER_DEFINED and not self.macros.get(name):
                     self.macros[name] = None
             elif word == "include" and all(block.active for block in blocks):
                 self._include(member, rest, depth)
