@@ -23,16 +23,19 @@ IMAGE = os.environ.get("WHEELBUILDER_BASE_IMAGE")
 DOCKER_HOST = os.environ.get("WHEELBUILDER_TEST_DOCKER_HOST")
 
 
-def published(requirement, python="3.11", arch="x86_64"):
+def published(requirement, python="3.11", arch="x86_64", musl=False):
     """A wheel from pip's index, under its own name."""
     tags = ("manylinux_2_28", "manylinux_2_27", "manylinux_2_17", "manylinux2014", "manylinux1")
+    key = f"{requirement}-{python}-{arch}"
+    if musl:
+        tags, key = ("musllinux_1_2", "musllinux_1_1"), f"{key}-musl"
 
     def make(folder):
         selection = [f"--python-version={python}", *(f"--platform={tag}_{arch}" for tag in tags)]
         options = ["--no-deps", "--no-cache-dir", "--only-binary=:all:", *selection]
         run(*PIP, "download", *options, "--dest", folder, requirement).exits(0)
 
-    entry = CACHE.entry("published", f"{requirement}-{python}-{arch}", make, hashed=False)
+    entry = CACHE.entry("published", key, make, hashed=False)
     return next(entry.glob("*.whl"))
 
 
