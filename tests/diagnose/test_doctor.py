@@ -7,19 +7,24 @@ import pytest
 
 from tests.support import binaries, cli, real, repos, wheels
 from wheelbuilder import gpus
+from wheelbuilder.diagnose.install import Install
+from wheelbuilder.diagnose.libraries import Libraries
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.pythons import RUNNING
 
 PURE = "py3-none-any"
+HIP_VARIABLE = "TRITON_LIBHIP_PATH"
+HSA = f"{wheels.AMD}/lib/libhsa-runtime64.so"
 NODES = "sys/class/kfd/kfd/topology/nodes"
 
 
 @pytest.fixture(autouse=True)
 def machine(tmp_path, monkeypatch):
-    """A machine with no GPU, no ROCm and an empty kernel cache."""
+    """A machine with no GPU, no ROCm, an empty kernel cache, and a compiler that takes anything."""
+    monkeypatch.setenv("CC", "true")
     monkeypatch.setattr(gpus, "ROOT", tmp_path / "machine")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "kernels"))
-    for name in (*gpus.VISIBILITY, "LD_LIBRARY_PATH", "ROCM_PATH", "HIP_PATH"):
+    for name in (*gpus.VISIBILITY, "LD_LIBRARY_PATH", "ROCM_PATH", "HIP_PATH", HIP_VARIABLE):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -103,7 +108,8 @@ def test_a_truncated_cache_entry_is_removed_only_when_asked(doctor):
 def test_it_works_when_imports_crash(wb):
     crash = "import os; os.abort()"
     triton = small_triton(
-        files={"triton/__init__.py": crash}, version="3.2.0+rocm6.4.1.git6da9e660"
+        files={"triton/__init__.py": crash, HSA: binaries.hsa()},
+        version="3.2.0+rocm6.4.1.git6da9e660",
     )
     torch = wheels.torch(
         "pytorch-triton-rocm==3.5.1", "2.9.1+rocm6.3", {"torch/__init__.py": crash}, tag=PURE
@@ -158,6 +164,92 @@ def test_two_hips_and_a_bundled_runtime_on_wsl(doctor, monkeypatch):
     repos.write_files(".", {"other/libamdhip64.so": hip, "machine/dev/dxg": ""})
     monkeypatch.setenv("TRITON_LIBHIP_PATH", str(Path("other/libamdhip64.so").absolute()))
     assert doctor(python).rules == {"runtime-clash", "wsl-runtime"}
+
+
+def test_a_launch_needs_a_c_compiler_and_python_h(doctor, monkeypatch):
+    python = cli.venv("env", small_triton())
+    assert doctor(python).exits(0).json["c_compiler"] == "compiles Python.h"
+    monkeypatch.setenv("CC", "no-such-compiler")
+    (finding,) = doctor(python).exits(0).found("c-compiler")
+    assert (finding["severity"], "lacks a C compiler" in finding["message"]) == ("warning", True)
+
+    with_gpus()
+    headerless = Path("cc").absolute()
+    headerless.write_text("#!/bin/sh\necho 'fatal error: Python.h: No such file' >&2; exit 1\n")
+    headerless.chmod(0o755)
+    monkeypatch.setenv("CC", str(headerless))
+    (finding,) = doctor(python).exits(1).found("c-compiler")
+    assert (finding["severity"], "Python.h: No such" in finding["message"]) == ("error", True)
+
+
+def libraries_of(*packages):
+    """What `doctor` makes of these wheels' libraries, without starting an interpreter."""
+    for package in packages:
+        site = wheels.unpack(package, "site")
+    return Libraries(Install(Path("python"), {"path": [str(site)], "mapped": []}), [])
+
+
+def rules_of(libraries):
+    return {finding.rule for finding in libraries.findings(has_gpu=False)}
+
+
+@pytest.mark.parametrize(
+    ("version", "path", "refused"),
+    [
+        ("3.8.0", "lib/libamdhip64.so", False),
+        ("3.8.0", "lib/libamdhip64.so.7", True),
+        ("3.8.0", "lib/my-libamdhip64.so", False),
+        ("3.9.0", "lib/libamdhip64.so.7", False),
+        ("3.10.0", "lib/libamdhip64.so.7", False),
+        ("3.9.0", "lib/my-libamdhip64.so", True),
+        ("3.5.1", "lib", True),
+        ("3.5.1", "gone/libamdhip64.so", True),
+        ("3.5.1", "empty/libamdhip64.so", True),
+        ("3.5.1", "", False),
+        ("2.1.0", "gone/libamdhip64.so", False),
+    ],
+)
+def test_the_hip_variable_is_judged_as_that_triton_does(monkeypatch, version, path, refused):
+    names = ("libamdhip64.so", "libamdhip64.so.7", "my-libamdhip64.so")
+    repos.write_files(".", {**{f"lib/{name}": "hip" for name in names}, "empty/libamdhip64.so": ""})
+    monkeypatch.setenv(HIP_VARIABLE, path)
+    assert ("hip-path" in rules_of(libraries_of(small_triton(version=version)))) == refused
+
+
+def test_a_hip_with_only_a_versioned_name_is_not_found(monkeypatch):
+    monkeypatch.setattr("wheelbuilder.diagnose.libraries._SYSTEM", ())
+    repos.write_files(".", {"lib/libamdhip64.so.6": "hip"})
+    monkeypatch.setenv("LD_LIBRARY_PATH", "lib")
+    (finding,) = libraries_of(small_triton()).findings(has_gpu=True)
+    assert (finding.rule, "libamdhip64.so.6 needs a link" in finding.message) == (
+        "hip-missing",
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("bundles", "torch_rocm", "expected"),
+    [
+        (True, "6.4", set()),
+        (True, "7.2", {"hsa-too-old"}),
+        (True, "6.10", {"hsa-too-old"}),
+        (True, "6.3", {"rocm-mixed"}),
+        (False, "7.2", set()),
+        (False, "6.3", set()),
+    ],
+)
+def test_only_a_bundled_runtime_ties_triton_to_a_rocm(bundles, torch_rocm, expected):
+    triton = small_triton(files={HSA: binaries.hsa()} if bundles else {}, version="3.5.1+rocm6.4.3")
+    own = {"torch/lib/libamdhip64.so": "hip", "torch/lib/libhsa-runtime64.so": "hsa"}
+    torch = wheels.torch("pytorch-triton-rocm", f"2.9.1+rocm{torch_rocm}", own, tag=PURE)
+    assert rules_of(libraries_of(triton, torch)) == expected
+
+
+def test_an_unmarked_hip_is_dated_by_its_soname(monkeypatch):
+    hip = binaries.library(soname="libamdhip64.so.7")
+    repos.write_files(".", {"lib/libamdhip64.so": hip, "lib/libhsa-runtime64.so.1": "hsa"})
+    monkeypatch.setenv("LD_LIBRARY_PATH", "lib")
+    assert rules_of(libraries_of(small_triton(files={HSA: binaries.hsa()}))) == {"hsa-too-old"}
 
 
 def test_an_unusable_cache_only_means_that_this_machine_cannot_build(doctor, monkeypatch):

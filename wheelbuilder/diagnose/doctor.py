@@ -25,13 +25,19 @@ class Diagnosis:
     findings: list[Finding]
 
 
-def examine(python: Path, sandbox: Sandbox, *, clean_cache: bool) -> Diagnosis:
-    """Nothing is changed unless `clean_cache` is set."""
+def examine(
+    python: Path, sandbox: Sandbox, *, compiler_check: Path, clean_cache: bool
+) -> Diagnosis:
+    """Nothing is changed unless `clean_cache` is set.
+
+    `compiler_check` is the script that tries a C compiler on the interpreter's Python.h.
+    """
     install, found = Install.of(python), gpus.amd()
     # Each import has a process of its own, as either may crash.
     imports = {name: ask(python, name) for name in ("torch", "triton") if install.package(name)}
     triton = imports.get("triton", {})
     libraries = Libraries(install, triton.get("mapped", []))
+    compiler = ask(python, "c_compiler", compiler_check)
     damaged = list(kernel_cache.damaged())
     removed = []
     if clean_cache:
@@ -45,6 +51,7 @@ def examine(python: Path, sandbox: Sandbox, *, clean_cache: bool) -> Diagnosis:
         **install.facts(),
         "backends": triton.get("backends"),
         "active_backends": triton.get("active"),
+        "c_compiler": _compiler_fact(compiler),
         **libraries.facts(),
         **devices.facts(found),
         "kernel_cache": str(kernel_cache.folder()),
@@ -59,6 +66,7 @@ def examine(python: Path, sandbox: Sandbox, *, clean_cache: bool) -> Diagnosis:
             if "error" in answer
         ),
         *_backend(install, triton, has_gpu=bool(found)),
+        *_compiler(python, compiler, has_gpu=bool(found)),
         *libraries.findings(has_gpu=bool(found)),
         *devices.findings(found, libraries.bundled_hsa),
         *(rules.CACHE.found(str(entry), why) for entry, why in damaged),
@@ -73,6 +81,18 @@ def _backend(install: Install, triton: dict[str, Any], *, has_gpu: bool) -> Iter
         yield rules.BACKEND.found("triton", "would choose its CUDA back end on this AMD machine")
     elif has_gpu and install.torch and not install.torch_rocm:
         yield rules.BACKEND.found("torch", "is not a ROCm build, so Triton will not choose HIP")
+
+
+def _compiler_fact(answer: dict[str, Any]) -> str:
+    if "error" in answer:
+        return f"not checked: {answer['error']}"
+    return f"lacks {answer['lacks']}" if answer["lacks"] else "compiles Python.h"
+
+
+def _compiler(python: Path, answer: dict[str, Any], *, has_gpu: bool) -> Iterator[Finding]:
+    if answer.get("lacks"):
+        rule = rules.NO_COMPILER if has_gpu else rules.NO_COMPILER_NOR_GPU
+        yield rule.found(str(python), f"lacks {answer['lacks']}, which a first launch needs")
 
 
 def _building(sandbox: Sandbox) -> dict[str, object]:

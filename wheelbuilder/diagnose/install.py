@@ -2,7 +2,9 @@
 
 import importlib.metadata
 import json
+import os
 import platform
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,13 +24,13 @@ from wheelbuilder.wheel import record
 
 _INIT = "triton/__init__.py"
 _PROBE_SECONDS = 180
+_VERSION = re.compile(rb"""^__version__ = ['"](\d{1,4})\.(\d{1,4})""", re.MULTILINE)
 
 
-def ask(python: Path, question: str) -> dict[str, Any]:
+def ask(python: Path, question: str, *arguments: Path) -> dict[str, Any]:
     """The probe's answer, or its `error`."""
-    result = process.run(
-        [python, "-B", Path(__file__).with_name("probe.py"), question], timeout=_PROBE_SECONDS
-    )
+    probe = Path(__file__).with_name("probe.py")
+    result = process.run([python, "-B", probe, question, *arguments], timeout=_PROBE_SECONDS)
     if not result.ok:
         return {"error": result.reason}
     # The answer is the last line: an import may print anything before it.
@@ -81,6 +83,15 @@ class Install:
         found = importlib.metadata.distributions(path=[str(triton.parent)]) if triton else ()
         owners = filter(None, map(_owner, found))
         return sorted(owners, key=lambda owner: len(owner.changed))
+
+    @cached_property
+    def triton_series(self) -> tuple[int, int] | None:
+        """(3, 5) for Triton 3.5.1. It is the package's own word, which a checkout has too."""
+        folder = self.package("triton")
+        if folder is None or not os.access(folder / "__init__.py", os.R_OK):
+            return None
+        match = _VERSION.search((folder / "__init__.py").read_bytes())
+        return (int(match[1]), int(match[2])) if match else None
 
     @cached_property
     def torch(self) -> importlib.metadata.Distribution | None:

@@ -1,13 +1,14 @@
 """Which HIP, HSA and libstdc++ an interpreter would load, and whether they go together."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from wheelbuilder.base import files, text
-from wheelbuilder.diagnose import rules
+from wheelbuilder.diagnose import hip_path, rules
 from wheelbuilder.diagnose.install import Install
 from wheelbuilder.elf import read, rocm
 from wheelbuilder.elf.info import Damaged, ElfInfo
@@ -28,12 +29,15 @@ class Libraries:
     @cached_property
     def hip(self) -> Path | None:
         """TRITON_LIBHIP_PATH; torch's, which is mapped by then; Triton's own; the system's."""
-        chosen = Path(os.environ.get("TRITON_LIBHIP_PATH", ""))
-        if chosen.is_file():
-            return chosen
-        return _first(
-            rocm.HIP,
-            [*self._torch_folders, *self._triton_folders, *_user_folders(), *_system_folders()],
+        if self._hip_setting:
+            refused = hip_path.problem(self._hip_setting, self.install.triton_series)
+            return None if refused else Path(self._hip_setting)
+        # Triton takes a mapped HIP under any name, but searches folders for the bare name only.
+        mapped = (Path(path) for path in self.mapped if rocm.stem(path) == rocm.HIP)
+        return (
+            _first(rocm.HIP, self._torch_folders)
+            or next(mapped, None)
+            or _first(rocm.HIP, self._hip_folders, suffix=".so")
         )
 
     @cached_property
@@ -77,8 +81,7 @@ class Libraries:
 
     def findings(self, *, has_gpu: bool) -> Iterator[Finding]:
         """What would fail, or map twice, once they are loaded."""
-        if has_gpu and self.hip is None:
-            yield rules.NO_HIP.found(f"{rocm.HIP}.so", "is nowhere that Triton looks")
+        yield from self._no_hip(has_gpu=has_gpu)
         triton = self.install.package("triton")
         loaded = [path for path in (self.hip, self.hsa) if path]
         if triton:
@@ -86,12 +89,62 @@ class Libraries:
         for path in loaded:
             yield from self._too_old(path)
         yield from self._clashes()
-        versions = {"Triton": self.install.rocm, "torch": self.install.torch_rocm, **self._versions}
+        yield from self._mixed()
+
+    def _no_hip(self, *, has_gpu: bool) -> Iterator[Finding]:
+        if self._hip_setting:
+            problem = hip_path.problem(self._hip_setting, self.install.triton_series)
+            if problem:
+                yield rules.HIP_PATH.found(hip_path.VARIABLE, f"{self._hip_setting} {problem}")
+        elif has_gpu and self.hip is None:
+            message = "is nowhere that Triton looks"
+            versioned = _first(rocm.HIP, self._hip_folders)
+            if versioned:
+                message += f"; {versioned} needs a link of that name beside it"
+            yield rules.NO_HIP.found(hip_path.BARE_NAME, message)
+
+    def _mixed(self) -> Iterator[Finding]:
+        """Triton's own ROCm counts only through the libraries that it bundles."""
+        bundles_hip = _first(rocm.HIP, self._triton_folders) is not None
+        triton_counts = bundles_hip or self.bundled_hsa is not None
+        outdated = self._outdated_hsa()
+        if outdated:
+            yield outdated
+            # Launches use that HIP's own HSA runtime, so ours alone is no error.
+            triton_counts = bundles_hip
+        versions = {
+            "Triton": self.install.rocm if triton_counts else None,
+            "torch": self.install.torch_rocm,
+            **self._versions,
+        }
         stated = {who: version for who, version in versions.items() if version}
         if len(set(map(rocm_series, stated.values()))) > 1:
             yield rules.MIXED.found(
                 "ROCm", ", ".join(f"{who} is of {v}" for who, v in stated.items())
             )
+
+    def _outdated_hsa(self) -> Finding | None:
+        """A newer HIP calls functions that the bundled runtime lacks, if that is mapped first."""
+        if not (self.bundled_hsa and self.hip):
+            return None
+        ours = _rocm_version(self.bundled_hsa) or self.install.rocm
+        theirs = self._oldest_rocm_of_hip(self.hip)
+        if not (ours and theirs) or _series_order(ours) >= _series_order(theirs):
+            return None
+        return rules.OLD_HSA.found(
+            str(self.bundled_hsa),
+            f"is of ROCm {ours}, and {self.hip} of {theirs}, which may not load after it",
+        )
+
+    def _oldest_rocm_of_hip(self, hip: Path) -> str | None:
+        """Its own mark; else the ROCm of the torch that brought it; else its SONAME's major."""
+        marked = self._versions[str(hip)]
+        if marked:
+            return marked
+        if hip.parent in self._torch_folders and self.install.torch_rocm:
+            return self.install.torch_rocm
+        major = (_info(hip).soname or "").partition(".so.")[2]
+        return major or None
 
     def _too_old(self, path: Path) -> Iterator[Finding]:
         needs = (need for need in _info(path).needs if need.library == "libstdc++.so.6")
@@ -132,6 +185,14 @@ class Libraries:
         return f"{path} (ROCm {self._versions[str(path)] or 'unknown'})" if path else None
 
     @property
+    def _hip_setting(self) -> str:
+        return hip_path.setting(self.install.triton_series)
+
+    @property
+    def _hip_folders(self) -> list[Path]:
+        return [*self._triton_folders, *_user_folders(), *_system_folders()]
+
+    @property
     def _triton_folders(self) -> list[Path]:
         triton = self.install.package("triton")
         return [triton / "backends/amd/lib", triton / "third_party/rocm/lib"] if triton else []
@@ -152,10 +213,14 @@ def _system_folders() -> list[Path]:
     return [*(Path(root, "lib") for root in roots), *map(Path, _SYSTEM)]
 
 
-def _first(stem: str, folders: Sequence[Path]) -> Path | None:
+def _first(stem: str, folders: Sequence[Path], suffix: str = ".so*") -> Path | None:
     """The first usable library of this name in the folders."""
-    paths = (path for folder in folders for path in sorted(folder.glob(f"{stem}.so*")))
+    paths = (path for folder in folders for path in sorted(folder.glob(stem + suffix)))
     return next((path for path in paths if os.access(path, os.R_OK) and path.stat().st_size), None)
+
+
+def _series_order(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,4}", version)[:2]]
 
 
 def _info(path: Path) -> ElfInfo:

@@ -1,4 +1,4 @@
-"""`probe.py QUESTION`: answer one question about this interpreter, as a last line of JSON.
+"""`probe.py QUESTION [ARGUMENT]`: answer a question about this interpreter, as a line of JSON.
 
 Run as a script, one process for each question, as an import may crash it.
 """
@@ -8,6 +8,7 @@ import importlib
 import json
 import os
 import platform
+import runpy
 import sys
 
 
@@ -26,6 +27,11 @@ def python() -> object:
         print(error, file=sys.stderr)
     versions = {"version": platform.python_version(), "libc": " ".join(platform.libc_ver())}
     return {**versions, "path": sys.path, "mapped": _mapped()}
+
+
+def c_compiler(check: str) -> object:
+    """What this interpreter lacks to compile Triton's launcher, as the script `check` finds."""
+    return runpy.run_path(check)["describe"]()
 
 
 def torch() -> object:
@@ -50,5 +56,5 @@ def triton() -> object:
 
 if __name__ == "__main__":
     sys.path = [entry for entry in sys.path if entry != os.path.dirname(os.path.realpath(__file__))]
-    print("\n" + json.dumps(globals()[sys.argv[1]]()), flush=True)
+    print("\n" + json.dumps(globals()[sys.argv[1]](*sys.argv[2:])), flush=True)
     os._exit(0)

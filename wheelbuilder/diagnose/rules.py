@@ -21,6 +21,21 @@ NO_HIP = Rule(
     Severity.ERROR,
     "Install ROCm, a ROCm torch, or a wheel built with --bundle full.",
 )
+HIP_PATH = Rule(
+    "hip-path", Severity.ERROR, "Unset it, or give it the full path of a libamdhip64.so."
+)
+OLD_HSA = Rule(
+    "hsa-too-old",
+    Severity.WARNING,
+    "Import torch before profiling, or use a wheel built for that ROCm or with --bundle none.",
+)
+NO_COMPILER = Rule(
+    "c-compiler",
+    Severity.ERROR,
+    "Install gcc and this Python's headers (python3-dev or python3-devel), or set CC.",
+)
+# Only a warning with no GPU: nothing is launched there, and compiling a kernel needs neither.
+NO_COMPILER_NOR_GPU = replace(NO_COMPILER, severity=Severity.WARNING)
 CLASH = Rule(
     "runtime-clash", Severity.ERROR, "Unset TRITON_LIBHIP_PATH, or use a wheel that bundles no HIP."
 )
