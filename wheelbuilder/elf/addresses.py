@@ -20,24 +20,29 @@ DT_FINI = 13
 DT_REL = 17
 DT_RELSZ = 18
 DT_PLTREL = 20
+DT_TEXTREL = 22
 DT_JMPREL = 23
 DT_INIT_ARRAY = 25
 DT_FINI_ARRAY = 26
 DT_INIT_ARRAYSZ = 27
 DT_FINI_ARRAYSZ = 28
+DT_FLAGS = 30
 DT_PREINIT_ARRAY = 32
 DT_PREINIT_ARRAYSZ = 33
 DT_RELRSZ = 35
 DT_RELR = 36
+DF_TEXTREL = 4
 SHT_DYNAMIC = 6
 SHF_EXECINSTR = 4
 
 # Each table's name, and the tags of its address and its size.
-_TABLES = (
+_RELOCATIONS = (
     ("DT_RELA", DT_RELA, DT_RELASZ),
     ("DT_REL", DT_REL, DT_RELSZ),
     ("DT_RELR", DT_RELR, DT_RELRSZ),
     ("DT_JMPREL", DT_JMPREL, DT_PLTRELSZ),
+)
+_FUNCTION_ARRAYS = (
     ("DT_PREINIT_ARRAY", DT_PREINIT_ARRAY, DT_PREINIT_ARRAYSZ),
     ("DT_INIT_ARRAY", DT_INIT_ARRAY, DT_INIT_ARRAYSZ),
     ("DT_FINI_ARRAY", DT_FINI_ARRAY, DT_FINI_ARRAYSZ),
@@ -55,7 +60,7 @@ class Memory:
     def segment_at(self, address: int) -> Segment | None:
         """The segment that decides what this address holds and allows."""
         for load in reversed(self.loads):
-            if _page_start(load.address) <= address < _mapped_end(load):
+            if address in load.pages:
                 return load
         return None
 
@@ -86,14 +91,10 @@ def check_dynamic(
     """Raise Damaged for an entry of the dynamic section that would crash the loader."""
     if dynamic.flags & elf.PF_W and not memory.allows(elf.PF_W, dynamic.address):
         raise Damaged("its dynamic section is in no writable segment")
-    for name, address_tag, size_tag in _TABLES:
-        if address_tag not in tags:
-            continue
-        if size_tag not in tags:
-            raise Damaged(f"its {name} has no size")
-        if tags[size_tag]:
-            _require_readable(memory, name, tags[address_tag], tags[size_tag])
+    _check_tables(tags, memory)
     _check_relocation_format(image, tags)
+    if not program:
+        _check_relocatable(tags, memory)
     # Lazy binding writes to this table. Python binds a library at once, and so never does.
     if program and DT_JMPREL in tags and DT_PLTGOT in tags:
         _require_readable(memory, "DT_PLTGOT", tags[DT_PLTGOT])
@@ -105,11 +106,31 @@ def check_dynamic(
             raise Damaged(f"its {name} is {tags[tag]:#x}, where there is no code")
 
 
+def _check_tables(tags: dict[int, int], memory: Memory) -> None:
+    for name, address_tag, size_tag in (*_RELOCATIONS, *_FUNCTION_ARRAYS):
+        if address_tag not in tags:
+            continue
+        if size_tag not in tags:
+            raise Damaged(f"its {name} has no size")
+        if tags[size_tag]:
+            _require_readable(memory, name, tags[address_tag], tags[size_tag])
+
+
 def _check_relocation_format(image: Image, tags: dict[int, int]) -> None:
     if DT_RELA in tags and tags.get(DT_RELAENT) != image.layout("NNN").size:
         raise Damaged("its DT_RELAENT is not the size of a relocation")
     if DT_PLTREL in tags and (tags[DT_PLTREL] not in (DT_REL, DT_RELA) or DT_JMPREL not in tags):
         raise Damaged("its DT_PLTREL describes no table of relocations")
+
+
+def _check_relocatable(tags: dict[int, int], memory: Memory) -> None:
+    """A library's pointers to functions are right only once the loader has written to them."""
+    if DT_TEXTREL in tags or tags.get(DT_FLAGS, 0) & DF_TEXTREL:
+        return
+    for name, address_tag, size_tag in _FUNCTION_ARRAYS:
+        has_entries = address_tag in tags and tags[size_tag]
+        if has_entries and not memory.allows(elf.PF_W, tags[address_tag]):
+            raise Damaged(f"its {name} is in no writable segment")
 
 
 def _is_code(image: Image, dynamic: Segment, memory: Memory, address: int) -> bool:
@@ -132,11 +153,3 @@ def _is_code(image: Image, dynamic: Segment, memory: Memory, address: int) -> bo
 def _require_readable(memory: Memory, name: str, address: int, size: int = 1) -> None:
     if not memory.allows(_ANY_ACCESS, address, size):
         raise Damaged(f"its {name} is outside every loaded segment")
-
-
-def _page_start(address: int) -> int:
-    return address - address % elf.PAGE_BYTES
-
-
-def _mapped_end(load: Segment) -> int:
-    return _page_start(load.address + max(load.memory_size, load.file_size) + elf.PAGE_BYTES - 1)

@@ -36,7 +36,7 @@ _BITS_BY_CLASS = {1: 32, 2: 64}
 _ORDER_BY_DATA = {1: "<", 2: ">"}
 _PROGRAM_HEADER_BYTES = {32: 32, 64: 56}
 # The smallest page of any supported CPU: what is misaligned here is misaligned everywhere.
-PAGE_BYTES = 4096
+_PAGE_BYTES = 4096
 # CUDA, Intel graphics, AMDGPU and BPF: a driver loads these, not the loader.
 DEVICE_MACHINES = (190, 205, 224, 247)
 
@@ -66,6 +66,12 @@ class Segment(NamedTuple):
     file_size: int
     memory_size: int
     align: int
+
+    @property
+    def pages(self) -> range:
+        """The addresses that are mapped for it."""
+        end = self.address + max(self.file_size, self.memory_size)
+        return range(self.address - self.address % _PAGE_BYTES, end + -end % _PAGE_BYTES)
 
 
 class Section(NamedTuple):
@@ -152,17 +158,23 @@ class Image:
         rows = self.rows("4xINNNN8xNN", header.sections_offset, count, "section table")
         return [Section(*row) for row in rows]
 
+    def is_program(self, segments: list[Segment]) -> bool:
+        """Whether the kernel can start it."""
+        return self.header().kind == ET_EXEC or any(s.kind == PT_INTERP for s in segments)
+
     def checked_loads(self, segments: list[Segment]) -> list[Segment]:
         """The loadable segments, held to what glibc insists on."""
         loads = [segment for segment in segments if segment.kind == PT_LOAD]
         if not loads:
             raise Damaged("it has no loadable segment")
         for load in loads:
-            if load.file_size and load.offset + load.file_size > self.size:
+            in_use = min(load.file_size, load.memory_size)
+            if in_use and load.offset + in_use > self.size:
                 raise Damaged("a segment lies past the end of the file: it is truncated")
-            if load.file_size > load.memory_size:
+            # The kernel refuses this in a program; glibc maps such a library all the same.
+            if load.file_size > load.memory_size and self.is_program(segments):
                 raise Damaged("a segment is larger in the file than in memory")
-            if (load.address - load.offset) % PAGE_BYTES:
+            if (load.address - load.offset) % _PAGE_BYTES:
                 raise Damaged("a segment's address and offset are not page-aligned with each other")
         if any(later.address < earlier.address for earlier, later in pairwise(loads)):
             raise Damaged("its segments are out of order")
@@ -176,4 +188,8 @@ def locate(loads: list[Segment], address: int, what: str) -> tuple[int, int]:
         inside = address - load.address
         if 0 <= inside < load.file_size:
             return load.offset + inside, load.file_size - inside
+    # Whole pages are mapped, so what lies beside a segment can be read too.
+    for load in reversed(loads):
+        if address in load.pages:
+            return load.offset + address - load.address, load.pages.stop - address
     raise Damaged(f"its {what} is outside every loaded segment")

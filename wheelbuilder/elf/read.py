@@ -38,7 +38,7 @@ def parse(source: Read, size: int) -> ElfInfo | None:
     if dynamic and not dynamic.file_size:
         return None
     loads = image.checked_loads(segments)
-    program = header.kind == elf.ET_EXEC or any(s.kind == elf.PT_INTERP for s in segments)
+    program = image.is_program(segments)
     info = ElfInfo(image.arch(), program)
     info = replace(info, executable_stack=_executable_stack(info, segments))
     if dynamic is None and not program:
@@ -80,12 +80,20 @@ def _dynamic_entries(image: Image, loads: list[Segment], dynamic: Segment) -> li
     offset, room = elf.locate(loads, dynamic.address, "dynamic section")
     entry_bytes = image.layout("NN").size  # a tag and its value
     # The loader reads up to the closing entry, whatever size the program header states.
-    count = min(room // entry_bytes, MAX_DYNAMIC_ENTRIES)
+    readable = max(0, min(room, image.size - offset))
+    count = min(readable // entry_bytes, MAX_DYNAMIC_ENTRIES)
     rows = image.rows("NN", offset, count, "dynamic section")
     entries = [(tag, value) for tag, value in takewhile(lambda row: row[0] != DT_NULL, rows)]
     if len(entries) == count:
         raise Damaged("its dynamic section has no end")
     return entries
+
+
+def _soname(tables: Tables) -> str | None:
+    try:
+        return tables.string(tables.tags[DT_SONAME]) if DT_SONAME in tables.tags else None
+    except Damaged:  # the loader does not read a file's SONAME in order to load it
+        return None
 
 
 def _with_dynamic(info: ElfInfo, tables: Tables, entries: list[tuple[int, int]]) -> ElfInfo:
@@ -98,7 +106,7 @@ def _with_dynamic(info: ElfInfo, tables: Tables, entries: list[tuple[int, int]])
     return replace(
         info,
         extension="python" in exports,
-        soname=tables.string(tags[DT_SONAME]) if DT_SONAME in tags else None,
+        soname=_soname(tables),
         needed=tuple(tables.string(value) for tag, value in entries if tag == DT_NEEDED),
         rpath=search_path(DT_RPATH),
         runpath=search_path(DT_RUNPATH),

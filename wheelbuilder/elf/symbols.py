@@ -2,10 +2,10 @@
 
 import struct
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress, repeat
 
 from wheelbuilder.elf.image import Image, Segment, locate
 from wheelbuilder.elf.info import Damaged, Need
@@ -29,7 +29,6 @@ _GNU_HASH_HEADER_BYTES = 16
 _HASH_WORD_BYTES = 4
 # Version records and hash chains state no length, so this much is read and then walked.
 _MAX_BLOCK_BYTES = 1 << 18
-_MAX_STRING_OFFSET = 1 << 32
 MAX_NAME_BYTES = 1 << 16
 MAX_VERSIONS = 10_000
 # The exports that tell what a library is, by their prefixes. A NUL makes one a whole name.
@@ -40,6 +39,14 @@ EXPORT_KINDS = {
     "hip": (b"hipInit\0",),
 }
 _ANY_KIND = tuple(prefix for prefixes in EXPORT_KINDS.values() for prefix in prefixes)
+
+
+def _name_at(strings: bytes, offset: int) -> bytes | None:
+    # A garbled 64-bit offset would overflow `find`.
+    if not 0 <= offset < len(strings):
+        return None
+    end = strings.find(b"\0", offset, offset + MAX_NAME_BYTES)
+    return strings[offset:end] if end >= 0 else None
 
 
 @dataclass(frozen=True)
@@ -57,13 +64,25 @@ class Tables:
 
     def string(self, offset: int) -> str:
         """A name from the string table."""
-        end = -1
-        # A garbled 64-bit offset would overflow `find`.
-        if offset < _MAX_STRING_OFFSET:
-            end = self._strings.find(b"\0", offset, offset + MAX_NAME_BYTES)
-        if end < 0:
+        name = _name_at(self._strings, offset)
+        if name is None:
+            # The loader ignores the table's stated size, and reads whatever is mapped there.
+            address = (self.tags[DT_STRTAB] + offset) % (1 << self.image.bits)
+            in_file, _ = locate(self.loads, address, "string table, or a name in it,")
+            name = _name_at(self._around_strings, in_file - self._around_start)
+        if name is None:
             raise Damaged("a name lies outside its string table")
-        return sys.intern(self._strings[offset:end].decode(errors="backslashreplace"))
+        return sys.intern(name.decode(errors="backslashreplace"))
+
+    @cached_property
+    def _around_start(self) -> int:
+        return max(0, self._place(DT_STRTAB, "string table")[0] - _MAX_BLOCK_BYTES)
+
+    @cached_property
+    def _around_strings(self) -> bytes:
+        """The string table with a block on each side, read once however many names stray."""
+        size = min(len(self._strings) + 2 * _MAX_BLOCK_BYTES, self.image.size - self._around_start)
+        return self.image.read(self._around_start, max(0, size), "string table")
 
     def defined_versions(self) -> tuple[str, ...]:
         """The symbol versions that it provides."""
@@ -88,7 +107,7 @@ class Tables:
         wanted = self._needed_versions()
         users: dict[int, list[str]] = {index: [] for index in wanted}
         imports: list[str] = []
-        exports: Counter[str] = Counter()
+        exported: list[int] = []
         # Names may share their tails, but not so as to make a small file cost gigabytes.
         budget = 4 * len(self._strings) + MAX_NAME_BYTES
         for (name, info, section), (version,) in self._symbol_rows():
@@ -96,9 +115,7 @@ class Tables:
             # A program defines its copy of a library's variable, yet needs that library's version.
             is_imported = index in users or (section == SHN_UNDEF and name != 0)
             if not is_imported:
-                # Exports run to hundreds of thousands, so they are matched without being decoded.
-                if self._strings.startswith(_ANY_KIND, name):
-                    exports[self._kind(name)] += 1
+                exported.append(name)
                 continue
             symbol = self.string(name)
             budget -= len(symbol)
@@ -110,12 +127,18 @@ class Tables:
             if binding != STB_WEAK:
                 imports.append(symbol)
         needs = tuple(Need(*wanted[index], tuple(sorted(users[index]))) for index in wanted)
-        return needs, tuple(imports), dict(exports)
+        return needs, tuple(imports), self._count_kinds(exported)
 
-    def _kind(self, name: int) -> str:
-        return next(
-            k for k, starts in EXPORT_KINDS.items() if self._strings.startswith(starts, name)
-        )
+    def _count_kinds(self, names: list[int]) -> dict[str, int]:
+        # Exports run to hundreds of thousands, so they are matched in bulk, and never decoded.
+        starts_with = self._strings.startswith
+        of_any_kind = list(compress(names, map(starts_with, repeat(_ANY_KIND), names)))
+        counts = {}
+        for kind, prefixes in EXPORT_KINDS.items():
+            count = sum(map(starts_with, repeat(prefixes), of_any_kind))
+            if count:
+                counts[kind] = count
+        return counts
 
     def _symbol_rows(self) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
         """Each symbol's st_name, st_info and st_shndx, beside its version index."""
@@ -185,7 +208,10 @@ class Tables:
     def _place(self, tag: int, what: str) -> tuple[int, int]:
         if tag not in self.tags:
             raise Damaged(f"its dynamic section names no {what}")
-        return locate(self.loads, self.tags[tag], what)
+        offset, room = locate(self.loads, self.tags[tag], what)
+        if offset >= self.image.size:
+            raise Damaged(f"its {what} lies past the end of the file: it is truncated or garbled")
+        return offset, min(room, self.image.size - offset)
 
     def _block(self, tag: int, what: str) -> bytes:
         if tag not in self.tags:
