@@ -10,6 +10,7 @@ import threading
 import time
 from pathlib import Path
 
+import filelock
 import pytest
 
 from tests.support import cli, indexes, released, repos, servers
@@ -228,6 +229,12 @@ def test_a_transfer_that_moves_is_not_cut(client, monkeypatch, tmp_path):
             quiet = "import sys, urllib.request; urllib.request.urlretrieve(*sys.argv[1:])"
             process.run([sys.executable, "-c", quiet, server.url, saved], waits_for="it")
     assert saved.read_bytes() == Trickle.PIECE * Trickle.PIECES
+
+
+def test_a_frozen_publisher_is_not_waited_for_without_end(wb, monkeypatch):
+    monkeypatch.setenv("WHEELBUILDER_TIMEOUT", "1")
+    with filelock.FileLock("index/.lock"):
+        wb("publish", indexes.nightly(1), *indexes.WAIVED).exits(3, "another publisher")
 
 
 def test_a_lock_is_waited_for_while_its_holder_runs_and_no_longer(monkeypatch):

@@ -7,21 +7,17 @@ import os
 import re
 import stat
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelbuilder.base import console, files, leases, threads, waiting
+from wheelbuilder.base import console, files, leases, locking
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.manifests import Manifest
 
 _KEY_DIGITS = 20
-# A lock that is held for less than this is not worth a message.
-_SILENT_WAIT_SECONDS = 0.5
-_HEARTBEAT_SECONDS = 0.25
 _NEEDS_NO_QUOTING = re.compile(r"[\w/.+-]{1,120}", re.ASCII)
 
 
@@ -72,36 +68,14 @@ class Cache:
         Its holder may compile for an hour, so a wait for it fails only if the holder is frozen.
         What it guards is not pruned until this command ends, and with `is_use` counts as just used.
         """
-        import filelock  # slow to import, and many commands take no lock
-
-        lock = filelock.FileLock(self._lock_file(name))
-        heartbeat = self.folder("locks") / f"{name}.alive"
-
-        def acquired_within(seconds: float) -> bool:
-            try:
-                lock.acquire(timeout=seconds)
-            except filelock.Timeout:
-                return False
-            return True
-
-        if not acquired_within(_SILENT_WAIT_SECONDS):
-            holder = f"another wheelbuilder that is working on {name}"
-            console.say(f"    waiting for {holder}")
-            wait = waiting.Wait(
-                holder, lambda: _last_beat(heartbeat), "Resume or end that process."
-            )
-            while not acquired_within(threads.POLL_SECONDS):
-                wait.check()
-        try:
+        holder = f"another wheelbuilder that is working on {name}"
+        with locking.held(self._lock_file(name), self.folder("locks") / f"{name}.alive", holder):
             leases.hold(self.root, name)
             if is_use:
                 with suppress(OSError):  # on a full disk, it is only pruned sooner
                     files.make_folder(self.use_mark(name).parent)
                     self.use_mark(name).touch()
-            with _beating(heartbeat):
-                yield
-        finally:
-            lock.release()
+            yield
 
     @contextmanager
     def lock_if_free(self, name: str) -> Iterator[bool]:
@@ -221,27 +195,3 @@ def _unquoted_path(root: Path) -> Path:
     with suppress(FileExistsError):
         link.symlink_to(files.make_folder(root))
     return link
-
-
-@contextmanager
-def _beating(heartbeat: Path) -> Iterator[None]:
-    """Keep touching a file, to show those who wait that this process still runs."""
-    done = threading.Event()
-
-    def beat() -> None:
-        while not done.wait(_HEARTBEAT_SECONDS):
-            with suppress(OSError):
-                heartbeat.touch()
-
-    threads.detached(beat, done)
-    try:
-        yield
-    finally:
-        done.set()
-
-
-def _last_beat(heartbeat: Path) -> int | None:
-    try:
-        return heartbeat.stat().st_mtime_ns
-    except OSError:
-        return None

@@ -9,9 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
-
-from wheelbuilder.base import files
+from wheelbuilder.base import files, locking
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.publish import layout
 
@@ -93,7 +91,8 @@ class Folder:
     @contextmanager
     def _locked(self, key: str) -> Iterator[Path]:
         path = self._path(key)
-        with filelock.FileLock(files.make_folder(self.root) / ".lock"):
+        lock = files.make_folder(self.root) / ".lock"
+        with locking.held(lock, lock.with_suffix(".alive"), f"another publisher in {self.root}"):
             for partial in path.parent.glob(files.PARTIAL_GLOB):  # of a publisher that was killed
                 partial.unlink()
             yield path
