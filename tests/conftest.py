@@ -94,7 +94,13 @@ def minio(tmp_path_factory):
         yield endpoint
 
 
-@pytest.fixture(params=["folder", "s3", pytest.param("minio", marks=pytest.mark.exhaustive)])
+@pytest.fixture(
+    params=[
+        "folder",
+        pytest.param("s3", marks=pytest.mark.slow),
+        pytest.param("minio", marks=pytest.mark.exhaustive),
+    ]
+)
 def index(request, served, monkeypatch):
     """An empty static index of each kind, and the address that installers reach it at."""
     if request.param == "folder":

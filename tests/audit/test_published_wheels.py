@@ -32,6 +32,7 @@ def errors(wb, path):
     return [finding for finding in findings if finding["severity"] == "error"]
 
 
+@pytest.mark.slow
 def test_pytorch_triton_rocm_2_1_0(wb):
     path = real.published("pytorch-triton-rocm==2.1.0")
     found = errors(wb, path)
@@ -48,6 +49,7 @@ def test_pytorch_triton_rocm_2_1_0(wb):
     cli.run(sys.executable, "-c", load).exits(0)
 
 
+@pytest.mark.slow
 def test_triton_3_9_0(wb):
     path = real.published("triton==3.9.0")
     found = errors(wb, path)
@@ -69,18 +71,19 @@ def test_triton_3_9_0(wb):
 @pytest.mark.parametrize(
     ("requirement", "arch"),
     [
-        ("numpy==2.2.6", "x86_64"),
-        ("numpy==2.2.6", "aarch64"),
-        ("pillow==11.3.0", "x86_64"),
-        ("cryptography==45.0.5", "x86_64"),
-        ("psycopg2-binary==2.9.10", "x86_64"),
+        pytest.param("numpy==2.2.6", "x86_64", marks=pytest.mark.exhaustive),
+        pytest.param("numpy==2.2.6", "aarch64", marks=pytest.mark.exhaustive),
+        pytest.param("pillow==11.3.0", "x86_64", marks=pytest.mark.exhaustive),
+        pytest.param("cryptography==45.0.5", "x86_64", marks=pytest.mark.exhaustive),
+        pytest.param("psycopg2-binary==2.9.10", "x86_64", marks=pytest.mark.exhaustive),
         ("markupsafe==3.0.2", "aarch64"),
         ("pydantic-core==2.33.2", "x86_64"),
         ("ninja==1.13.0", "x86_64"),
         ("pyzmq==27.0.0", "x86_64"),
-        ("ruff==0.12.0", "x86_64"),
+        pytest.param("ruff==0.12.0", "x86_64", marks=pytest.mark.exhaustive),
     ],
 )
+@pytest.mark.slow
 def test_ordinary_wheels_pass_with_auditwheels_platform(wb, requirement, arch):
     path = real.published(requirement, arch=arch)
     ours = wb("audit", path, "--json").exits(0).json
@@ -188,6 +191,7 @@ def test_triton_3_5_1_without_its_hip_headers(wb):
     assert missing_without("/amd_hip_runtime.h") == ["hip/amd_detail/amd_hip_runtime.h"]
 
 
+@pytest.mark.slow
 def test_an_aarch64_wheel_is_patched_on_any_machine(wb):
     path = real.published("numpy==2.2.6", arch="aarch64")
     members = wheels.read(path)

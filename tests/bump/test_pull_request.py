@@ -184,6 +184,7 @@ def test_the_text_groups_commits_and_shows_results(world, wb):
     assert not re.search("#12|@octocat|<img", body)
 
 
+@pytest.mark.slow
 def test_three_thousand_commits_fit(world):
     entries = (
         f"commit refs/heads/{BRANCH}\ncommitter t <t@example.invalid> {n} +0000\ndata <<END\n{'語' * 150} {n}\nEND\n"

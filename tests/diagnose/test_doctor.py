@@ -75,6 +75,7 @@ def test_a_healthy_install_lacks_only_a_gpu_until_upstreams_triton_overwrites_it
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_a_libstdcxx_older_than_the_runtime_needs(doctor, monkeypatch):
     python = cli.venv("env", real.default_wheel())
     prefix = real.conda_prefix("rocm-6.3.3", "hip-runtime-amd 6.3.3.*", "rocr-runtime 6.3.3.*")
@@ -89,6 +90,7 @@ def test_a_libstdcxx_older_than_the_runtime_needs(doctor, monkeypatch):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_a_truncated_cache_entry_is_removed_only_when_asked(doctor):
     python = cli.venv("env", real.default_wheel())
     kernel = "import triton, triton.language as tl\n@triton.jit\ndef k(p):\n    tl.store(p, 1)\n"

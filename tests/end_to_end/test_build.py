@@ -290,7 +290,7 @@ def test_a_full_bundle_of_real_libraries(wb):
     wb(*command, "--out=other").exits(1, "rocm-incomplete", "libamd_comgr.so")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_triton_that_runs_lld_gets_it_from_the_prefix(wb):
     content = (
         re.sub(r'"3\.1\d" = "\w+"\n', "", repos.DEFAULT_PINS)
@@ -322,7 +322,7 @@ def test_a_triton_that_runs_lld_gets_it_from_the_prefix(wb):
     cli.run(f"site/{wheels.AMD}/llvm/bin/ld.lld", "--version").exits(0, "LLD")
 
 
-@pytest.mark.parametrize("how", ["package", "git"])
+@pytest.mark.parametrize("how", ["package", pytest.param("git", marks=pytest.mark.exhaustive)])
 @pytest.mark.slow
 def test_it_works_installed_outside_the_checkout(wheel, how):
     source = Path("source").absolute()

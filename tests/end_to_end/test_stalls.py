@@ -172,6 +172,7 @@ def ended(child):
 
 @pytest.mark.parametrize("name", WAITS)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+@pytest.mark.slow
 def test_a_signal_ends_the_wait(stalled, name, number, record_property):
     child = start(name, stalled, LONG)
     with stalled.accept()[0]:
@@ -183,6 +184,7 @@ def test_a_signal_ends_the_wait(stalled, name, number, record_property):
 
 
 @pytest.mark.parametrize("name", WAITS)
+@pytest.mark.slow
 def test_silence_is_announced_and_times_out(stalled, name):
     ran = ended(start(name, stalled, 1)).exits(3, "waiting for")
     assert "timed out" in ran.err or "timeout" in ran.err

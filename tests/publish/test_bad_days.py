@@ -267,7 +267,7 @@ def test_a_store_that_ignores_conditions_or_times_out(wb, monkeypatch):
         assert "rights" not in wb(*command).exits(3, "slow or down").err
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_seaweedfs_gets_a_whole_index_and_a_warning(wb, tmp_path, monkeypatch):
     (tmp_path / "weed").mkdir()
     with indexes.seaweedfs(tmp_path / "weed") as endpoint:

@@ -20,7 +20,13 @@ def triton(version):
 
 # 3.5.1 and 3.8.0 are what the shipped pin sets build, so the build's own gate covers them.
 @pytest.mark.parametrize(
-    ("version", "gaps"), [("3.2.0", 37), ("3.4.0", 22), ("3.6.0", 4), ("3.9.0", 0)]
+    ("version", "gaps"),
+    [
+        ("3.2.0", 37),
+        pytest.param("3.4.0", 22, marks=pytest.mark.exhaustive),
+        pytest.param("3.6.0", 4, marks=pytest.mark.exhaustive),
+        ("3.9.0", 0),
+    ],
 )
 @pytest.mark.slow
 def test_upstreams_wheels_pass_with_their_known_gaps(wb, version, gaps):
@@ -105,7 +111,7 @@ def test_expecting_native_fp8_where_triton_upcasts_fails(wb):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_diff_finds_wmma_lost_from_3_4_to_3_6(wb):
     ran = wb("diff", triton("3.4.0"), triton("3.6.0"), "--kernel=mfma_32x32", "--json").exits(1)
     lost = [

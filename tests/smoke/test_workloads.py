@@ -147,7 +147,7 @@ def test_every_way_for_a_program_to_fail_is_its_own_finding(wb):
 
 
 @pytest.mark.real
-@pytest.mark.parametrize("version", [pytest.param("3.2.0", marks=pytest.mark.slow), "3.9.0"])
+@pytest.mark.parametrize("version", [pytest.param("3.2.0", marks=pytest.mark.exhaustive), "3.9.0"])
 def test_an_autotuner_takes_its_first_working_config_under_the_same_name_in_any_triton(wb, version):
     options = (*scripts(tuned=FILL + TUNED), *ONE_KERNEL, "--target=gfx942", "--json")
     first = cells_of(wb("smoke", triton(version), *options).exits(0).json, "tuned.py")

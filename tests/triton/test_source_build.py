@@ -17,7 +17,7 @@ from wheelbuilder.base import files, machine
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.pythons import RUNNING
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.slow]
 OTHER_PYTHON = "3.12" if RUNNING != "3.12" else "3.11"
 
 
@@ -47,7 +47,7 @@ def move_pin(tree):
     )
 
 
-@pytest.mark.parametrize("engine", ["host", pytest.param("podman", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("engine", ["host", "podman"])
 @pytest.mark.parametrize("version", ["3.2.0", "3.6.0", "3.9.0"])
 def test_each_generation_builds_under_the_predicted_name(wb, served, version, engine):
     real.need_engine(engine)
@@ -146,7 +146,6 @@ def test_a_local_tree_and_llvm_are_recorded_and_left_alone(wb, served):
     assert not served.requests
 
 
-@pytest.mark.slow
 def test_a_second_python_and_a_nearby_commit_reuse_what_they_can(wb, served):
     tree = standin.make(served, files={"python/triton/gone.py": ""})
     reused = r"ccache: (\d+) of (\d+)"
@@ -166,7 +165,6 @@ def test_a_second_python_and_a_nearby_commit_reuse_what_they_can(wb, served):
     assert "triton/gone.py" not in wheels.read(built(ran))
 
 
-@pytest.mark.slow
 def test_a_kill_at_any_stage_two_builds_at_once_and_any_cache_give_the_same_bytes(served, tmp_path):
     real.need_engine("bwrap")
     tree = standin.make(served)
@@ -208,7 +206,7 @@ def _command_lines():
             continue
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_build_that_dies_at_twice_the_cpus_completes_under_a_memory_limit(served):
     # Each of these takes about 470 MB to compile, so two at once do not fit.
     hog = "#define TEN(x) x, x, x, x, x, x, x, x, x, x\n#define MANY TEN(TEN(TEN(TEN(TEN(TEN(1))))))\n"
@@ -270,7 +268,6 @@ def test_a_bad_runtime_or_too_little_memory_fails_before_compiling(wb, served, m
     wb(*arguments(tree)).exits(3, "of memory is needed")
 
 
-@pytest.mark.slow
 def test_bisect_finds_one_bad_commit_among_sixteen_with_two_unbuildable(wb, served):
     tree = standin.make(served)
     commits = [tree.repo.head]
