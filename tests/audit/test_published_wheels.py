@@ -131,7 +131,7 @@ IMPORTABLE = {
 
 def judged_and_repaired(wb, path):
     """The repaired wheel. A sound one passes, and comes back with its files as they were."""
-    wb("audit", path).exits(0)
+    assert "dlopen-near-miss" not in wb("audit", path, "--json").exits(0).rules
     result = wb("repair", path, "--out=out", "--json").exits(0).json
     assert [change for change in result["changes"] if change["action"] != "renamed"] == []
     assert payload(result["path"]) == payload(path)

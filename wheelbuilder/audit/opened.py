@@ -29,6 +29,8 @@ def check(subject: Subject) -> Iterator[Finding]:
         names = _names_in(subject, member) - {*info.needed, info.soname}
         # Code that tries several names for one library needs only one of them to exist.
         found = {rocm.stem(name) for name in names & present}
+        # Relinking leaves a library's old name in the file, where nothing uses it.
+        found.update(map(rocm.stem, info.needed))
         for name in sorted(names):
             stem = rocm.stem(name)
             nearest = by_stem.get(stem)
