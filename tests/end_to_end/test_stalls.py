@@ -83,8 +83,8 @@ def conda(url, code):
 
 
 def toolchain(url, env):
-    few = "tools.lock.packages(recipes.LLD)[:2]"
-    return conda(url, f"tools = install.Toolchain.of(Cache.default()); tools._fetch_all({few})")
+
+    return conda(url, "install.Toolchain.of(Cache.default()).download(recipes.LLD)")
 
 
 def toolchain_from_mirror(url, env):
