@@ -331,6 +331,7 @@ def test_it_works_installed_outside_the_checkout(wheel, how):
         source,
         ignore=shutil.ignore_patterns(".*", "dist", "index", "tests", "__pycache__"),
     )
+    shutil.copytree(cli.ROOT / ".github", source / ".github")  # the templates of `init`
     if how == "git":
         repo = repos.Repo.new(source)
         repo.commit()
