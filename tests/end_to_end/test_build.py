@@ -273,7 +273,7 @@ def test_a_fault_of_the_machine_in_the_load_gate_is_no_verdict(at_load, cause, m
         load_gate_on(at_load)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_full_bundle_of_real_libraries(wb):
     old = wheels.unpack(real.published("pytorch-triton-rocm==2.1.0"), "old")
     prefix = old / "triton/third_party/rocm"

@@ -218,9 +218,7 @@ def test_a_folder_loses_nothing(seed, wb, monkeypatch):
     play(seed, "index", wb, monkeypatch)
 
 
-@pytest.mark.parametrize(
-    "index", ["s3", pytest.param("minio", marks=pytest.mark.exhaustive)], indirect=True
-)
-@pytest.mark.slow
+@pytest.mark.parametrize("index", ["s3", "minio"], indirect=True)
+@pytest.mark.exhaustive
 def test_a_bucket_loses_nothing(index, wb, monkeypatch):
     play(100, index.root, wb, monkeypatch)

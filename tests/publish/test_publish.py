@@ -167,6 +167,15 @@ def test_of_racing_bytes_under_one_name_exactly_one_wins(wb, index):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "index",
+    [
+        "folder",
+        pytest.param("s3", marks=pytest.mark.exhaustive),
+        pytest.param("minio", marks=pytest.mark.exhaustive),
+    ],
+    indirect=True,
+)
 def test_a_kill_at_each_step_harms_no_reader_and_a_rerun_finishes(wb, index):
     wb("publish", nightly(0), "--to", index.root, *WAIVED).exits(0)
     for step in range(100):

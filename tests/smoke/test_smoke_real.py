@@ -22,7 +22,7 @@ def triton(version):
 @pytest.mark.parametrize(
     ("version", "gaps"),
     [
-        ("3.2.0", 37),
+        pytest.param("3.2.0", 37, marks=pytest.mark.exhaustive),
         pytest.param("3.4.0", 22, marks=pytest.mark.exhaustive),
         pytest.param("3.6.0", 4, marks=pytest.mark.exhaustive),
         ("3.9.0", 0),
@@ -121,7 +121,7 @@ def test_diff_finds_wmma_lost_from_3_4_to_3_6(wb):
     assert {"size", "file"} <= {change["kind"] for change in ran.json["changes"]}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_diff_finds_attention_spilling_from_3_6_to_3_9(wb):
     pair = (triton("3.6.0"), triton("3.9.0"), "--kernel=attention", "--target=gfx1100")
     wb("diff", *pair, "--markdown").exits(

@@ -189,7 +189,8 @@ def test_a_target_that_triton_does_not_know_is_one_finding(wb):
 
 @pytest.mark.real
 @pytest.mark.slow
-@pytest.mark.parametrize("version", [pytest.param("3.5.1", marks=pytest.mark.exhaustive), "3.9.0"])
+@pytest.mark.parametrize("version", ["3.5.1", "3.9.0"])
+@pytest.mark.exhaustive
 def test_liger_and_fla_give_sixty_cells(wb, version):
     libraries = ("--workload=liger", "--workload=fla", "--target=gfx942", "--json")
     report = wb("smoke", triton(version), *libraries, *ONE_KERNEL).exits(0).json

@@ -165,6 +165,7 @@ def test_a_second_python_and_a_nearby_commit_reuse_what_they_can(wb, served):
     assert "triton/gone.py" not in wheels.read(built(ran))
 
 
+@pytest.mark.exhaustive
 def test_a_kill_at_any_stage_two_builds_at_once_and_any_cache_give_the_same_bytes(served, tmp_path):
     real.need_engine("bwrap")
     tree = standin.make(served)
@@ -268,6 +269,7 @@ def test_a_bad_runtime_or_too_little_memory_fails_before_compiling(wb, served, m
     wb(*arguments(tree)).exits(3, "of memory is needed")
 
 
+@pytest.mark.exhaustive
 def test_bisect_finds_one_bad_commit_among_sixteen_with_two_unbuildable(wb, served):
     tree = standin.make(served)
     commits = [tree.repo.head]
