@@ -236,7 +236,7 @@ def test_a_build_that_dies_at_twice_the_cpus_completes_under_a_memory_limit(serv
 @pytest.mark.parametrize(
     ("made", "edit", "code", "phrase"),
     [
-        ({"lock": False}, ("", ""), 2, "wheelbuilder pins lock --pins"),
+        ({"lock": False}, ("", ""), 2, "wheelbuilder pins lock --from-source --pins"),
         ({"version": "2.1.0"}, ("", ""), 2, "is Triton 2.1.0"),
         ({}, ('version = "3.6.0"', 'version = "3.6.1"'), 1, "is Triton 3.6.0, not 3.6.1"),
         ({}, ("gfx942", "gfx9999"), 1, "cannot assemble for gfx9999"),
