@@ -14,7 +14,7 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.bump import summary
 from wheelbuilder.reports import export
 from wheelbuilder.reports.cells import Cell
-from wheelbuilder.reports.report import Report
+from wheelbuilder.reports.report import Report, from_json
 from wheelbuilder.reports.store import EvidenceStore
 from wheelbuilder.smoke import workloads
 
@@ -74,7 +74,7 @@ def test_the_default_wheel_was_gated_on_inductor(wb):
     page = Path(f"{wheel}.report.html").read_text()
     assert all(fact in page for fact in ("0add68262a", "6.4.3", "2.9.1", 'class="heavy"'))
 
-    in_pull_request = summary._report(Report.from_json(report))
+    in_pull_request = summary._report(from_json(report, "the smoke report"))
     assert "workload `inductor`: `gfx90a: 9 kernels; gfx942: 9 kernels" in in_pull_request
 
     # With the catalogue's results alone, it may not be published.
