@@ -1,6 +1,7 @@
 """The compile tier and `diff`, on upstream's own wheels."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,10 @@ import pytest
 from tests.support import cgroups, cli, real, wheels
 from wheelbuilder import pins
 from wheelbuilder.base import machine
+from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.smoke import codeobject
 from wheelbuilder.smoke.worker.catalogue import KERNELS
+from wheelbuilder.toolchain import pythons
 
 pytestmark = pytest.mark.real
 
@@ -82,9 +85,17 @@ def test_a_pointer_has_its_range_as_a_tensor_would(wb, monkeypatch):
     assert "buffer_load" in assemblies[0]
 
 
+@pytest.mark.parametrize("code", ["os.kill(os.getpid(), 9)", "sys.exit(-9)"])
+def test_a_killed_pip_is_no_fault_of_the_wheel(code, monkeypatch):
+    monkeypatch.setattr(pythons, "PIP", [sys.executable, "-c", f"import os, sys; {code}"])
+    with pytest.raises(CouldNotRun, match="memory"):
+        pythons.install(Path(sys.executable), [Path("any.whl")])
+
+
+@pytest.mark.exhaustive  # the limit that kills a child and spares its parent varies by machine
 def test_a_real_memory_limit_is_no_fault_of_the_wheel():
     command = ("smoke", real.default_wheel(), "--kernel=attention", "--target=gfx942", "--out=out")
-    with cgroups.memory_limit(60_000_000) as confine:
+    with cgroups.memory_limit(80_000_000) as confine:
         cli.finish(cli.start(*command, preexec_fn=confine)).exits(3, "memory")
     assert not Path("out").exists()
 

@@ -18,6 +18,8 @@ from wheelbuilder.base.errors import CouldNotRun, WheelbuilderError
 
 Argv = Sequence[str | Path]
 MAX_LINE_BYTES = 1 << 16
+# `pip --python` works in a child, and exits with that child's negative code as a byte.
+_KILLED = (-signal.SIGKILL, -signal.SIGKILL % 256)
 _TAIL_LINES = 20
 _TAIL_CHARACTERS = 4000
 # How long to wait for output before looking at the program, and at `stop_when`, again.
@@ -74,7 +76,7 @@ class Finished:
         """
         if self.ok:
             return self
-        if self.code == -signal.SIGKILL and not self.timed_out:
+        if self.code in _KILLED and not self.timed_out:
             raise machine_faults.killed(f"could not {what}: it")
         fault = machine_faults.named_in(self.tail)
         if fault:
