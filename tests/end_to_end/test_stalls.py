@@ -175,7 +175,6 @@ def ended(child):
 def test_a_signal_ends_the_wait(stalled, name, number, record_property):
     child = start(name, stalled, LONG)
     with stalled.accept()[0]:
-        time.sleep(0.5)  # until it only waits; docs/status.md has a fault of an earlier signal
         sent = time.monotonic()
         child.send_signal(number)
         ended(child).exits(128 + number)

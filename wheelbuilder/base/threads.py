@@ -1,14 +1,15 @@
 """The thread pool that all of wheelbuilder uses, and how its work is called off.
 
 Python gives signals to the main thread alone. So work on another thread never blocks for long:
-it calls `checkpoint` or `pause`, which raise once nobody wants its result.
+it calls `checkpoint` or `pause`, which raise once nobody wants its result. The main thread
+waits for that work through `result_of`.
 """
 
 import contextvars
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -39,6 +40,17 @@ def pause(seconds: float) -> None:
     while time.monotonic() < deadline:
         checkpoint()
         time.sleep(min(POLL_SECONDS, seconds))
+
+
+def result_of(work: Future[T], check: Callable[[], None] = checkpoint) -> T:
+    """The work's result, unless an interrupt comes first or `check` raises.
+
+    `Future.result` alone can miss an interrupt. A signal that comes just before a thread blocks,
+    or that the kernel gives to another thread, is only noted, and acted on when the wait ends.
+    """
+    while not wait([work], POLL_SECONDS).done:
+        check()
+    return work.result()
 
 
 def _context_until(given_up: threading.Event) -> contextvars.Context:
@@ -76,6 +88,11 @@ class Pool(ThreadPoolExecutor):
         """Schedule `work` in a copy of the caller's context."""
         context = _context_until(self._given_up)
         return super().submit(lambda: context.run(work, *args, **kwargs))
+
+    def results(self, work: Callable[..., T], *arguments: Iterable[object]) -> Iterator[T]:
+        """As `map`, but waiting through `result_of`."""
+        tasks = [self.submit(work, *row) for row in zip(*arguments, strict=True)]
+        return map(result_of, tasks)
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         failed = error_type is not None

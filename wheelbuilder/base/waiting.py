@@ -7,7 +7,6 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent import futures
 from typing import TypeVar
 
 from wheelbuilder.base import console, text, threads
@@ -96,9 +95,6 @@ def call(what: str, work: Callable[[], T], pulse: Pulse | None = None) -> T:
     wait = Wait(what, pulse)
     given_up = threading.Event()
     try:
-        outcome = threads.detached(work, given_up)
-        while not futures.wait([outcome], threads.POLL_SECONDS).done:
-            wait.check()
-        return outcome.result()
+        return threads.result_of(threads.detached(work, given_up), wait.check)
     finally:
         given_up.set()

@@ -105,7 +105,7 @@ def rework(
     # A folder for each, as members may share a base name.
     folders = [scratch / f"binary-{index}" for index in range(len(binaries))]
     with Pool(min(machine.cpus(), _MAX_THREADS)) as pool:
-        results = zip(binaries, pool.map(rework_one, binaries, folders), strict=True)
+        results = zip(binaries, pool.results(rework_one, binaries, folders), strict=True)
         return {name: new for name, new in results if new}
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator, Sequence
-from concurrent import futures
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -81,10 +80,7 @@ def _wait_for(work: Coroutine[Any, Any, T], check: Callable[[], None]) -> T:
     with closing(asyncio.new_event_loop()) as loop, threads.Pool(1) as pool:
         task = loop.create_task(work)
         try:
-            outcome = pool.submit(loop.run_until_complete, task)
-            while not futures.wait([outcome], threads.POLL_SECONDS).done:
-                check()
-            return outcome.result()
+            return threads.result_of(pool.submit(loop.run_until_complete, task), check)
         finally:
             # After an interrupt, the pool must not wait for the rest of a download.
             loop.call_soon_threadsafe(task.cancel)

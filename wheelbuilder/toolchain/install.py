@@ -98,7 +98,7 @@ class Toolchain:
         packages = self.lock.packages(recipe)
         archives = []
         with console.progress("packages") as update, Pool(_PARALLEL_DOWNLOADS) as pool:
-            for archive in pool.map(self._fetch, packages):
+            for archive in pool.results(self._fetch, packages):
                 archives.append(archive)
                 update(len(archives), len(packages))
         return archives

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import chain
 
 from wheelbuilder.base import machine
-from wheelbuilder.base.threads import Pool
+from wheelbuilder.base.threads import Pool, result_of
 from wheelbuilder.elf import read, rocm
 from wheelbuilder.elf.image import MAGIC
 from wheelbuilder.elf.info import Damaged, ElfInfo
@@ -68,8 +68,8 @@ def scan(wheel: Wheel, names: Iterable[str] | None = None) -> Scan:
         whole = pool.submit(digest, wheel.span(0, wheel.size), "sha256")
         tasks.append(pool.submit(work, small))
         tasks += [pool.submit(work, [member]) for member in large[1:]]
-        found = {name: result for task in tasks for name, result in task.result().items()}
-        return Scan(whole.result().hex(), dict(sorted(found.items())))
+        found = {name: result for task in tasks for name, result in result_of(task).items()}
+        return Scan(result_of(whole).hex(), dict(sorted(found.items())))
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
