@@ -151,6 +151,34 @@ def test_a_bump_keeps_the_wheels_until_a_commit_needs_a_compiler(wb, repo):
     wb("pins", "check", "--pins", "pins.toml").exits(1, "pin-hotfix", "lib/a.cpp")
 
 
+@pytest.mark.parametrize("in_checkout", ["lib/a.cpp", None])
+def test_a_pull_request_judges_the_patches_of_its_base(wb, repo, in_checkout):
+    repo.commit("Fix", {DRIVER: "int mended;\n"})
+    last_commit_as_patch(repo)
+    origin = repos.Repo.new("origin", "main")
+    origin.commit("Pin", {name: Path(name).read_text() for name in ("pins.toml", "fix.patch")})
+    origin.git("clone", "-q", origin.url, "../checkout")
+    Path("checkout/fix.patch").unlink()
+    if in_checkout:
+        repo.commit("Unfinished work", {in_checkout: "int b;\n"})
+        last_commit_as_patch(repo)
+        Path("fix.patch").rename("checkout/fix.patch")
+    repo.commit("Reword", {"docs/a.rst": "b\n"})
+    bumped = wb("pins", "bump", "--pins=checkout/pins.toml", "--pr", "--dry-run", "--json").exits(0)
+    assert (bumped.json["changed"], bumped.json["new"]["route"]) == (True, "prebuilt")
+
+
+def test_locking_a_hotfix_keeps_its_wheels(wb, repo):
+    change_every_way(repo)
+    wb("pins", "bump", "--pins", "pins.toml").exits(0)
+    repo.commit("Fix", {DRIVER: "int patched;\n"})
+    last_commit_as_patch(repo)
+    before = Path("pins.toml").read_text()
+    wb("pins", "lock", "--pins", "pins.toml").exits(0)
+    assert Path("pins.toml").read_text() == before
+    assert route(wb) == "prebuilt"
+
+
 def test_a_commit_moved_by_hand_gets_its_true_route(wb, repo):
     edit(repo.head, change_every_way(repo), 1)
     assert route(wb) == "prebuilt"

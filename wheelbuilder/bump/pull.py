@@ -10,7 +10,8 @@ from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
-from wheelbuilder.base import text
+from wheelbuilder.base import cache, files, text
+from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed, WheelbuilderError
 from wheelbuilder.base.git import Git
 from wheelbuilder.bump import summary
@@ -116,24 +117,32 @@ class Proposal:
         """The branch's name."""
         return f"wheelbuilder/{summary.slug(self.path.stem)}"
 
-    @property
-    def file(self) -> PinFile:
-        """The pin file as the base branch has it."""
+    def file(self, store: Cache) -> PinFile:
+        """The pin file and its patches, as the base branch has them."""
         content = self._content(self.base_commit, self.path)
         if content is None:
             raise BadInput(
                 f"{self.path.name} is not on origin's {self.base}", "Commit and push it."
             )
-        return PinFile(self.path, content)
+        file = PinFile(self.path, content)
+        patches = [self.from_base(patch, store) for patch in file.pins.triton.patches]
+        return replace(file, patches=tuple(patches))
 
-    def copy_from_base(self, path: Path, folder: Path) -> Path:
+    def from_base(self, path: Path, store: Cache) -> Path:
         """Where to read a file as the base has it. If the base has none, nothing is there."""
         if not path.resolve().is_relative_to(self.git.folder):
             return path  # no branch has a say in it
         content = self._content(self.base_commit, path)
-        if content is not None:
-            (folder / path.name).write_bytes(content)
-        return folder / path.name
+        if path.is_file() and path.read_bytes() == content:
+            return path
+
+        def copy(folder: Path) -> None:
+            if content is not None:
+                files.write(folder / path.name, content)
+
+        # Not a temporary folder: the pins that a bump returns go on reading their patches.
+        name = cache.key(self.base_commit, self._relative(path))
+        return store.entry("base", name, copy) / path.name
 
     def propose(
         self, changes: Mapping[Path, bytes], title: str, body: str

@@ -4,7 +4,7 @@ import codecs
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +33,14 @@ class _Section:
 
 @dataclass(frozen=True)
 class PinFile:
-    """A pin file's bytes, and where they belong."""
+    """A pin file's bytes, and where they belong.
+
+    `patches` says where to read the patches that it names, if not beside `path`.
+    """
 
     path: Path
     content: bytes
+    patches: tuple[Path, ...] | None = None
 
     @classmethod
     def at(cls, path: Path) -> "PinFile":
@@ -46,7 +50,10 @@ class PinFile:
     @property
     def pins(self) -> Pins:
         """What it says. Raises BadInput."""
-        return read.parse(files.decode(self.content, self.path), self.path)
+        pins = read.parse(files.decode(self.content, self.path), self.path)
+        if self.patches is None:
+            return pins
+        return replace(pins, triton=replace(pins.triton, patches=self.patches))
 
     def with_pins(self, new: Pins) -> "PinFile":
         """The file changed to give these Triton and ROCm pins; equal pins change no byte."""
@@ -64,7 +71,7 @@ class PinFile:
         changed = _with_lead_ins(tomlkit.dumps(document), sections)
         if not original.endswith("\n"):
             changed = changed.removesuffix("\n")
-        return PinFile(self.path, self._encoded(changed))
+        return replace(self, content=self._encoded(changed))
 
     def _encoded(self, content: str) -> bytes:
         """New text in this file's encoding and line endings."""

@@ -43,11 +43,11 @@ def run(
     """Bump the pin file at `path`. `results` are shown in the pull request's text."""
     # A pull request starts from the files on its base branch, not from this checkout's.
     proposal = Proposal.of(path, pull_request, dry_run=dry_run) if pull_request else None
-    file = proposal.file if proposal else PinFile.at(path)
     store = Cache.default()
+    file = proposal.file(store) if proposal else PinFile.at(path)
     pins = file.pins
-    with upstream.opened(pins.triton.repository, store) as history, store.scratch() as scratch:
-        lock = proposal.copy_from_base(pins.lock, scratch) if proposal else pins.lock
+    lock = proposal.from_base(pins.lock, store) if proposal else pins.lock
+    with upstream.opened(pins.triton.repository, store) as history:
         bump = move.plan(file, request, history, store, lock)
 
     planned = Bumped(bump, summary.title(bump), summary.body(bump, results))
