@@ -76,16 +76,16 @@ def test_a_tag_between_two_policies_allows_its_own_glibc_and_no_more():
 
 
 @pytest.mark.parametrize(
-    ("level", "member", "glibc", "rules"),
+    ("level", "member", "glibc", "severities"),
     [
         ("baseline", EXT, 28, []),
-        ("v2", EXT, 28, ["cpu-level"]),
-        ("v2", EXT, 34, []),
-        ("v3", EXT, 34, ["cpu-level"]),
+        ("v2", EXT, 28, ["error"]),
+        ("v2", EXT, 34, ["warning"]),
+        ("v3", EXT, 34, ["error"]),
         ("v3", "demo/glibc-hwcaps/x86-64-v3/libx.so", 28, []),
     ],
 )
-def test_cpu_levels(level, member, glibc, rules):
+def test_cpu_levels(level, member, glibc, severities):
     bits = {"baseline": 1, "v2": 3, "v3": 7}[level]
     source = f"""
     .section .note.gnu.property, "a"
@@ -95,7 +95,9 @@ def test_cpu_levels(level, member, glibc, rules):
     .long 0xc0008002, 4, {bits}, 0
     """
     content = library(f"__asm__({json.dumps(source)});")
-    assert found({member: content}, f"cp311-cp311-manylinux_2_{glibc}_x86_64") == rules
+    report = audit(wheels.make({member: content}, tag=f"cp311-cp311-manylinux_2_{glibc}_x86_64"))
+    expected = [("cpu-level", severity) for severity in severities]
+    assert [(finding.rule, finding.severity) for finding in report.findings] == expected
 
 
 def module(abi, platform="x86_64-linux-gnu"):

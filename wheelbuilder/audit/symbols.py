@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from dataclasses import replace
 
 from wheelbuilder.audit import rules
 from wheelbuilder.audit.subject import Subject, through
@@ -10,11 +11,12 @@ from wheelbuilder.elf import notes
 from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf.info import ElfInfo, Need
 from wheelbuilder.elf.policy import Policy
-from wheelbuilder.reports.findings import Finding
+from wheelbuilder.reports.findings import Finding, Severity
 
 MAX_SYMBOLS_LISTED = 50
 _MAX_MANGLED_LENGTH = 256
-# The images of manylinux_2_34 and later are of distributions that need x86-64-v2 themselves.
+# From manylinux_2_34 on, the images mark every program that they link as needing x86-64-v2. The
+# tag does not promise that CPU, but its builders cannot avoid the mark (pypa/manylinux#1725).
 _FIRST_GLIBC_WITH_V2 = (2, 34)
 
 
@@ -101,13 +103,15 @@ def _unversioned(subject: Subject, policy: Policy) -> Iterator[Finding]:
 
 
 def _cpu_level(member: str, info: ElfInfo, policy: Policy) -> Iterator[Finding]:
-    allowed = 2 if policy.glibc >= _FIRST_GLIBC_WITH_V2 else notes.BASELINE
     level = f"x86-64-v{info.cpu_level}"
     # The loader looks in such a folder only on a CPU of that level.
     is_chosen_by_cpu = f"/glibc-hwcaps/{level}/" in member
-    if info.cpu_level > allowed and not is_chosen_by_cpu:
-        message = f"is marked as needing {level}, but {policy.tag} is installed on older CPUs too"
-        yield rules.CPU_LEVEL.found(member, message, level=level)
+    if info.cpu_level == notes.BASELINE or is_chosen_by_cpu:
+        return
+    message = f"is marked as needing {level}, but {policy.tag} is installed on older CPUs too"
+    finding = rules.CPU_LEVEL.found(member, message, level=level)
+    is_the_images_own = level == "x86-64-v2" and policy.glibc >= _FIRST_GLIBC_WITH_V2
+    yield replace(finding, severity=Severity.WARNING) if is_the_images_own else finding
 
 
 def _blacklisted(info: ElfInfo, policy: Policy) -> Iterator[tuple[str, list[str]]]:
