@@ -10,7 +10,7 @@ _PLACES = (
     (r"third_party/proton/proton/(.*)", r"triton/profiler/\1"),
 )
 # Besides Python: what a back end compiles or links on the user's machine. The headers in
-# backend/include ship too, but libtriton and Proton are also compiled against them.
+# backend/include ship too, but setup.py also has Proton compiled against them.
 _RUN_TIME_SOURCES = re.compile(
     r"third_party/(amd|nvidia)/(backend/\w+\.c|backend/lib/[\w.]+\.bc|tools/\w+/\w+\.(c|cpp|h))"
 )
