@@ -68,10 +68,8 @@ jobs:
         run: |
           code=0
           .github/retry wheelbuilder build --pins "$PINS" --json 2>&1 >build.json | tee build.log || code=$?
-          for kind in audit load smoke; do
-            jq -e ".wheels[0].reports.$kind" build.json >"results/$kind.json" || rm "results/$kind.json"
-          done
-          if jq -e .error build.json >/dev/null; then mv build.json results/; fi
+          # A build that was killed has printed nothing.
+          if [ -s build.json ]; then mv build.json results/; fi
           if [ "$code" != 0 ]; then mv build.log results/; fi
           exit "$code"
       - name: Compare with the wheel before
@@ -88,7 +86,7 @@ jobs:
           .github/retry wheelbuilder build --pins "$BEFORE" --no-smoke --out before
           code=0
           .github/retry wheelbuilder diff before/*.whl dist/*.whl --pins "$PINS" --json >diff.json || code=$?
-          if jq -e .changes diff.json >/dev/null; then mv diff.json results/; fi
+          if [ "$(jq -r .kind diff.json)" = diff ]; then mv diff.json results/; fi
           exit "$code"
       - if: ${{ !cancelled() && steps.bump.outcome == 'success' }}
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
