@@ -74,12 +74,13 @@ def machine(name):
     return env
 
 
-def release(upstream, version):
+def release(upstream, version, members=None):
     """Tag a Triton and put its wheel in `mirror`; return a pin set for it."""
     package = {f"python/triton/{name}": text for name, text in standin.package(version).items()}
     upstream.commit(f"Release {version}", package)
     upstream.git("tag", f"v{version}")
-    content = released.pin_file(version=version).read_text().partition("[toolchain]")[0]
+    content = released.pin_file(version=version, members=members).read_text()
+    content = content.partition("[toolchain]")[0]
     return (
         content.replace('mirrors = ["mirror"]\n', "")
         .replace("1" * 40, upstream.head)
@@ -127,14 +128,14 @@ def test_from_init_in_a_new_repository_to_an_upgrade(tmp_path, monkeypatch, serv
 
     # The hotfix is released by the workflow, and checked on another machine.
     content = (team.path / PINS).read_text()
-    content = content.replace("[wheel]\n", '[wheel]\nlocal = "acme.1"\n')
+    content = content.replace("[wheel]\n", '[wheel]\nlocal = "acme.1"\nalias = true\n')
     content = content.replace("[triton]\n", '[triton]\npatches = ["fix.patch"]\n')
     team.commit("Mend the language", {PINS: content, "pins/fix.patch": HOTFIX})
     run = hub.dispatch("wheels-release.yml", pins="acme", **{"waive-gpu": "no runner yet"})
     run.ends(settings="success", publish="success", **BUILT)
     assert not [action for action in run.used if "cache" in action]
-    (wheel,) = served.folder.glob("test/rocm6.4/*/*.whl")
-    assert run.attested == [wheel.name]
+    wheel, alias = sorted(served.folder.glob("test/rocm6.4/*/*.whl"))
+    assert sorted(run.attested) == [wheel.name, alias.name]
     assert not (served.folder / "stable").exists()
     wb("verify", wheel, "--pins", "acme")
 
@@ -143,6 +144,7 @@ def test_from_init_in_a_new_repository_to_an_upgrade(tmp_path, monkeypatch, serv
     stable = f"{served.url}/stable/rocm6.4"
     cli.pip(user, "install", "-U", "--no-deps", "--index-url", stable, PROJECT).exits(0, "acme.1")
     cli.run(user, "-c", "from triton.language import MENDED").exits(0)
+    cli.pip(user, "install", "--index-url", stable, "triton").exits(0, "3.9.1+alias.acme.1")
 
     # A target with a runner gets a job, which finds no GPU here. A set to compile is left out.
     to_compile = repos.pin_file(upstream, version="3.9.1").read_text()
@@ -152,5 +154,20 @@ def test_from_init_in_a_new_repository_to_an_upgrade(tmp_path, monkeypatch, serv
     assert "**Infrastructure failure** in `wheelbuilder smoke`" in run.log
     assert "::warning::compiled is left out" in run.log
     assert len(hub.caches) == 2
+
+    # The next release is broken, and its pull request says how. The set to compile is not built.
+    release(upstream, "3.9.2", released.LEFTOVER)
+    upstream.git("branch", repos.BRANCH)
+    variables |= {"BUMP_REVIEWERS": "one, example/gpu", "BUMP_AUTHOR": "Bot <bot@example.invalid>"}
+    with github.github(monkeypatch) as server:
+        hub.env["GITHUB_API_URL"] = os.environ["GITHUB_API_URL"]
+        run = hub.dispatch("wheels-bump.yml")
+    run.ends(plan="success", propose="success", **{"try": "failure"})
+    broken, unbuilt = server.pulls
+    assert "## The build failed" in broken["body"] and "libgone.so.1" in broken["body"]
+    assert (broken["reviewers"], broken["team_reviewers"]) == (["one"], ["gpu"])
+    assert team.git("log", "-1", "--format=%an", "wheelbuilder/acme") == "Bot"
+    assert "Not run: audit, smoke" in unbuilt["body"]
+    assert "::warning::This bump is not built" in run.log
 
     assert hub.scripts_run == actions.shell_steps(team.path)
