@@ -5,6 +5,8 @@ read as streams.
 """
 
 import struct
+import sys
+from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -34,6 +36,7 @@ EI_NIDENT = 16
 
 _BITS_BY_CLASS = {1: 32, 2: 64}
 _ORDER_BY_DATA = {1: "<", 2: ">"}
+_OWN_ORDER = "<" if sys.byteorder == "little" else ">"
 _PROGRAM_HEADER_BYTES = {32: 32, 64: 56}
 # The smallest page of any supported CPU: what is misaligned here is misaligned everywhere.
 _PAGE_BYTES = 4096
@@ -123,6 +126,14 @@ class Image:
         """A table, unpacked in bulk."""
         layout = self.layout(fields)
         return layout.iter_unpack(self.read(offset, count * layout.size, what))
+
+    def column(self, table: bytes, field: str, at: int, row_bytes: int) -> "array[int]":
+        """The field that is `at` bytes into each row. It is far quicker than `rows`."""
+        words = array(field, table)
+        values = words[at // words.itemsize :: row_bytes // words.itemsize]
+        if self.order != _OWN_ORDER:
+            values.byteswap()
+        return values
 
     def header(self) -> Header:
         """The ELF header, which follows the identification bytes."""

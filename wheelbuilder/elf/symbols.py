@@ -2,10 +2,12 @@
 
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import compress
+from operator import not_
+from typing import NamedTuple
 
 from wheelbuilder.elf.image import Image, Segment, locate
 from wheelbuilder.elf.info import Damaged, Need
@@ -20,11 +22,13 @@ DT_VERSYM = 0x6FFFFFF0
 DT_VERDEF = 0x6FFFFFFC
 DT_VERNEED = 0x6FFFFFFE
 SHT_DYNSYM = 11
-SHN_UNDEF = 0
 STB_WEAK = 2
 
 # The top bit of a version index only marks the symbol as hidden.
-_VERSION_INDEX = 0x7FFF
+_HIDDEN = 0x8000
+_VERSION_INDEX = _HIDDEN - 1
+# By the file's width: a symbol's size, and where its st_info and its st_shndx lie.
+_SYMBOL_LAYOUT = {32: (16, 12, 14), 64: (24, 4, 6)}
 _GNU_HASH_HEADER_BYTES = 16
 _HASH_WORD_BYTES = 4
 # Version records and hash chains state no length, so this much is read and then walked.
@@ -39,6 +43,18 @@ EXPORT_KINDS = {
     "hip": (b"hipInit\0",),
 }
 _ANY_KIND = tuple(prefix for prefixes in EXPORT_KINDS.values() for prefix in prefixes)
+
+
+class _Columns(NamedTuple):
+    """The symbol table's st_name, st_info and st_shndx, and each symbol's version.
+
+    A section of 0 means that the symbol is undefined.
+    """
+
+    names: Sequence[int] = ()
+    infos: Sequence[int] = ()
+    sections: Sequence[int] = ()
+    versions: Sequence[int] = ()
 
 
 def _name_at(strings: bytes, offset: int) -> bytes | None:
@@ -91,8 +107,8 @@ class Tables:
     def definitions(self) -> Iterator[tuple[str, str]]:
         """Each symbol that it defines, with its version or an empty string."""
         versions = dict(self._version_definitions())
-        for (name, _info, section), (version,) in self._symbol_rows():
-            if section != SHN_UNDEF:
+        for name, _info, section, version in zip(*self._columns(), strict=True):
+            if section:
                 yield self.string(name), versions.get(version & _VERSION_INDEX, "")
 
     def _version_definitions(self) -> Iterator[tuple[int, str]]:
@@ -107,50 +123,62 @@ class Tables:
         wanted = self._needed_versions()
         users: dict[int, list[str]] = {index: [] for index in wanted}
         imports: list[str] = []
-        exported: list[int] = []
+        table = self._columns()
+        # Symbols run to hundreds of thousands, so the few imports are picked out in bulk.
+        rows = range(len(table.names))
+        undefined = {row for row in compress(rows, map(not_, table.sections)) if table.names[row]}
+        # A program defines its copy of a library's variable, yet needs that library's version.
+        needed_versions = {*wanted, *(index | _HIDDEN for index in wanted)}
+        imported = undefined.union(
+            compress(rows, map(needed_versions.__contains__, table.versions))
+        )
+        is_exported = [True] * len(rows)
         # Names may share their tails, but not so as to make a small file cost gigabytes.
         budget = 4 * len(self._strings) + MAX_NAME_BYTES
-        for (name, info, section), (version,) in self._symbol_rows():
-            index = version & _VERSION_INDEX
-            # A program defines its copy of a library's variable, yet needs that library's version.
-            is_imported = index in users or (section == SHN_UNDEF and name != 0)
-            if not is_imported:
-                exported.append(name)
-                continue
-            symbol = self.string(name)
+        for row in sorted(imported):
+            is_exported[row] = False
+            symbol = self.string(table.names[row])
             budget -= len(symbol)
             if budget < 0:
                 raise Damaged("its symbol names overlap far more than a linker's do")
+            index = table.versions[row] & _VERSION_INDEX
             if index in users:
                 users[index].append(symbol)
-            binding = info >> 4
+            binding = table.infos[row] >> 4
             if binding != STB_WEAK:
                 imports.append(symbol)
         needs = tuple(Need(*wanted[index], tuple(sorted(users[index]))) for index in wanted)
-        return needs, tuple(imports), self._count_kinds(exported)
+        return needs, tuple(imports), self._count_kinds(list(compress(table.names, is_exported)))
 
     def _count_kinds(self, names: list[int]) -> dict[str, int]:
-        # Exports run to hundreds of thousands, so they are matched in bulk, and never decoded.
+        # Exports are never decoded. `map` would be no quicker, and would keep the GIL from the
+        # threads that are inflating other members.
         starts_with = self._strings.startswith
-        of_any_kind = list(compress(names, map(starts_with, repeat(_ANY_KIND), names)))
+        of_any_kind = [name for name in names if starts_with(_ANY_KIND, name)]
         counts = {}
         for kind, prefixes in EXPORT_KINDS.items():
-            count = sum(map(starts_with, repeat(prefixes), of_any_kind))
+            count = sum(starts_with(prefixes, name) for name in of_any_kind)
             if count:
                 counts[kind] = count
         return counts
 
-    def _symbol_rows(self) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
-        """Each symbol's st_name, st_info and st_shndx, beside its version index."""
+    def _columns(self) -> _Columns:
         count = self._count() if DT_SYMTAB in self.tags else 0
         if not count:
-            return iter(())
-        fields = "IBxH16x" if self.image.bits == 64 else "I8xBxH"
-        rows = self.image.rows(fields, self._place(DT_SYMTAB, "symbols")[0], count, "symbol table")
-        if DT_VERSYM not in self.tags:
-            return ((row, (0,)) for row in rows)
-        offset = self._place(DT_VERSYM, "version table")[0]
-        return zip(rows, self.image.rows("H", offset, count, "version table"), strict=True)
+            return _Columns()
+        image = self.image
+        size, info_at, section_at = _SYMBOL_LAYOUT[image.bits]
+        symbols = image.read(self._place(DT_SYMTAB, "symbols")[0], count * size, "symbol table")
+        versions = bytes(count * 2)
+        if DT_VERSYM in self.tags:
+            offset, _ = self._place(DT_VERSYM, "version table")
+            versions = image.read(offset, count * 2, "version table")
+        return _Columns(
+            names=image.column(symbols, "I", 0, size),
+            infos=image.column(symbols, "B", info_at, size),
+            sections=image.column(symbols, "H", section_at, size),
+            versions=image.column(versions, "H", 0, 2),
+        )
 
     def _needed_versions(self) -> dict[int, tuple[str, str]]:
         """Each needed (library, version), by the index with which symbols refer to it."""
