@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 from packaging.utils import canonicalize_name
 
 from wheelbuilder.base import text
@@ -37,7 +37,7 @@ MAX_INFO_BYTES = {
 }
 MAX_FIELDS_BYTES = 1_000_000
 """For the part of METADATA above the description."""
-CHUNK = 1 << 20
+CHUNK = 1 << 19
 LOCAL_HEADER = struct.Struct("<4sHHH4xIIIHH")
 
 _ENCRYPTED_FLAG = 0x1
@@ -172,7 +172,7 @@ class Wheel:
 
     def raw(self, member: Member) -> Iterator[bytes]:
         """A member's bytes as they are stored."""
-        return self.span(self.local_header(member).data_offset, member.compress_size, CHUNK // 8)
+        return self.span(self.local_header(member).data_offset, member.compress_size, CHUNK // 4)
 
     def span(self, offset: int, size: int, step: int = CHUNK) -> Iterator[bytes]:
         """A range of the file, in pieces."""
@@ -202,18 +202,20 @@ class Wheel:
         return BadInput(cause, "Build the wheel with less in that file.")
 
     def _inflate(self, member: Member) -> Iterator[bytes]:
-        inflater = isal_zlib.decompressobj(zipwrite.RAW_DEFLATE)
+        # This makes room for a chunk at once. `decompressobj` grows it, and is a tenth slower.
+        inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
+        room = min(CHUNK, member.file_size + 1)  # the spare byte shows a member that is too long
         try:
-            for data in self.raw(member):
+            for piece in self.raw(member):
+                data = piece
                 while not inflater.eof:
-                    chunk = inflater.decompress(data, CHUNK)
-                    data = inflater.unconsumed_tail
+                    chunk = inflater.decompress(data, room)
+                    data = b""  # the inflater keeps what it has not used
                     if chunk:
                         yield chunk
-                    # After a full chunk the inflater may hold more, even with no input left.
-                    if len(chunk) < CHUNK and not data:
+                    if len(chunk) < room:
                         break
-        except isal_zlib.error as error:  # type: ignore[misc]  # isal's stubs mistype it
+        except igzip_lib.IsalError as error:
             raise self.unreadable(f"{member.filename} does not inflate ({error})") from error
         if member.compress_size and not inflater.eof:
             raise self.unreadable(f"{member.filename} is cut short")
