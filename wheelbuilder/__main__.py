@@ -1,7 +1,22 @@
-"""`python -m wheelbuilder`."""
+"""The program: `wheelbuilder`, or `python -m wheelbuilder`. It owns its process; `cli` may not."""
 
+import gc
 import sys
+from typing import NoReturn
 
-from wheelbuilder.cli import main
+# Importing makes this many objects, and no garbage. Python's default is 700.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
-sys.exit(main())
+
+def run() -> NoReturn:
+    """Run the command line, and exit. Sparing the collector saves a quarter of a small audit."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    from wheelbuilder.cli import main
+
+    code = main()
+    gc.freeze()  # or Python would search every object for garbage as it exits
+    sys.exit(code)
+
+
+if __name__ == "__main__":
+    run()
