@@ -77,6 +77,8 @@ def test_triton_3_9_0(wb):
         pytest.param("cryptography==45.0.5", "x86_64", marks=pytest.mark.exhaustive),
         pytest.param("psycopg2-binary==2.9.10", "x86_64", marks=pytest.mark.exhaustive),
         ("markupsafe==3.0.2", "aarch64"),
+        ("cffi==1.17.1", "s390x"),  # big-endian
+        ("cffi==1.17.1", "i686"),  # 32-bit
         ("pydantic-core==2.33.2", "x86_64"),
         ("ninja==1.13.0", "x86_64"),
         ("pyzmq==27.0.0", "x86_64"),

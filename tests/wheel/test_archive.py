@@ -49,6 +49,15 @@ def test_the_thread_count_changes_no_byte(size):
     assert wheels.read(io.BytesIO(zipped(members))) == members
 
 
+@given(st.binary(max_size=300), st.integers(0, 1000), st.sampled_from([4, 64, 258, 4096]))
+def test_a_member_reads_back_in_chunks_of_any_size(monkeypatch, piece, copies, chunk):
+    monkeypatch.setattr(archive, "CHUNK", chunk)
+    with archive.open_wheel(wheels.make({INIT: piece * copies})) as wheel:
+        chunks = list(wheel.chunks(wheel.files[INIT]))
+    assert b"".join(chunks) == piece * copies
+    assert all(0 < len(each) <= chunk for each in chunks)
+
+
 @given(st.lists(st.tuples(FILE_NAMES, st.just("sha256=x"), st.just("1"))))
 def test_record_reads_back(rows):
     assert record.parse(record.dumps(rows)) == rows

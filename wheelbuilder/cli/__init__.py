@@ -37,7 +37,7 @@ COMMANDS = {
 }
 # A thread that inflates a wheel needs the GIL for a moment after each piece. By default it would
 # wait 5 ms for it each time that another thread is reading symbols.
-_SWITCH_SECONDS = 0.0003
+_SWITCH_SECONDS = 0.00005
 _STDERR = 2
 _EPILOG = """\
 examples:

@@ -2,7 +2,8 @@
 
 import struct
 import sys
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -42,7 +43,7 @@ EXPORT_KINDS = {
     "hsa": (b"hsa_init\0",),
     "hip": (b"hipInit\0",),
 }
-_ANY_KIND = tuple(prefix for prefixes in EXPORT_KINDS.values() for prefix in prefixes)
+_LONGEST_PREFIX = max(len(prefix) for prefixes in EXPORT_KINDS.values() for prefix in prefixes)
 
 
 class _Columns(NamedTuple):
@@ -128,10 +129,8 @@ class Tables:
         rows = range(len(table.names))
         undefined = {row for row in compress(rows, map(not_, table.sections)) if table.names[row]}
         # A program defines its copy of a library's variable, yet needs that library's version.
-        needed_versions = {*wanted, *(index | _HIDDEN for index in wanted)}
-        imported = undefined.union(
-            compress(rows, map(needed_versions.__contains__, table.versions))
-        )
+        is_needed = {*wanted, *(index | _HIDDEN for index in wanted)}.__contains__
+        imported = undefined.union(compress(rows, map(is_needed, table.versions)))
         is_exported = [True] * len(rows)
         # Names may share their tails, but not so as to make a small file cost gigabytes.
         budget = 4 * len(self._strings) + MAX_NAME_BYTES
@@ -148,16 +147,15 @@ class Tables:
             if binding != STB_WEAK:
                 imports.append(symbol)
         needs = tuple(Need(*wanted[index], tuple(sorted(users[index]))) for index in wanted)
-        return needs, tuple(imports), self._count_kinds(list(compress(table.names, is_exported)))
+        return needs, tuple(imports), self._count_kinds(compress(table.names, is_exported))
 
-    def _count_kinds(self, names: list[int]) -> dict[str, int]:
-        # Exports are never decoded. `map` would be no quicker, and would keep the GIL from the
-        # threads that are inflating other members.
-        starts_with = self._strings.startswith
-        of_any_kind = [name for name in names if starts_with(_ANY_KIND, name)]
+    def _count_kinds(self, names: Iterable[int]) -> dict[str, int]:
+        # Exports are never decoded, and their many names have few different starts.
+        strings = self._strings
+        starts = Counter(strings[name : name + _LONGEST_PREFIX] for name in names)
         counts = {}
         for kind, prefixes in EXPORT_KINDS.items():
-            count = sum(starts_with(prefixes, name) for name in of_any_kind)
+            count = sum(n for start, n in starts.items() if start.startswith(prefixes))
             if count:
                 counts[kind] = count
         return counts

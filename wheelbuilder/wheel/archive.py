@@ -204,7 +204,7 @@ class Wheel:
     def _inflate(self, member: Member) -> Iterator[bytes]:
         # This makes room for a chunk at once. `decompressobj` grows it, and is a tenth slower.
         inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
-        room = min(CHUNK, member.file_size + 1)  # the spare byte shows a member that is too long
+        room = min(CHUNK, member.file_size + 1)  # with no room it would never advance
         try:
             for piece in self.raw(member):
                 data = piece
@@ -215,7 +215,7 @@ class Wheel:
                         yield chunk
                     if len(chunk) < room:
                         break
-        except igzip_lib.IsalError as error:
+        except igzip_lib.IsalError as error:  # type: ignore[misc]  # isal's stubs mistype it
             raise self.unreadable(f"{member.filename} does not inflate ({error})") from error
         if member.compress_size and not inflater.eof:
             raise self.unreadable(f"{member.filename} is cut short")

@@ -1,6 +1,7 @@
 """One pass over a wheel: hash every member and read every ELF file, in bounded memory."""
 
 import hashlib
+import io
 import re
 import threading
 from collections import deque
@@ -141,12 +142,12 @@ class _Window:
 
     def read(self, offset: int, size: int) -> bytes:
         """`size` bytes from `offset`."""
-        pieces, end = [], offset + size
+        content, end = io.BytesIO(), offset + size
         while offset < end:
             start, chunk = self._chunk_at(offset)
-            pieces.append(memoryview(chunk)[offset - start : end - start])
+            content.write(memoryview(chunk)[offset - start : end - start])
             offset = start + len(chunk)
-        return b"".join(pieces)
+        return content.getvalue()
 
     def _chunk_at(self, offset: int) -> tuple[int, bytes]:
         kept = self._head if offset < self._head_end else self._tail
