@@ -1,16 +1,18 @@
 """`nox -s bench [-- NAME...]`: run the benchmarks, and exit with 1 if a target is missed."""
 
 import argparse
+import compileall
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks import workloads
 from benchmarks.hotfix import hotfix
 from benchmarks.inputs import triton
-from benchmarks.measure import AUDITWHEEL, WHEELBUILDER, Measured, Row, measure, ratio
+from benchmarks.measure import AUDITWHEEL, WHEELBUILDER, Measured, Row, in_turns, measure, ratio
 from wheelbuilder.base import files, machine, text
 from wheelbuilder.base.cache import Cache
 
@@ -22,8 +24,11 @@ def audit(_: Path) -> Iterator[Row]:
     """Beside `auditwheel show` and the floor."""
     for version, target, runs in (("3.5.1", ">= 3", 3), ("3.9.0", ">= 40", 1)):
         wheel = triton(version)
-        floor = measure([sys.executable, HERE / "floor.py", wheel], RUNS)
-        ours = measure([*WHEELBUILDER, "audit", wheel], RUNS, exits=(0, 1))
+        floor, ours = in_turns(
+            partial(measure, [sys.executable, HERE / "floor.py", wheel], 1),
+            partial(measure, [*WHEELBUILDER, "audit", wheel], 1, exits=(0, 1)),
+            RUNS,
+        )
         theirs = measure([*AUDITWHEEL, "show", wheel], runs)
         yield ratio(f"auditwheel show / audit, triton {version}", theirs, ours, target)
         yield ratio(f"audit / floor, triton {version}", ours, floor, "<= 1.4")
@@ -142,6 +147,8 @@ def main() -> int:
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", choices=[*known, []], help="default: all")
+    # As an installer does for auditwheel. Python itself may have been told to write no bytecode.
+    compileall.compile_dir(HERE.parent / "wheelbuilder", quiet=1)
     rows: list[Row] = []
     for name in parser.parse_args().names or known:
         print(f"==> {name}", file=sys.stderr)

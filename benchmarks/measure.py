@@ -44,7 +44,7 @@ def measure(
 ) -> Measured:
     """Run a command several times. A run that exits otherwise than expected is no measurement."""
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    times, peaks, cpu_times = [], [], []
+    measured = []
     for _ in range(runs):
         before()
         os.sync()
@@ -53,13 +53,28 @@ def measure(
             argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=env
         )
         _, status, usage = os.wait4(child.pid, 0)
-        times.append(time.perf_counter() - start)
-        peaks.append(usage.ru_maxrss * 1024 / 1e6)
-        cpu_times.append(usage.ru_utime + usage.ru_stime)
+        seconds, megabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+        measured.append(Measured(seconds, megabytes, usage.ru_utime + usage.ru_stime))
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode not in exits:
             sys.exit(f"{' '.join(map(str, argv))} exited with {child.returncode}")
-    return Measured(statistics.median(times), max(peaks), statistics.median(cpu_times))
+    return _typical(measured)
+
+
+def in_turns(
+    first: Callable[[], Measured], second: Callable[[], Measured], runs: int
+) -> tuple[Measured, Measured]:
+    """Take two measurements by turns, so that a machine whose speed drifts favours neither."""
+    firsts, seconds = zip(*((first(), second()) for _ in range(runs)), strict=True)
+    return _typical(firsts), _typical(seconds)
+
+
+def _typical(runs: Sequence[Measured]) -> Measured:
+    return Measured(
+        statistics.median(run.seconds for run in runs),
+        max(run.megabytes for run in runs),
+        statistics.median(run.cpu_seconds for run in runs),
+    )
 
 
 def ratio(what: str, top: Measured, bottom: Measured, target: str) -> Row:
