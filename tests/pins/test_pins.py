@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.repos import DEFAULT_PINS
-from wheelbuilder import pins
+from wheelbuilder import pins, versions
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.bump import locks
-from wheelbuilder.pins import read, versions
+from wheelbuilder.pins import read
 from wheelbuilder.pins.edit import PinFile
 from wheelbuilder.pins.model import Prebuilt
 from wheelbuilder.toolchain import lock

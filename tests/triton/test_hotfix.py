@@ -13,8 +13,9 @@ from cyclonedx.validation.json import JsonStrictValidator
 
 from tests.support import released, repos, standin
 from wheelbuilder import pins as pin_sets
+from wheelbuilder import versions
 from wheelbuilder.judge import origin
-from wheelbuilder.pins import patches, shipping, versions
+from wheelbuilder.pins import patches, shipping
 from wheelbuilder.records import build_record, components
 from wheelbuilder.wheel.archive import is_executable, open_wheel
 

@@ -9,7 +9,6 @@ from wheelbuilder.api._result import running
 from wheelbuilder.api._wheels import WheelsResult
 from wheelbuilder.audit.run import check_waivers
 from wheelbuilder.base.console import Progress
-from wheelbuilder.pins import values
 from wheelbuilder.records import torch as torch_wheels
 
 
@@ -45,9 +44,15 @@ def audit_options(
 ) -> auditing.Options:
     """The arguments that shape an audit, wherever one is run."""
     return auditing.Options(
-        policy=arguments.optional_text("--policy", policy, values.policy),
+        policy=arguments.optional_text("--policy", policy, _policy),
         exclude=arguments.texts("--exclude", exclude),
         max_size_mb=arguments.optional_size("--max-size-mb", max_size_mb),
         waivers=arguments.waivers("--waive", waive),
         torch=None if torch is None else torch_wheels.read(arguments.path("--torch", torch)),
     )
+
+
+def _policy(given: str) -> str:
+    from wheelbuilder.pins import values  # slow to import, and most audits name no policy
+
+    return values.policy(given)

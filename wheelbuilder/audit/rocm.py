@@ -12,10 +12,9 @@ from wheelbuilder.audit.subject import Subject
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.elf import rocm
-from wheelbuilder.pins.model import Bundle
-from wheelbuilder.pins.versions import rocm_in, rocm_series
 from wheelbuilder.records import build_record, torch
 from wheelbuilder.reports.findings import Finding, Severity
+from wheelbuilder.versions import rocm_in, rocm_series
 from wheelbuilder.wheel.archive import is_executable
 
 _HIP_SONAME = re.compile(rf"{rocm.HIP}\.so\.\d+")
@@ -138,6 +137,8 @@ def _lld(subject: Subject) -> Iterator[Finding]:
         finding = rules.LLD_MISSING.found(
             amd_backend.LLD, "is missing, and this Triton links with it"
         )
+        from wheelbuilder.pins.model import Bundle  # slow to import, and seldom needed
+
         record = _record(subject)
         # A wheel that bundles nothing leaves the linker, like the rest, to the user's ROCm.
         promised = record.bundle != Bundle.NONE if record else _named_for_rocm(subject)

@@ -16,10 +16,10 @@ from packaging.requirements import Requirement
 from wheelbuilder.base import files, process, text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.diagnose import rules
-from wheelbuilder.pins.versions import commit_in, rocm_in
 from wheelbuilder.records import alias, build_record, torch
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.reports.findings import Finding
+from wheelbuilder.versions import commit_in, rocm_in
 from wheelbuilder.wheel import record
 
 _INIT = "triton/__init__.py"

@@ -13,8 +13,8 @@ from wheelbuilder.diagnose.install import Install
 from wheelbuilder.elf import read, rocm
 from wheelbuilder.elf.info import Damaged, ElfInfo
 from wheelbuilder.elf.policy import version_order
-from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.reports.findings import Finding
+from wheelbuilder.versions import rocm_series
 
 _SYSTEM = ("/opt/rocm/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib")
 

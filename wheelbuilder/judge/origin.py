@@ -7,9 +7,9 @@ from packaging.utils import canonicalize_name
 from wheelbuilder.base import files
 from wheelbuilder.judge import rules
 from wheelbuilder.pins import Pins
-from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.reports.findings import Finding
+from wheelbuilder.versions import rocm_series
 from wheelbuilder.wheel.naming import WheelName
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from wheelbuilder.base import text
 from wheelbuilder.pins import patches
 from wheelbuilder.pins.expectations import Expectation
-from wheelbuilder.pins.versions import wheel_version
 from wheelbuilder.reports.findings import Waiver
+from wheelbuilder.versions import wheel_version
 
 
 class Route(StrEnum):

@@ -10,8 +10,8 @@ from wheelbuilder.base.toml_schema import Invalid, Table
 from wheelbuilder.pins import expectations, model, values
 from wheelbuilder.pins.lookup import locate as locate
 from wheelbuilder.pins.lookup import shipped_files
-from wheelbuilder.pins.versions import SCHEMES
 from wheelbuilder.reports.findings import Waiver
+from wheelbuilder.versions import SCHEMES
 
 FORMAT = 1
 DEFAULT = "torch-2.9"

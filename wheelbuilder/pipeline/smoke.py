@@ -10,7 +10,6 @@ from wheelbuilder import pins as pin_sets
 from wheelbuilder.base import console, files, text
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RocmPins
-from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.records import build_record
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.reports.report import Kind, Report
@@ -31,6 +30,7 @@ from wheelbuilder.smoke.workers import Interpreter
 from wheelbuilder.smoke.workload_tier import Program
 from wheelbuilder.smoke.workloads import Workload
 from wheelbuilder.toolchain.install import Toolchain
+from wheelbuilder.versions import rocm_series
 from wheelbuilder.wheel.archive import Wheel, open_wheel
 
 _HAS_TORCH = "bool(importlib.util.find_spec('torch'))"

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from wheelbuilder.base import files, retry
 from wheelbuilder.base.errors import BadInput, CheckFailed
-from wheelbuilder.pins.versions import rocm_in, rocm_series
 from wheelbuilder.publish import catalog, layout, links, pages, records
 from wheelbuilder.publish.catalog import Catalog, Entry
 from wheelbuilder.publish.project import ProjectFiles
 from wheelbuilder.publish.records import Damaged
 from wheelbuilder.publish.store import Store
+from wheelbuilder.versions import rocm_in, rocm_series
 
 Edit = Callable[[Catalog], Mapping[str, Entry]]
 """Gives a catalog's new entries. It is called again whenever another writer was quicker."""

@@ -7,10 +7,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from wheelbuilder.judge import Gate, origin, rules
 from wheelbuilder.pins import Pins
-from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.records import torch
 from wheelbuilder.reports.findings import Finding
+from wheelbuilder.versions import rocm_series
 from wheelbuilder.wheel.naming import WheelName
 
 

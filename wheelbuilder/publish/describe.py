@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wheelbuilder.base import files
-from wheelbuilder.pins.versions import commit_in, rocm_in
 from wheelbuilder.publish import layout
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.records import alias, components, provenance, torch
 from wheelbuilder.records.build_record import BuildRecord
+from wheelbuilder.versions import commit_in, rocm_in
 from wheelbuilder.wheel.archive import Wheel
 
 

@@ -15,13 +15,13 @@ from packaging.version import Version
 
 from wheelbuilder.base import retry
 from wheelbuilder.base.errors import BadInput, WheelbuilderError
-from wheelbuilder.pins.versions import commit_in
 from wheelbuilder.publish.catalog import Catalog, Entry
 from wheelbuilder.publish.channel import Channel
 from wheelbuilder.publish.needs import Needs, UnknownTorch
 from wheelbuilder.publish.survey import Survey
 from wheelbuilder.publish.upkeep import with_changes
 from wheelbuilder.records import torch
+from wheelbuilder.versions import commit_in
 
 # Deleting goes on for this long on one reading of the index, or for so many times as long as that
 # reading took, whichever is more. So a large prune stays linear.

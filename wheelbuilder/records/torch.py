@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.elf.rocm import HIP, HIP_SONAMES
-from wheelbuilder.pins.versions import rocm_in
+from wheelbuilder.versions import rocm_in
 from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.naming import WheelName
 

@@ -13,10 +13,10 @@ from wheelbuilder.elf.closure import Library
 from wheelbuilder.handoff import Runtime
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import Bundle
-from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.records.build_record import Input
 from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.runtime import conda, licences, rules
+from wheelbuilder.versions import rocm_series
 
 _WANTED: dict[str, tuple[str, ...]] = {
     Bundle.HSA: (rocm.HSA,),

@@ -9,12 +9,12 @@ from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun, Wheelbu
 from wheelbuilder.origins import pinned
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import RuntimeSource
-from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.runtime import fitness
 from wheelbuilder.sandbox import Job, Sandbox, compile, preflight
 from wheelbuilder.sandbox.compile import Jobs
 from wheelbuilder.toolchain import flags
 from wheelbuilder.toolchain.install import Environment
+from wheelbuilder.versions import rocm_series
 
 # The memory of one compiler, and the disk of one build.
 JOB_BYTES = 700_000_000

@@ -18,11 +18,11 @@ from wheelbuilder.base import console, process
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.origins.pip import INDEX, PIP, planned
 from wheelbuilder.pins.model import RocmPins
-from wheelbuilder.pins.versions import rocm_series
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.smoke.workers import START_SECONDS, Interpreter
 from wheelbuilder.toolchain import pythons, recipes
 from wheelbuilder.toolchain.install import Toolchain
+from wheelbuilder.versions import rocm_series
 from wheelbuilder.wheel.archive import Wheel
 
 _TRITONS = ("triton", "triton-rocm", "pytorch-triton", "pytorch-triton-rocm")

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import Specifier
 
 from wheelbuilder.pins import Pins
-from wheelbuilder.pins.versions import rocm_series
+from wheelbuilder.versions import rocm_series
 
 TRIPLE = "x86_64-conda-linux-gnu"
 """The prefix of the compilers' and binutils' program names."""
