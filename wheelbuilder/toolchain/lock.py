@@ -1,5 +1,6 @@
 """The toolchain lock file: exact packages for each environment, with no addresses."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -82,7 +83,12 @@ def load(path: Path | None = None) -> Lock:
     path = _own_or_shipped(path)
     if not path.exists():
         return Lock(path, {})  # `pins lock` writes the first one
-    top = Table.parse(files.read_text(path, _MAX_BYTES), path)
+    return _parse(files.read_text(path, _MAX_BYTES), path)
+
+
+@functools.lru_cache(maxsize=4)  # a build asks for one lock many times, and parsing it is slow
+def _parse(content: str, path: Path) -> Lock:
+    top = Table.parse(content, path)
     files.check_format(top.values, FORMAT, path)
     top.number("format")  # a key that is never asked for counts as unknown
     environments = [_environment(table) for table in top.tables("environment")]
