@@ -92,7 +92,12 @@ def test_no_cell_sees_another_target(wb, wheel, monkeypatch, cpus):
 
 @pytest.mark.parametrize(
     ("script", "cause"),
-    [("killed", "memory"), ("no-memory", "memory ran out"), ("full-disk", "the disk is full")],
+    [
+        ("killed", "memory"),
+        ("terminated", "killed"),
+        ("no-memory", "memory ran out"),
+        ("full-disk", "the disk is full"),
+    ],
 )
 def test_a_fault_of_the_machine_leaves_the_reports_alone(wb, wheel, monkeypatch, script, cause):
     command = ("smoke", wheel, "--kernel=dot_bf16", "--target=gfx942", "--target=gfx90a")

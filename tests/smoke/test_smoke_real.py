@@ -85,7 +85,7 @@ def test_a_pointer_has_its_range_as_a_tensor_would(wb, monkeypatch):
     assert "buffer_load" in assemblies[0]
 
 
-@pytest.mark.parametrize("code", ["os.kill(os.getpid(), 9)", "sys.exit(-9)"])
+@pytest.mark.parametrize("code", ["os.kill(os.getpid(), 9)", "sys.exit(-9)", "sys.exit(-15)"])
 def test_a_killed_pip_is_no_fault_of_the_wheel(code, monkeypatch):
     monkeypatch.setattr(pythons, "PIP", [sys.executable, "-c", f"import os, sys; {code}"])
     with pytest.raises(CouldNotRun, match="memory"):

@@ -5,10 +5,14 @@ it must end as "could not run", and never be stored as a verdict.
 """
 
 import re
+import signal
 import tempfile
 from pathlib import Path
 
 from wheelbuilder.base.errors import CouldNotRun
+
+KILLS = (signal.SIGKILL, signal.SIGTERM)
+"""How memory limits are enforced: the kernel sends the first, and earlyoom or Slurm the second."""
 
 _MORE_DISK = "Free some disk, or move the cache with WHEELBUILDER_CACHE, and run it again."
 _MORE_MEMORY = "Free some memory, or raise the limit (cgroup, `ulimit -v`), and run it again."
@@ -55,7 +59,7 @@ def named_in(output: str) -> CouldNotRun | None:
 
 
 def killed(what: str) -> CouldNotRun:
-    """The error for a SIGKILL that wheelbuilder did not send: how Linux enforces a memory limit."""
+    """The error for one of KILLS that wheelbuilder did not send."""
     return CouldNotRun(f"{what} was killed, probably because memory ran out", _MORE_MEMORY)
 
 

@@ -19,7 +19,7 @@ from wheelbuilder.base.errors import CouldNotRun, WheelbuilderError
 Argv = Sequence[str | Path]
 MAX_LINE_BYTES = 1 << 16
 # `pip --python` works in a child, and exits with that child's negative code as a byte.
-_KILLED = (-signal.SIGKILL, -signal.SIGKILL % 256)
+_KILLED = {code for kill in machine_faults.KILLS for code in (-kill, -kill % 256)}
 _TAIL_LINES = 20
 _TAIL_CHARACTERS = 4000
 # How long to wait for output before looking at the program, and at `stop_when`, again.

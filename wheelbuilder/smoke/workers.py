@@ -4,7 +4,6 @@ A failure that is the machine's doing raises CouldNotRun, and never becomes an a
 """
 
 import json
-import signal
 import tempfile
 import time
 from collections import deque
@@ -23,10 +22,8 @@ Json = dict[str, Any]
 
 START_SECONDS = 120
 """The least time that a worker gets for its imports, however little one task may take."""
-_KILLED = (
-    -signal.SIGKILL,
-    128 + signal.SIGKILL,
-)  # as Python says it, and as a shell or engine does
+# As Python says it, and as a shell or an engine does.
+_KILLED = {code for kill in machine_faults.KILLS for code in (-kill, 128 + kill)}
 _LOG_BYTES = 1 << 20
 
 

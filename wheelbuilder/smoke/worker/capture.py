@@ -124,7 +124,7 @@ class Capture:
 
         forking.run_each(self._folder, work, {label: {}}, 1, self._task["seconds"])
         answer: dict[str, Any] = json.loads((self._folder / f"{label}.json").read_bytes())
-        if answer.get("code") == -signal.SIGKILL:
+        if answer.get("code") in (-signal.SIGKILL, -signal.SIGTERM):
             os.kill(os.getpid(), signal.SIGKILL)  # memory ran out: that is the whole task's fate
         if self._tuning and _is_static_assertion(answer):
             self._journal(name, passed_over=True)
