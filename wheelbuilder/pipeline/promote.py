@@ -76,8 +76,11 @@ def promote(
 
 def _dangling_aliases(to_copy: upkeep.Selection, target: Channel) -> Iterator[Finding]:
     arriving = [entry for entries in to_copy.values() for entry in entries]
-    for alias in (entry for entry in arriving if entry.alias_of):
-        there = [entry for name in target.projects() for entry in target.catalog(name).listed]
+    aliases = [entry for entry in arriving if entry.alias_of]
+    if not aliases:
+        return
+    there = [entry for name in target.projects() for entry in target.catalog(name).listed]
+    for alias in aliases:
         yield from completeness.alias_resolves(alias, completeness.installable(arriving, there))
 
 
