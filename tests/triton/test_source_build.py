@@ -77,6 +77,19 @@ def test_a_code_generator_with_no_checksum_is_compiled_from_its_own_llvm(wb, ser
     ]
 
 
+@pytest.mark.exhaustive
+def test_a_compiled_wheel_is_verified_and_its_llvm_is_exported(wb, served):
+    tree = standin.make(served, "3.9.0")
+    wheel = built(wb(*arguments(tree)))
+    wb("verify", wheel, "--pins", tree.pins, "--engine=host").exits(0, "Compile Triton")
+    export = ("cache", "export", "exported", "--pins", tree.pins, "--python", RUNNING)
+    wb(*export).exits(0, "also needs Triton's git repository")
+    archives = list(served.folder.glob("*.tar.gz"))
+    assert len(archives) == 2
+    for archive in archives:
+        assert Path("exported", archive.name).read_bytes() == archive.read_bytes()
+
+
 def test_a_tree_that_builds_for_the_stable_abi_keeps_its_tag(wb, served):
     tagged = {"setup.cfg": "[bdist_wheel]\npy_limited_api = cp310\n"}
     wheel = built(wb(*arguments(standin.make(served, files=tagged, llvm=False))))
