@@ -150,6 +150,8 @@ CASES = [
         "RuntimeError: HIP error: the operation cannot be performed in the present state",
     ),
     ("wrong-gpu-target", "a.cpp:7: StatCO::addFatBinary(): Assertion `err == hipSuccess' failed."),
+    ("kernel-image-invalid", "RuntimeError: HIP error: device kernel image is invalid"),
+    ("kernel-assertion", "Indexing.hip:10: gather: Device-side assertion `i < size' failed."),
     ("module-missing", "ModuleNotFoundError: No module named 'flash_attn'"),
     ("attention-unsupported", "RuntimeError: No available kernel. Aborting execution."),
     ("miopen-database", "MIOpen Error: sqlite_db.cpp:1: attempt to write a readonly database"),
