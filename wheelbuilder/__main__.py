@@ -4,8 +4,8 @@ import gc
 import sys
 from typing import NoReturn
 
-# Importing makes this many objects, and no garbage. Python's default is 700.
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+# Imports and a large index make nearly this many objects, and no garbage. Python's default is 700.
+_OBJECTS_BETWEEN_COLLECTIONS = 300_000
 
 
 def run() -> NoReturn:

@@ -197,3 +197,14 @@ def test_outside_text_steers_neither_a_terminal_nor_a_runner(value):
 def test_credentials_in_addresses_are_hidden():
     shown = text.printable("https://me:s3cret@example.com/a?X-Amz-Signature=s3cret&b=1")
     assert shown == "https://***@example.com/a?***"
+
+
+@pytest.mark.parametrize("innermost", ["[]", "{}", '["]"]', '{"a": 1}'])
+def test_json_may_be_nested_to_the_limit_and_no_further(innermost):
+    def nested(levels):
+        lists = levels - 2
+        return f'{{"a": {"[" * lists}{innermost}{"]" * lists}}}'.encode()
+
+    assert files.parse_json(nested(files.MAX_JSON_DEPTH), "it")
+    with pytest.raises(BadInput, match="nested"):
+        files.parse_json(nested(files.MAX_JSON_DEPTH + 1), "it")

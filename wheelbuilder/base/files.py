@@ -2,6 +2,7 @@
 
 import codecs
 import errno
+import gc
 import hashlib
 import json
 import os
@@ -87,19 +88,17 @@ def parse_json(data: bytes, origin: object) -> dict[str, Any]:
         raise BadInput(f"{origin} is not valid JSON: {error}", remedy) from error
     if not isinstance(value, dict):
         raise BadInput(f"{origin} does not hold a JSON object", remedy)
-    if _depth(value) > MAX_JSON_DEPTH:  # what only just parses could not be written again
+    if _is_too_deep(value):  # what only just parses could not be written again
         raise BadInput(too_deep, remedy)
     return value
 
 
-def _depth(document: dict[str, Any]) -> int:
+def _is_too_deep(document: dict[str, Any]) -> bool:
     level: list[Any] = [document]
-    depth = 0
-    while level:
-        depth += 1
-        members = (outer.values() if isinstance(outer, dict) else outer for outer in level)
-        level = [item for items in members for item in items if type(item) in (dict, list)]
-    return depth
+    for _ in range(MAX_JSON_DEPTH):
+        # The members of every list and object. A loop takes ten times as long on a large catalog.
+        level = gc.get_referents(*level)
+    return any(isinstance(item, dict | list) for item in level)
 
 
 def read_json(path: Path) -> dict[str, Any]:

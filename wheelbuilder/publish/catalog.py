@@ -104,7 +104,7 @@ class Catalog:
             "files": entries,
             "warnings": {filename: lines for filename, lines in warnings.items() if lines},
         }
-        return json.dumps(document, separators=(",", ":")).encode()
+        return json.dumps(document, separators=(",", ":"), check_circular=False).encode()
 
 
 def parse(content: bytes, key: str) -> Catalog:

@@ -79,9 +79,11 @@ class Channel:
     def add(self, project: str, uploads: Iterable[Upload]) -> None:
         """Publish files that `check` has let through. Those that are there stay as they are."""
         self._begin()
-        if not self.catalog(project).revision:
+        key = self._catalog_key(project)
+        # `catalog` reads the pages too, which only a missing record calls for here.
+        if self.store.read(key) is None and not self.catalog(project).revision:
             # From here on, the files in its folder are known to be ours.
-            self.store.swap(self._catalog_key(project), Catalog(project, 1).dumps(), None)
+            self.store.swap(key, Catalog(project, 1).dumps(), None)
         new = [self._upload(upload) for upload in uploads]
 
         def with_new(current: Catalog) -> dict[str, Entry]:

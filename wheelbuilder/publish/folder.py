@@ -45,7 +45,7 @@ class Folder:
     def swap(self, key: str, content: bytes, tag: str | None) -> bool:
         """See `Store`."""
         with self._locked(key) as path:
-            _, current_tag = self.snapshot(key) or (None, None)
+            current_tag, _ = self.digest(key) or (None, None)
             if current_tag == tag:
                 files.write(path, content)
             return current_tag == tag

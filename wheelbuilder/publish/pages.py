@@ -86,7 +86,7 @@ def project_json(catalog: Catalog, folder: str) -> bytes:
         "versions": list(dict.fromkeys(entry.version for entry in catalog.listed)),
         "files": [_file(entry, folder) for entry in catalog.listed],
     }
-    return json.dumps(document).encode()
+    return json.dumps(document, check_circular=False).encode()
 
 
 def reports_html(catalog: Catalog, folder: str) -> bytes:
