@@ -322,3 +322,9 @@ def test_pip_and_uv_install_the_real_wheel_from_a_static_index(wb, index, served
 def test_pip_and_uv_install_the_real_wheel_after_a_twine_upload(wb, pypiserver):
     wb("publish", real.default_wheel(), "--to", pypiserver, "--waive=gpu").exits(0)
     installs(f"{pypiserver}/simple/")
+
+
+def test_a_catalog_keeps_text_that_was_not_utf_8():
+    reason = b"caf\xe9".decode(errors="surrogateescape")  # as Python reads such an argument
+    stored = Catalog("p", 1, {"a": Entry("a", "c/p/a", "1", "0", 1, "", yanked=reason)})
+    assert catalog.parse(stored.dumps(), "x") == stored

@@ -4,26 +4,18 @@ import json
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
+import msgspec
 from packaging.requirements import Requirement
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from wheelbuilder.publish import records
 from wheelbuilder.records import alias
-
-T = TypeVar("T")
-# An entry's stored fields, by the JSON type that each must have.
-_TEXTS = (
-    *("filename", "key", "version", "sha256", "uploaded"),
-    *("requires_python", "summary", "commit", "rocm"),
-)
-_LISTS = ("compiled", "tested", "requires_triton")
-_TABLES = ("waived", "extras")
 
 
 @dataclass(frozen=True)
@@ -96,7 +88,7 @@ class Catalog:
         """The stored form: compact, as it is rewritten at every publish."""
         # Warnings stand apart, as the first release takes an unknown key in an entry for damage.
         entries = [dict(vars(entry)) for entry in self.entries.values()]
-        warnings = {fields["filename"]: fields.pop("warnings") for fields in entries}
+        warnings = {row["filename"]: row.pop("warnings") for row in entries}
         document = {
             "format": records.FORMAT,
             "project": self.project,
@@ -104,22 +96,31 @@ class Catalog:
             "files": entries,
             "warnings": {filename: lines for filename, lines in warnings.items() if lines},
         }
-        return json.dumps(document, separators=(",", ":"), check_circular=False).encode()
+        try:
+            return msgspec.json.encode(document)
+        except UnicodeEncodeError:  # only the slower encoder keeps text that was not UTF-8
+            return json.dumps(document, separators=(",", ":")).encode()
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """The top level of the stored form."""
+
+    project: str
+    revision: int
+    files: list[Any]
+    warnings: dict[str, Any] = field(default_factory=dict)
 
 
 def parse(content: bytes, key: str) -> Catalog:
     """A stored catalog. Raises Damaged, or BadInput for a newer format."""
     document = records.document(content, key)
     try:
-        warnings = _typed(document.get("warnings", {}), dict, "warnings")
-        entries = [_entry(fields, warnings) for fields in _typed(document["files"], list, "files")]
-        return Catalog(
-            _typed(document["project"], str, "project"),
-            _typed(document["revision"], int, "revision"),
-            {entry.filename: entry for entry in entries},
-        )
-    except (KeyError, TypeError, ValueError) as error:
+        stored = msgspec.convert(document, _Stored)
+        entries = _entries(stored)
+    except (msgspec.ValidationError, KeyError, TypeError, ValueError) as error:
         raise records.Damaged(key, f"is damaged ({type(error).__name__}: {error})") from error
+    return Catalog(stored.project, stored.revision, {entry.filename: entry for entry in entries})
 
 
 def timestamp(seconds: float | None = None) -> str:
@@ -128,30 +129,18 @@ def timestamp(seconds: float | None = None) -> str:
     return moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-def _entry(fields: dict[str, Any], warnings: Mapping[str, list[str]]) -> Entry:
-    """An entry whose every field has its type, so that nothing later need doubt one."""
-    fields = _typed(fields, dict, "an entry")
-    fields["warnings"] = warnings.get(fields["filename"], [])
-    texts = [fields[name] for name in _TEXTS]
-    for name in (*_LISTS, "warnings"):
-        fields[name] = tuple(_typed(fields[name], list, name))
-        texts += fields[name]
-    for name in _TABLES:
-        texts += _typed(fields[name], dict, name).values()
-    if fields["yanked"] is not None:
-        texts.append(fields["yanked"])
-    if set(map(type, texts)) != {str}:
-        raise TypeError("a text field holds something else")
-    _typed(fields["size"], int, "size")
-    _typed(fields["pruned"], bool, "pruned")
+def _entries(stored: _Stored) -> list[Entry]:
+    """Entries whose every field has its type, so that nothing later need doubt one."""
+    names = {each.name for each in fields(Entry)}
+    for row in stored.files:
+        row["warnings"] = stored.warnings.get(row["filename"], ())
+        # msgspec would fill in a default for a lost field, and pass over an unknown one.
+        if row.keys() != names:
+            raise KeyError(min(row.keys() ^ names))
+    entries = msgspec.convert(stored.files, list[Entry])
     # `prune` decides by these two.
-    Version(fields["version"])
-    for line in fields["requires_triton"]:
-        Requirement(line)
-    return Entry(**fields)
-
-
-def _typed(value: object, kind: type[T], name: str) -> T:
-    if type(value) is not kind:
-        raise TypeError(f"{name} is not of type {kind.__name__}")
-    return value
+    for entry in entries:
+        Version(entry.version)
+        for line in entry.requires_triton:
+            Requirement(line)
+    return entries
