@@ -44,7 +44,7 @@ def fill(x, N: tl.constexpr):
     tl.store(x + tl.arange(0, N), 1.0)
 """
 TUNED = """
-tuned = triton.autotune([triton.Config({"N": n}) for n in (8, 16, 32)], key=[])(fill)
+tuned = triton.autotune([triton.Config({"N": n}, num_stages=3) for n in (8, 16, 32)], key=[])(fill)
 tuned[(1,)](x)
 """
 
