@@ -324,7 +324,8 @@ def test_a_triton_that_runs_lld_gets_it_from_the_prefix(wb):
 
 @pytest.mark.parametrize("how", ["package", pytest.param("git", marks=pytest.mark.exhaustive)])
 @pytest.mark.slow
-def test_it_works_installed_outside_the_checkout(wheel, how):
+def test_it_works_installed_outside_the_checkout(wheel, how, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # it may lead back to the checkout
     source = Path("source").absolute()
     shutil.copytree(
         cli.ROOT,
