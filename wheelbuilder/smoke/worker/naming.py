@@ -60,6 +60,7 @@ def _aligned(source: Any) -> list[str]:
     attributes = source.attrs
     if isinstance(attributes, dict):
         keys = [key for key, found in attributes.items() if "tt.divisibility" in str(found)]
-    else:  # Triton 3.2
-        keys = attributes.divisibility_16
-    return sorted(_argument(source.fn, key) for key in keys)
+        return sorted(_argument(source.fn, key) for key in keys)
+    # Triton 3.2 lists constants too, such as a block size of 64, or None.
+    aligned = {_argument(source.fn, key) for key in attributes.divisibility_16}
+    return sorted(aligned - {_argument(source.fn, key) for key in source.constants})
