@@ -12,7 +12,6 @@ from wheelbuilder.base.errors import CheckFailed, CouldNotRun
 from wheelbuilder.elf import image, libpython, read
 from wheelbuilder.elf.info import Damaged, ElfInfo
 
-_PF_W = 2
 # GCC builds a nested function's trampoline on the stack, out of these instructions.
 _TRAMPOLINES = {
     "x86_64": re.compile(rb"\x49\xff\xe3\x90"),
@@ -40,7 +39,7 @@ def starts_writable(path: Path) -> bool:
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
         segments = image.Image.open(lambda at, size: data[at : at + size], len(data)).segments()
     first = next(segment for segment in segments if segment.kind == image.PT_LOAD)
-    return bool(first.flags & _PF_W)
+    return bool(first.flags & image.PF_W)
 
 
 def strip(path: Path, info: ElfInfo, tool: Path) -> bool:
