@@ -1,6 +1,5 @@
 """How a wheel differs from its rebuild: in members, in the build record, and most likely why."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 
 from wheelbuilder.base import files, text
 from wheelbuilder.records import build_record
+from wheelbuilder.wheel import scan
 from wheelbuilder.wheel.archive import Member, Wheel, is_executable, open_wheel
 
 # The folder's real name holds the version, and would make all its members differ with that.
@@ -152,10 +152,7 @@ def _comparable(wheel: Wheel, name: str) -> str:
 
 
 def _sha256(wheel: Wheel, member: Member) -> str:
-    digest = hashlib.sha256()
-    for chunk in wheel.chunks(member):
-        digest.update(chunk)
-    return digest.hexdigest()
+    return scan.digest(wheel.chunks(member), "sha256").hex()
 
 
 def _fields(record: dict[str, Any]) -> dict[str, str]:
