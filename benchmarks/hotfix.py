@@ -2,13 +2,12 @@
 
 import difflib
 import shutil
-import statistics
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.inputs import triton
-from benchmarks.measure import WHEELBUILDER, Row, measure
+from benchmarks.measure import WHEELBUILDER, Measured, Row, in_turns, measure, ratio
 from wheelbuilder.wheel.archive import open_wheel
 
 PINS = Path(__file__).parent.parent / "pins"
@@ -23,19 +22,17 @@ def hotfix(scratch: Path) -> Iterator[Row]:
     patched = plain.replace("[triton]\n", '[triton]\npatches = ["fix.patch"]\n')
     assert patched != plain
 
-    def build(pins: str) -> float:
+    def build(pins: str) -> Measured:
         # A version that no run has used gives a wheel of which the cache has no gate's report.
         unseen = pins.replace("[wheel]\n", f'[wheel]\nlocal = "run{uuid.uuid4().hex[:12]}"\n')
         assert unseen != pins
         (folder / "run.toml").write_text(unseen)
         options = ["--engine=host", f"--pins={folder}/run.toml", f"--out={scratch}/dist"]
-        return measure([*WHEELBUILDER, "build", *options], 1).seconds
+        return measure([*WHEELBUILDER, "build", *options], 1)
 
     build(plain)  # fills the cache
-    pairs = [(build(patched), build(plain)) for _ in range(PAIRS)]
-    fixed, unpatched = map(statistics.median, zip(*pairs, strict=True))
-    detail = f"{fixed:.2f} s / {unpatched:.2f} s"
-    yield Row("one-line hotfix / unpatched wheel", detail, fixed / unpatched, "<= 1.3")
+    fixed, unpatched = in_turns(lambda: build(patched), lambda: build(plain), PAIRS)
+    yield ratio("one-line hotfix / unpatched wheel", fixed, unpatched, "<= 1.3")
 
 
 def _one_line_patch() -> str:
