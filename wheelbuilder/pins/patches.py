@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -30,6 +31,11 @@ class Patch:
 
     name: str
     content: bytes
+
+    @property
+    def sha256(self) -> str:
+        """The file's hash, as the build record has it."""
+        return hashlib.sha256(self.content).hexdigest()
 
     @property
     def paths(self) -> list[str]:

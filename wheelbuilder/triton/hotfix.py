@@ -39,10 +39,7 @@ class Plan:
     @property
     def inputs(self) -> tuple[Input, ...]:
         """The patches, as the build record lists them."""
-        return tuple(
-            Input("patch", patch.name, hashlib.sha256(patch.content).hexdigest())
-            for patch in self.patches
-        )
+        return tuple(Input("patch", patch.name, patch.sha256) for patch in self.patches)
 
     @property
     def key(self) -> str:

@@ -36,7 +36,7 @@ def pinned(triton: TritonPins, store: Cache) -> Snapshot:
     """Exactly the pinned commit, with its submodules and then its patches in order."""
     # Read first, so that a missing or huge patch is refused by name before any fetch.
     to_apply = [patches.read(path) for path in triton.patches]
-    inputs = tuple(Input("patch", patch.name, files.sha256(patch)) for patch in triton.patches)
+    inputs = tuple(Input("patch", patch.name, patch.sha256) for patch in to_apply)
     key = cache.key(triton.commit, inputs, code_key(__name__))
 
     def make(folder: Path) -> None:
