@@ -80,8 +80,9 @@ def _dangling_aliases(to_copy: upkeep.Selection, target: Channel) -> Iterator[Fi
     if not aliases:
         return
     there = [entry for name in target.projects() for entry in target.catalog(name).listed]
+    afterwards = completeness.installable(arriving, there)
     for alias in aliases:
-        yield from completeness.alias_resolves(alias, completeness.installable(arriving, there))
+        yield from completeness.alias_resolves(alias, afterwards)
 
 
 def _evidence(channel: Channel, project: str, entry: Entry) -> Evidence:
