@@ -16,7 +16,7 @@ from wheelbuilder.pipeline import judging
 from wheelbuilder.publish import completeness, describe
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel, Upload
-from wheelbuilder.records import alias, build_record, provenance
+from wheelbuilder.records import build_record, provenance
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.records.torch import Torch
 from wheelbuilder.reports import export
@@ -184,9 +184,7 @@ def _record_of(wheel: Wheel) -> BuildRecord | None:
 
 def _against_pins(entry: Entry, record: BuildRecord | None, pins: Pins | None) -> Iterator[Finding]:
     if entry.alias_of:
-        if pins and entry.requires_triton != (
-            alias.Alias(pins.wheel.name, pins.version).requirement,
-        ):
+        if pins and entry.requires_triton != (pins.requirement,):
             yield rules.OTHER_PINS.found(entry.filename, f"is not the alias of {pins.requirement}")
     elif pins and not completeness.is_of(pins, entry):
         message = f"is not of {pins.name} ({pins.requirement}, {pins.triton.commit[:10]})"
