@@ -53,6 +53,11 @@ def location(flag: str, value: object) -> str:
     return written
 
 
+def locations(flag: str, given: Paths) -> list[str]:
+    """One location or several."""
+    return [location(flag, value) for value in several(flag, given)]
+
+
 def path(flag: str, value: object) -> Path:
     """A path."""
     return Path(location(flag, value))

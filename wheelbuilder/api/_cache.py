@@ -110,7 +110,7 @@ def cache_export(
 
     with running(progress):
         target = files.expand_home(arguments.path("DIR", folder))
-        given = [arguments.location("--pins", each) for each in arguments.several("--pins", pins)]
+        given = arguments.locations("--pins", pins)
         chosen = arguments.texts("--python", pythons, values.python)
         if chosen and not given:
             raise BadInput("--python narrows what a pin set needs", "Add --pins.")

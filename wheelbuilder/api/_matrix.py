@@ -30,5 +30,5 @@ def matrix(
 ) -> MatrixResult:
     """A row for each wheel of these pin sets, or of all; with `gpu`, for each target."""
     with running(progress):
-        given = [arguments.location("--pins", each) for each in arguments.several("--pins", pins)]
+        given = arguments.locations("--pins", pins)
         return MatrixResult(tuple(rows(given, for_each_target=gpu)))
