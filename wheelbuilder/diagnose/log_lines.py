@@ -59,11 +59,17 @@ _WRAPPER = re.compile(
     r"|ld returned \d|operation was canceled|^traceback \(most|backendcompilerfailed.*raised:$",
     re.IGNORECASE,
 )
+_FAILURE_WORDS = (
+    r"fail(s|ed|ure)?|error|fatal|abort(ed|ing)?|killed|fault|terminated?|panic(ked)?"
+    r"|keyboardinterrupt|timed out|denied|no such file|cannot|can't|could not|couldn't"
+    r"|unable to|illegal|unsupported|invalid|not found|cancell?ed"
+)
+_NONZERO_EXIT = r"exit(ed with)? ?(code|status)[:= ]+-?[1-9]\d*"
 _HINT = re.compile(
-    r"(?<![\w=/.-])(?<!\b0 )(?<!\bno )(fail(s|ed|ure)?|error|fatal|abort(ed|ing)?|killed|fault"
-    r"|terminated?|panic(ked)?|keyboardinterrupt|timed out|denied|no such file|cannot|can't"
-    r"|could not|couldn't|unable to|illegal|unsupported|invalid|not found|cancell?ed"
-    r"|exit(ed with)? ?(code|status)[:= ]+-?[1-9]\d*)(?![\w=/-]|\.\w|[:=] ?0\b)",
+    r"(?<![\w=/.-])"  # not the end of a name, a path or a flag
+    r"(?<!\b0 )(?<!\bno )"  # not "0 failed" or "no error"
+    rf"({_FAILURE_WORDS}|{_NONZERO_EXIT})"
+    r"(?![\w=/-]|\.\w|[:=] ?0\b)",  # not the start of a name or a file's, nor "failed: 0"
     re.IGNORECASE,
 )
 # Python shows source in a traceback, and a shell echoes its commands; neither is a message.
