@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from tests.support import released, repos, standin
+from tests.support import cli, released, repos, standin
 from wheelbuilder import pins as pin_sets
 from wheelbuilder import versions
 from wheelbuilder.judge import origin
@@ -231,13 +229,12 @@ def test_a_local_version_joins_any_scheme(scheme):
 
 
 def test_pip_upgrades_to_a_local_version_but_not_to_a_build_tag(wb):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "env"], check=True)
-    pip = [sys.executable, "-m", "pip", "--isolated", "--python=env/bin/python", "install", "-U"]
-    pip += ["--no-index", "--no-deps", "--no-compile", "-f", "dist", "pytorch-triton-rocm==3.9.0"]
+    python = cli.venv("env")
+    upgrade = ("install", "-U", "--no-index", "--no-deps", "--no-compile", "-f", "dist")
     printed = []
     for line in ("", 'build = "1"', 'local = "acme.1"'):
         released.pin_file(wheel=line)
         wb(*BUILD).exits(0)
-        printed.append(subprocess.run(pip, check=True, capture_output=True, text=True).stdout)
+        printed.append(cli.pip(python, *upgrade, "pytorch-triton-rocm==3.9.0").exits(0).out)
     assert "Successfully installed" not in printed[1]
     assert "Successfully installed pytorch-triton-rocm-3.9.0+acme.1" in printed[2]
