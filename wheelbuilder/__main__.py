@@ -19,4 +19,7 @@ def run() -> NoReturn:
 
 
 if __name__ == "__main__":
+    if not sys.flags.safe_path:
+        # `python -m` puts the user's folder first, where a `token.py` would pass for Python's own.
+        del sys.path[0]
     run()

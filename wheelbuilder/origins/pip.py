@@ -16,7 +16,8 @@ from wheelbuilder.base.download import Origin
 from wheelbuilder.base.errors import BadInput, CouldNotRun, NotThere
 from wheelbuilder.base.json_shape import Omissible, Shape
 
-PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
+# -P keeps the user's folder off the import path, where a `token.py` would pass for Python's own.
+PIP = (sys.executable, "-P", "-m", "pip", "--disable-pip-version-check", "--no-input")
 INDEX = "pip's index"
 """What a pip that may download waits for."""
 _DOWNLOAD: Shape = {"url": str, "archive_info": {"hashes": Omissible({"sha256": Omissible(str)})}}

@@ -21,7 +21,7 @@ PYPI_LIMIT_BYTES = 100 << 20
 REFUSED = Rule(
     "pypi-refuses", Severity.ERROR, "Fix the wheel; or, for an index that takes it, add --not-pypi."
 )
-_TWINE = (sys.executable, "-m", "twine", "--no-color")
+_TWINE = (sys.executable, "-P", "-m", "twine", "--no-color")
 # -P keeps that program's folder off its path, or it would take this module for twine.
 _UPLOAD = (sys.executable, "-P", Path(__file__).with_name("twine_upload.py"))
 _NAMED = "twine:"

@@ -30,7 +30,8 @@ def _executable_behind(program: str) -> Path | None:
     """The interpreter that a program starts. pyenv has a shim for every version, active or not."""
     # A shim, a sitecustomize or an exit handler may print too, so the answer is marked.
     question = r"import sys; print('\nexecutable=' + sys.executable)"
-    probe = process.run([program, "-c", question])
+    # -I keeps the user's folder off the import path. Python 3.10 has no -P.
+    probe = process.run([program, "-I", "-c", question])
     answer = re.search(r"^executable=(.+)$", probe.text, re.MULTILINE)
     return Path(answer[1]) if probe.ok and answer else None
 

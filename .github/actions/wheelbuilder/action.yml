@@ -26,7 +26,7 @@ runs:
           wheelbuilder*) requirement="wheelbuilder$EXTRAS${source#wheelbuilder}" ;;
           *) requirement="$source$EXTRAS" ;;
         esac
-        python -m pip install "$requirement"
+        python -P -m pip install "$requirement"
     - if: inputs.restore != ''
       uses: actions/cache/restore@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
       with:
