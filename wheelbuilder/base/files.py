@@ -6,6 +6,7 @@ import gc
 import hashlib
 import json
 import os
+import re
 import secrets
 import shutil
 import stat
@@ -19,6 +20,8 @@ from wheelbuilder.base.errors import BadInput
 
 PARTIAL_GLOB = ".wheelbuilder-*.part"
 """The name of a file that is still being written, or that a killed run left."""
+
+_PARTIAL_FILE = re.compile(r"\.wheelbuilder-[0-9a-f]{16}\.part")
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -142,6 +145,20 @@ def make_folder(path: Path) -> Path:
     return path
 
 
+def inside(folder: Path, name: str | Path) -> Path:
+    """`folder / name`. Raises BadInput if a link on the way to it leads out of `folder`.
+
+    The path itself may be a link, which `replacing` does not follow.
+    """
+    path = folder / name
+    if not Path(os.path.realpath(path.parent)).is_relative_to(os.path.realpath(folder)):
+        raise BadInput(
+            f"{path} lies behind a link that leads out of {folder}",
+            "Replace the link with a folder.",
+        )
+    return path
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Blame a lack of room on `path`. Python names no file for it, or the source of a copy."""
@@ -157,9 +174,9 @@ def writing(path: Path) -> Iterator[None]:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to fill; it becomes `path` only if the block succeeds.
 
-    An existing file keeps its mode, and a symbolic link keeps pointing at it.
+    An existing file keeps its mode. A symbolic link is itself replaced, and what it leads to
+    stays as it is: to edit a file that the user named through a link, resolve the path first.
     """
-    path = Path(os.path.realpath(path))
     # Beside its destination, as a rename is atomic only within one file system.
     partial = make_folder(path.parent) / PARTIAL_GLOB.replace("*", secrets.token_hex(8))
     try:
@@ -168,11 +185,27 @@ def replacing(path: Path) -> Iterator[Path]:
             # Unless the bytes reach the disk first, a power cut could leave the new name empty.
             with partial.open("rb") as stream:
                 os.fsync(stream.fileno())
-        with suppress(FileNotFoundError):
-            shutil.copymode(path, partial)
+        if not path.is_symlink():
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path) -> None:
+    """Delete the files that killed runs of `replacing` left. Nobody may be writing there."""
+    for path in folder.glob(PARTIAL_GLOB):
+        if _PARTIAL_FILE.fullmatch(path.name) and stat.S_ISREG(path.lstat().st_mode):
+            path.unlink()
+
+
+def touch(path: Path) -> None:
+    """Set a file's time to now, or create it. A link is not followed."""
+    try:
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o666))
+    except FileExistsError:
+        os.utime(path, follow_symlinks=False)
 
 
 def write(path: Path, data: bytes) -> None:
@@ -188,11 +221,15 @@ def copy(source: Path, destination: Path) -> None:
 
 
 def remove_tree(path: Path) -> None:
-    """Delete a folder if it exists, read-only subfolders included."""
+    """Delete a folder if it exists, read-only subfolders included. No link is followed."""
+    if path.is_symlink() or path.is_file():
+        path.unlink()
+        return
     shutil.rmtree(path, ignore_errors=True)
     if not path.exists():
         return
     # What is left lies in folders that may not be written to.
+    path.chmod(stat.S_IRWXU)
     for parent, folders, _ in os.walk(path):
         for folder in (Path(parent, name) for name in folders):
             if not folder.is_symlink():  # chmod would follow it out of the tree

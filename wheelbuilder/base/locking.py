@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from wheelbuilder.base import console, threads, waiting
+from wheelbuilder.base import console, files, threads, waiting
+from wheelbuilder.base.errors import BadInput
 
 # A lock that is held for less than this is not worth a message.
 _SILENT_WAIT_SECONDS = 0.5
@@ -17,6 +18,8 @@ def held(path: Path, heartbeat: Path, holder: str) -> Iterator[None]:
     """Hold the lock at `path`. Raises Stalled if `holder` has it and stops touching `heartbeat`."""
     import filelock  # slow to import, and many commands take no lock
 
+    if path.is_symlink():  # some releases of filelock would empty the file behind it
+        raise BadInput(f"the lock {path} is a link", "Remove it.")
     lock = filelock.FileLock(path)
 
     def acquired_within(seconds: float) -> bool:
@@ -46,7 +49,7 @@ def _beating(heartbeat: Path) -> Iterator[None]:
     def beat() -> None:
         while not done.wait(_HEARTBEAT_SECONDS):
             with suppress(OSError):
-                heartbeat.touch()
+                files.touch(heartbeat)
 
     threads.detached(beat, done)
     try:
@@ -57,6 +60,6 @@ def _beating(heartbeat: Path) -> Iterator[None]:
 
 def _last_beat(heartbeat: Path) -> int | None:
     try:
-        return heartbeat.stat().st_mtime_ns
+        return heartbeat.lstat().st_mtime_ns
     except OSError:
         return None

@@ -13,7 +13,11 @@ from wheelbuilder.elf.image import MAGIC
 _ELF_HEADER = struct.Struct("<40xQ10xHH2x")
 _CODE = (".hsaco", ".cubin", ".so")
 # Triton names entries by a hash, in hex, base32 or base64. Nothing else here is ours to judge.
-_ENTRY = re.compile(r"[\w-]{32,}")
+_ENTRY = re.compile(r"[0-9a-f]{32}|[0-9a-f]{64}|[A-Z2-7]{52}|[\w-]{43}", re.ASCII)
+# What Triton puts in an entry: each stage's code and its metadata, and files that it was writing.
+_STAGES = (".source", ".ttir", ".ttgir", ".glir", ".llir", ".amdgcn", ".ptx", ".sass", *_CODE)
+_METADATA = ("__grp__*.json", "*.autotune.json")
+_OTHERS = ("*.json", "*.best_config", "lock", "tmp.pid_*", "*.tmp.pid_*")
 
 
 def folder() -> Path:
@@ -26,13 +30,23 @@ def folder() -> Path:
 def damaged() -> Iterator[tuple[Path, str]]:
     """Each entry that would make a compile fail, and why."""
     for entry in sorted(folder().glob("*")):
-        if not _ENTRY.fullmatch(entry.name) or not entry.is_dir() or entry.is_symlink():
+        if not _is_tritons(entry):
             continue
         for path in sorted(entry.glob("*")):
             fault = _fault(path)
             if fault:
                 yield entry, f"{path.name} {fault}"
                 break
+
+
+def _is_tritons(entry: Path) -> bool:
+    """Whether a folder has an entry's name, something that only Triton makes, and no stranger."""
+    if not _ENTRY.fullmatch(entry.name) or not entry.is_dir() or entry.is_symlink():
+        return False
+    held = list(entry.glob("*"))
+    telling = [path for path in held if path.suffix in _STAGES or any(map(path.match, _METADATA))]
+    usual = [path for path in held if path in telling or any(map(path.match, _OTHERS))]
+    return bool(telling) and usual == held
 
 
 def _fault(path: Path) -> str | None:

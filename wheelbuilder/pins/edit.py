@@ -85,7 +85,10 @@ class PinFile:
 
 
 def save(contents: Mapping[Path, bytes]) -> list[Path]:
-    """Atomically write, in order, each file whose content differs; return those."""
+    """Atomically write, in order, each file whose content differs; return those.
+
+    These are edits, so a path that is a link has the file behind it changed.
+    """
     changed = [
         path
         for path, content in contents.items()
@@ -99,7 +102,7 @@ def save(contents: Mapping[Path, bytes]) -> list[Path]:
                 f"Copy {path} into your project, and give that copy to --pins.",
             )
     for path in changed:
-        files.write(path, contents[path])
+        files.write(path.resolve(), contents[path])
     return changed
 
 

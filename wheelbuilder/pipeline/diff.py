@@ -68,7 +68,7 @@ def _write_listings(
     """Write `old/NAME.s` and `new/NAME.s`, so that `diff -r` compares the two folders."""
     # The end of a long name has the hash and the target, which tell it from the others.
     name = re.sub(r"[^\w.=,-]+", "_", place)[-200:] + ".s"
-    old, new = folder / "old" / name, folder / "new" / name
+    old, new = files.inside(folder, f"old/{name}"), files.inside(folder, f"new/{name}")
     files.write(old, before.listings[place].encode())
     files.write(new, after.listings[place].encode())
     return Listings(place, str(old), str(new))

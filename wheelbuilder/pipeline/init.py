@@ -1,5 +1,6 @@
 """Set up a repository: choose its files, check that nothing would be lost, and write them."""
 
+import os
 import stat
 from enum import StrEnum
 from pathlib import Path
@@ -45,14 +46,20 @@ def run(
         if action in (FileAction.WRITTEN, FileAction.REPLACED)
     ]
     for name in to_write:
-        files.check_can_make((folder / name).parent)
+        files.check_can_make(files.inside(folder, name).parent)
     for name in to_write:
         files.write(folder / name, contents[name])
-    retry = folder / templates.RETRY
-    retry.chmod(retry.stat().st_mode | stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH)
+    _make_executable(folder, templates.RETRY)
     if actions.get(templates.DEPENDABOT) in (None, FileAction.KEPT):
         console.warn("your Dependabot settings were kept: have them cover /.github/actions/*")
     return source, actions
+
+
+def _make_executable(folder: Path, name: str) -> None:
+    path = folder / name
+    # An unchanged file may lie behind a link, and is then not this folder's to change.
+    if path.resolve().is_relative_to(folder.resolve()):
+        path.chmod(path.stat().st_mode | stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH)
 
 
 def _pin_file(folder: Path, name: str | None) -> dict[str, bytes]:
@@ -73,9 +80,9 @@ def _dependabot(folder: Path) -> dict[str, bytes]:
 
 
 def _action(path: Path, content: bytes, *, is_own: bool) -> FileAction:
-    if not path.exists():
+    if not os.path.lexists(path):  # a link that leads nowhere is still the user's
         return FileAction.WRITTEN
     # git may have checked it out with CRLF.
-    if files.read_bytes(path).replace(b"\r\n", b"\n") == content:
+    if path.exists() and files.read_bytes(path).replace(b"\r\n", b"\n") == content:
         return FileAction.UNCHANGED
     return FileAction.KEPT if is_own else FileAction.REPLACED

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wheelbuilder.base import console
 from wheelbuilder.base.cache import Cache
-from wheelbuilder.base.errors import CouldNotRun
+from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.bump import locks, prebuilt, pytorch
 from wheelbuilder.bump.check import Checker, PinCheck
 from wheelbuilder.origins import upstream
@@ -44,7 +44,13 @@ def import_from(file: PinFile, checkout: Path) -> list[Path]:
 
 def export_to(pins: Pins, checkout: Path, *, legacy: bool) -> list[Path]:
     """Write the commit and version as a PyTorch checkout's pin files."""
-    return save(pytorch.exported(pins, checkout, legacy=legacy))
+    contents = pytorch.exported(pins, checkout, legacy=legacy)
+    for path in contents:
+        if not path.resolve().is_relative_to(checkout.resolve()):
+            raise BadInput(
+                f"{path} leads out of {checkout}", "Replace the link with the file itself."
+            )
+    return save(contents)
 
 
 def _with_triton_locks(pins: Pins, store: Cache, *, from_source: bool) -> Pins:

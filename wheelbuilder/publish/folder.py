@@ -93,8 +93,7 @@ class Folder:
         path = self._path(key)
         lock = files.make_folder(self.root) / ".lock"
         with locking.held(lock, lock.with_suffix(".alive"), f"another publisher in {self.root}"):
-            for partial in path.parent.glob(files.PARTIAL_GLOB):  # of a publisher that was killed
-                partial.unlink()
+            files.remove_partials(path.parent)  # of a publisher that was killed
             yield path
 
     def _path(self, key: str) -> Path:
