@@ -126,7 +126,7 @@ def test_the_clone_is_blobless_and_a_newer_tree_gives_its_own_hash(act, triton, 
         "llvm-dddddddd-almalinux-x64-2.tar.gz": "e" * 64
     }
     assert not served.requests
-    clone = Repo(next(Path("cache/git").iterdir()))
+    clone = Repo(next(Path("cache/wb-store/git").iterdir()))
     assert triton.git("rev-parse", "HEAD:big.cpp") not in clone.git(
         "cat-file", "--batch-all-objects", "--batch-check"
     )

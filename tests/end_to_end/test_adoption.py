@@ -118,7 +118,8 @@ def test_from_init_in_a_new_repository_to_an_upgrade(tmp_path, monkeypatch, serv
     assert "3.9.1" in pull["title"]
     assert pull["labels"] == ["pins", "bot"]
     (saved,) = hub.caches.values()
-    assert list(saved.glob("downloads/*/triton-3.9.1-*")) and not (saved / "wheel").exists()
+    assert list(saved.glob("wb-store/downloads/*/triton-3.9.1-*"))
+    assert not list(saved.glob("*/wheel"))
     team.git("merge", "--ff-only", "wheelbuilder/acme")
     assert tomllib.loads((team.path / PINS).read_text())["triton"]["commit"] == upstream.head
 

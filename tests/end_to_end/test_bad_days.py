@@ -20,7 +20,7 @@ def shell(words, redirection):
 
 
 def damage_packs(how):
-    for pack in Path("cache/git").glob("*/objects/pack/*.pack"):
+    for pack in Path("cache/wb-store/git").glob("*/objects/pack/*.pack"):
         content = pack.read_bytes()
         pack.unlink()
         if how == "zeroed":

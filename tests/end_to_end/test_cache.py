@@ -61,7 +61,7 @@ def test_prune_removes_only_what_wheelbuilder_made(wb):
     downloaded("a.tar", b"a")
     wb("cache", "prune", "--max-size=0").exits(0, "leaving 0 B")
     assert all((root / name).exists() for name in mine)
-    assert not list((root / "downloads").iterdir())
+    assert not list(Cache.default().folder("downloads").iterdir())
 
 
 def test_prune_spares_what_a_command_uses_until_it_is_gone(wb):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import cli, real, repos, wheels
-from wheelbuilder.base import files
+from wheelbuilder.base import cache_items, files
 from wheelbuilder.toolchain.pythons import RUNNING
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
@@ -44,11 +44,17 @@ def build(*options, cache, **how):
     return Path(ran.exits(0).json["wheels"][0]["path"])
 
 
+def shared_downloads():
+    """The folder of each download in the shared cache, one for each hash."""
+    items = cache_items.items(real.CACHE)
+    return {item.path.name: item.path for item in items if item.kind == "downloads"}.values()
+
+
 def cold_build(engine, *options, cache, without=(), **how):
     """Build with a cache that holds only downloads: the shared cache's, but for those named."""
     real.need_engine(engine)
     (cache / "downloads").mkdir(parents=True)
-    for folder in (real.CACHE.root / "downloads").iterdir():
+    for folder in shared_downloads():
         if not any((folder / name).exists() for name in without):
             (cache / "downloads" / folder.name).symlink_to(folder)
     wheel = build(f"--engine={engine}", *options, cache=cache, **how)
@@ -108,7 +114,9 @@ def test_in_a_third_engine_from_the_source_in_githubs_layout(tmp_path, served):
     if origins_used(real.default_wheel()) != [DEBIAN_FILE]:
         pytest.skip("Debian's source could not be had here, so there is nothing to compare with")
     repacked = served.folder / GITHUB_FILE
-    repack_as_github(next(real.CACHE.root.glob(f"downloads/*/{DEBIAN_FILE}")), repacked)
+    repack_as_github(
+        next(path for folder in shared_downloads() for path in folder.glob(DEBIAN_FILE)), repacked
+    )
     origin = f'url = "{served.url}/{GITHUB_FILE}"\nsha256 = "{files.sha256(repacked)}"'
     table = "\n[[rocm.source]]\n"
     Path("p.toml").write_text(repos.DEFAULT_PINS.replace(table, table + origin + "\n" + table, 1))

@@ -60,5 +60,5 @@ def test_a_wrong_wheel_in_the_cache_does_not_vouch_for_itself(wb, monkeypatch):
     with monkeypatch.context() as patched:
         patched.setattr(assembly.assemble, "LEFT_OUT", ("triton/language.py",))
         built = wb("build", "--pins", pins, "--no-smoke", "--json").exits(0)
-    assert list(Cache.default().root.glob("wheel/*/*.whl"))
+    assert list(Cache.default().folder("wheel").glob("*/*.whl"))
     wb("verify", built.json["wheels"][0]["path"], "--pins", pins).exits(1, "triton/language.py")

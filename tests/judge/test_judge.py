@@ -166,11 +166,11 @@ def test_build(wb, wheel, monkeypatch, evidence, let_through_by, waiver):
     monkeypatch.setenv("STANDIN_gfx942", "complete")
     if evidence == "smoke failed":
         monkeypatch.setenv("STANDIN_gfx942", "refuse")
-        shutil.rmtree("cache/smoke")
+        shutil.rmtree("cache/wb-store/smoke")
     elif evidence in REFUSALS and evidence != "passed":
         for path in [
             *Path("dist").glob("*.audit.json"),
-            *Path("cache").glob("audit/*/report.json"),
+            *Path("cache/wb-store").glob("audit/*/report.json"),
         ]:
             spoil(path, evidence)
     wheel.unlink()

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelbuilder.base import console, files, leases, locking
+from wheelbuilder.base import console, files, leases, locking, own_folder
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.base.flat_cache import FlatCache
 from wheelbuilder.base.manifests import Manifest
 
 _KEY_DIGITS = 20
@@ -40,7 +41,11 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Cache:
-    """A folder that any number of wheelbuilder processes can share, and that is safe to delete."""
+    """A cache that any number of wheelbuilder processes can share.
+
+    `root` is the user's, and may hold anything. All that is written goes through `folder`, into
+    the one folder there that wheelbuilder made itself.
+    """
 
     root: Path
 
@@ -52,14 +57,37 @@ class Cache:
         root = files.expand_home(chosen, "Set WHEELBUILDER_CACHE to a full path, or set HOME.")
         return cls(_unquoted_path(root.resolve()))
 
+    @property
+    def flat(self) -> FlatCache:
+        """What the first release left straight in the root."""
+        return FlatCache(self.root)
+
     def folder(self, *parts: str) -> Path:
-        """A folder in the cache, created if need be."""
+        """A folder of wheelbuilder's own, created if need be. Anything in it may be deleted."""
+        if parts:
+            leases.hold(self._made(leases.FOLDER), parts[0])
+        return self._made(*parts)
+
+    def _made(self, *parts: str) -> Path:
         try:
-            if parts:
-                leases.hold(self.root, parts[0])
-            return files.make_folder(self.root.joinpath(*parts))
+            folder = own_folder.claim(self.root)
+            for part in parts:
+                folder /= part
+                if folder.is_symlink():
+                    break
+                files.make_folder(folder)
         except BadInput as error:
             raise BadInput(error.cause, "Set WHEELBUILDER_CACHE to a writable folder.") from error
+        if folder.is_symlink():
+            raise BadInput(
+                f"{folder} is a link, and what lies behind it is not the cache's",
+                "Remove the link. To keep the cache elsewhere, set WHEELBUILDER_CACHE.",
+            )
+        return folder
+
+    def held(self) -> set[str]:
+        """The names of the locks and folders that running commands rely on."""
+        return leases.held(self._made(leases.FOLDER)) | self.flat.held()
 
     @contextmanager
     def lock(self, name: str, *, is_use: bool = True) -> Iterator[None]:
@@ -70,11 +98,10 @@ class Cache:
         """
         holder = f"another wheelbuilder that is working on {name}"
         with locking.held(self._lock_file(name), self.folder("locks") / f"{name}.alive", holder):
-            leases.hold(self.root, name)
+            leases.hold(self._made(leases.FOLDER), name)
             if is_use:
                 with suppress(OSError):  # on a full disk, it is only pruned sooner
-                    files.make_folder(self.use_mark(name).parent)
-                    self.use_mark(name).touch()
+                    files.touch(self.use_mark(name))
             yield
 
     @contextmanager
@@ -96,7 +123,7 @@ class Cache:
 
     def use_mark(self, name: str) -> Path:
         """The file whose time says when what a lock guards was last used."""
-        return self.root / "used" / name
+        return self._made("used") / name
 
     def forget(self, name: str) -> None:
         """Drop the notes on what a lock guarded, once that is gone."""
@@ -104,7 +131,7 @@ class Cache:
         self._stamps(name).unlink(missing_ok=True)
 
     def _stamps(self, name: str) -> Path:
-        return self.root / "stamps" / f"{name}.json"
+        return self._made("stamps") / f"{name}.json"
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -132,14 +159,22 @@ class Cache:
 
     def has(self, kind: str, name: str) -> bool:
         """Whether an entry is there and intact."""
-        return self._manifest(kind, name).holds()
+        return self._intact(kind, name) is not None
 
-    def was_begun(self, kind: str, name: str) -> bool:
-        """Whether `kind/name` is an entry, even a damaged or an unfinished one."""
-        return self._manifest(kind, name).exists() or self.use_mark(f"{kind}-{name}").exists()
+    def places_of(self, kind: str) -> tuple[Path, ...]:
+        """Folders that between them hold every entry of a kind, and nothing of the user's."""
+        return (self.folder(kind), *self.flat.entries(kind))
+
+    def _intact(self, kind: str, name: str) -> Path | None:
+        manifests = [self._manifest(kind, name)]
+        earlier = self.flat.entry(kind, name)
+        if earlier:
+            claim = f"{kind}-{name}"
+            manifests.append(Manifest(earlier, self._stamps(claim), self.flat.stamps(claim)))
+        return next((manifest.folder for manifest in manifests if manifest.holds()), None)
 
     def _manifest(self, kind: str, name: str) -> Manifest:
-        return Manifest(self.root / kind / name, self._stamps(f"{kind}-{name}"))
+        return Manifest(self._made(kind) / name, self._stamps(f"{kind}-{name}"))
 
     def entry(
         self, kind: str, name: str, fill: Callable[[Path], None], *, hashed: bool = True
@@ -159,8 +194,9 @@ class Cache:
         folder = self.folder(kind) / name
         manifest = self._manifest(kind, name)
         with self.lock(f"{kind}-{name}"):
-            if manifest.holds():
-                return Entry(folder, is_new=False)
+            intact = self._intact(kind, name)
+            if intact:
+                return Entry(intact, is_new=False)
             if manifest.exists():
                 console.warn(f"the cached {kind} in {folder} is damaged; making it again")
             files.remove_tree(folder)

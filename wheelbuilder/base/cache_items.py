@@ -1,13 +1,12 @@
 """List what a cache holds, and remove items from it while builds are running."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelbuilder.base import leases
+from wheelbuilder.base import own_folder
 from wheelbuilder.base.cache import Cache
 
 DOWNLOADS = "downloads"
@@ -15,16 +14,6 @@ DOWNLOADS = "downloads"
 _LOOSE_FILES = ("bisect", "cells", "logs")
 _KEPT_BY_OTHER_TOOLS = ("ccache", "repodata")
 _BOOKKEEPING = ("leases", "locks", "scratch", "stamps", "used")
-# Items that have no manifest are known by their names. WHEELBUILDER_CACHE may be set to a folder
-# with a `git` or a `logs` of the user's own.
-_NAMES = {
-    DOWNLOADS: r"[0-9a-f]{64}",
-    "bisect": r"[0-9a-f]{20}\.json",
-    "cells": r"[0-9a-f]{20}\.json\.gz",
-    "git": r"\w+-[0-9a-f]{20}",
-    "logs": r"\d{8}-\d{6}-.*-\d+\.log",
-    "work": r"[0-9a-f]{20}",
-}
 
 
 @dataclass(frozen=True)
@@ -53,7 +42,7 @@ def items(store: Cache) -> list[CacheItem]:
 def remove(store: Cache, item: CacheItem) -> bool:
     """Remove an item, unless a command relies on it or has used it since it was listed."""
     with store.scratch() as bin_, store.lock_if_free(item.claim) as is_free:
-        if not is_free or item.claim in leases.held(store.root):
+        if not is_free or item.claim in store.held():
             return False
         with suppress(FileNotFoundError):
             if _last_used(store, item.path, item.claim) > item.last_used:
@@ -61,22 +50,29 @@ def remove(store: Cache, item: CacheItem) -> bool:
             # One rename, so that nobody sees half an item, even if this process is killed.
             item.path.rename(bin_ / "item")
         store.forget(item.claim)
+        if _is_flat(store, item.path) and item.kind not in _LOOSE_FILES:
+            store.flat.forget(item.claim)
     return True
 
 
 def _places(store: Cache) -> Iterator[tuple[str, Path, str]]:
-    """Each item's kind, path and claim. A file that is not known to be ours is no item."""
-    for folder in store.root.iterdir():
+    """Each item's kind, path and claim."""
+    for path in store.flat.items():
+        yield path.parent.name, path, _claim(path.parent.name, path.name)
+    own = own_folder.find(store.root)
+    for folder in own.iterdir() if own else ():
         kind = folder.name
-        if kind in _BOOKKEEPING or not folder.is_dir():
+        if kind in _BOOKKEEPING or folder.is_symlink() or not folder.is_dir():
             continue
         if kind in _KEPT_BY_OTHER_TOOLS:
             yield kind, folder, kind
             continue
         for path in folder.iterdir():
-            has_our_name = kind in _NAMES and re.fullmatch(_NAMES[kind], path.name)
-            if has_our_name or store.was_begun(kind, path.name):
-                yield kind, path, _claim(kind, path.name)
+            yield kind, path, _claim(kind, path.name)
+
+
+def _is_flat(store: Cache, path: Path) -> bool:
+    return not path.is_relative_to(store.folder())
 
 
 def _claim(kind: str, name: str) -> str:
@@ -89,10 +85,10 @@ def _last_used(store: Cache, path: Path, claim: str) -> float:
     changed = path.lstat().st_mtime
     if claim in _KEPT_BY_OTHER_TOOLS:
         return max((status.st_mtime for status in _files_in(path)), default=changed)
-    try:
-        return store.use_mark(claim).stat().st_mtime
-    except FileNotFoundError:
-        return changed
+    for mark in (store.use_mark(claim), store.flat.use_mark(claim)):
+        with suppress(OSError):
+            return mark.lstat().st_mtime
+    return changed
 
 
 def _size(path: Path) -> int:

@@ -62,8 +62,16 @@ def _inside(mirror: str, name: str) -> str:
 
 def cached(cache: Cache, name: str, sha256: str) -> Path | None:
     """The cached file with this hash, if it is there and undamaged."""
-    path = cache.root / "downloads" / sha256 / name
-    return path if path.is_file() and files.sha256(path) == sha256 else None
+    # The first release kept them straight in the root. With the right hash, any file will do.
+    paths = (top / "downloads" / sha256 / name for top in (cache.folder(), cache.root))
+    return next((path for path in paths if _has_hash(path, sha256)), None)
+
+
+def _has_hash(path: Path, sha256: str) -> bool:
+    try:
+        return path.is_file() and files.sha256(path) == sha256
+    except PermissionError:
+        return False
 
 
 def fetch(cache: Cache, name: str, sha256: str | None, origins: Sequence[Origin]) -> Path:
@@ -78,7 +86,7 @@ def fetch(cache: Cache, name: str, sha256: str | None, origins: Sequence[Origin]
             path = cached(cache, name, sha256)
             if path:
                 return path
-            if (cache.root / "downloads" / sha256 / name).exists():
+            if (cache.folder("downloads") / sha256 / name).exists():
                 console.warn(f"the cached {name} is damaged; fetching it again")
         # Scratch is on the cache's disk, so the verified file appears there in one rename.
         with cache.scratch() as scratch:

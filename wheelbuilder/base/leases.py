@@ -14,7 +14,8 @@ from pathlib import Path
 
 from wheelbuilder.base import files
 
-_FOLDER = "leases"
+FOLDER = "leases"
+"""The name of the folder that holds a cache's leases."""
 
 
 class _Lease:
@@ -27,14 +28,14 @@ class _Lease:
         self._listed: set[tuple[Path, str]] = set()
         self._has_ended = False
 
-    def add(self, root: Path, name: str) -> None:
-        with self._guard, files.writing(root / _FOLDER):
-            if self._has_ended or (root, name) in self._listed:
+    def add(self, folder: Path, name: str) -> None:
+        with self._guard, files.writing(folder):
+            if self._has_ended or (folder, name) in self._listed:
                 return
-            if root not in self._descriptors:
-                self._descriptors[root] = self._create(files.make_folder(root / _FOLDER))
-            os.write(self._descriptors[root], f"{name}\n".encode())
-            self._listed.add((root, name))
+            if folder not in self._descriptors:
+                self._descriptors[folder] = self._create(folder)
+            os.write(self._descriptors[folder], f"{name}\n".encode())
+            self._listed.add((folder, name))
 
     def end(self) -> None:
         """A thread that outlives its command must not write to a closed descriptor."""
@@ -69,22 +70,23 @@ def for_command() -> Iterator[None]:
             _current.reset(token)
 
 
-def hold(root: Path, name: str) -> None:
-    """Note that the running command relies on this name in the cache at `root`."""
+def hold(folder: Path, name: str) -> None:
+    """Note that the running command relies on this name, in a cache's folder of leases."""
     lease = _current.get()
     if lease:
-        lease.add(root, name)
+        lease.add(folder, name)
 
 
-def held(root: Path) -> set[str]:
-    """The names that running commands rely on. The leases of killed ones are removed."""
+def held(folder: Path, *, tidy: bool = True) -> set[str]:
+    """The names that running commands rely on. `tidy` removes the leases of killed ones."""
     names: set[str] = set()
-    for path in (root / _FOLDER).glob("*.lease"):
-        with suppress(FileNotFoundError), path.open() as stream:
+    for path in filter(Path.is_file, folder.glob("*.lease")):
+        with suppress(FileNotFoundError), path.open(errors="replace") as stream:
             try:
                 fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
                 names.update(stream.read().splitlines())
             else:
-                path.unlink()
+                if tidy:
+                    path.unlink()
     return names

@@ -15,6 +15,8 @@ _MANIFEST = ".manifest.json"
 
 # A file's change time, whether it is executable, and its hash.
 _Stamp = tuple[int, bool, str]
+# What is raised if a file is gone, or if the record itself is damaged.
+_DAMAGED = (OSError, ValueError, TypeError, AttributeError, LookupError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,21 @@ class Manifest:
 
     `stamps` is a file that notes when each was last found sound. The kernel moves a file's change
     time at every write or chmod, so only a file whose time has moved needs hashing again.
+    `first_stamps` is read while there is no such file, and is never written.
     """
 
     folder: Path
     stamps: Path
+    first_stamps: Path | None = None
+
+    @staticmethod
+    def are_stamps(path: Path) -> bool:
+        """Whether a file holds what `write` puts in `stamps`."""
+        try:
+            rows = json.loads(path.read_bytes()).values()
+            return all(list(map(type, row)) == [int, bool, str] for row in rows)
+        except _DAMAGED:
+            return False
 
     def exists(self) -> bool:
         """Whether the entry was ever finished."""
@@ -35,11 +48,8 @@ class Manifest:
     def write(self, *, hashed: bool) -> None:
         """Record the folder as it is. `hashed` has every file hashed on every use."""
         listed, stamps = {}, {}
-        for path in self.folder.rglob("*"):
-            # Python rewrites its bytecode as it likes.
-            if path.suffix == ".pyc" or not path.is_file():
-                continue
-            name, status = str(path.relative_to(self.folder)), path.stat()
+        for name, path in self._files().items():
+            status = path.stat()
             sha256 = files.sha256(path)
             listed[name] = (status.st_size, sha256 if hashed else "")
             stamps[name] = _stamp(status, sha256)
@@ -50,13 +60,32 @@ class Manifest:
         """Whether every file still has its content and its execute bit."""
         try:
             return self._compare()
-        except (OSError, ValueError, TypeError, AttributeError, LookupError):
-            return False  # a file is gone, or the record itself is damaged
+        except _DAMAGED:
+            return False
+
+    def lists_everything(self) -> bool:
+        """Whether the folder has just the listed files, at their sizes: nobody has added to it."""
+        try:
+            listed = json.loads((self.folder / _MANIFEST).read_bytes())
+            found = {name: path.stat().st_size for name, path in self._files().items()}
+            del found[_MANIFEST]
+            return found == {name: size for name, (size, _) in listed.items()}
+        except _DAMAGED:
+            return False
+
+    def _files(self) -> dict[str, Path]:
+        return {
+            str(path.relative_to(self.folder)): path
+            for path in self.folder.rglob("*")
+            # Python rewrites its bytecode as it likes.
+            if path.suffix != ".pyc" and path.is_file()
+        }
 
     def _compare(self) -> bool:
         listed = json.loads((self.folder / _MANIFEST).read_bytes())
         # An entry from a release that kept no stamps gets them at its first use.
-        stamps = json.loads(self.stamps.read_bytes()) if self.stamps.exists() else {}
+        noted = [path for path in (self.stamps, self.first_stamps) if path and path.exists()]
+        stamps = json.loads(noted[0].read_bytes()) if noted else {}
         renewed = {}
         for name, (size, listed_sha256) in listed.items():
             # A plain string: a toolchain has many thousands of files, and a Path is slow to make.

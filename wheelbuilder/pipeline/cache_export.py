@@ -36,9 +36,10 @@ def everything(store: Cache) -> list[Path]:
         # The lock keeps a prune away, but a copy is no use that should count against one.
         with store.lock(item.claim, is_use=False):
             for path in item.path.glob("*"):
-                if not download.cached(store, path.name, sha256):
+                intact = download.cached(store, path.name, sha256)
+                if not intact:
                     console.warn(f"the cached {path.name} is damaged; leaving it out")
-                elif by_name.setdefault(path.name, path) != path:
+                elif by_name.setdefault(path.name, intact).parent.name != sha256:
                     console.warn(f"leaving out an older {path.name}, whose sha256 is {sha256}")
     if not by_name:
         console.warn("the cache holds no downloads; --pins fetches those of a pin set")

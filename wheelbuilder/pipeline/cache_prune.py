@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from wheelbuilder.base import cache_items, leases
+from wheelbuilder.base import cache_items
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.cache_items import CacheItem
 
@@ -28,10 +28,7 @@ def prune(store: Cache, max_size: int | None, max_age: float | None, *, dry_run:
         is_over_size = max_size is not None and size > max_size
         if not (is_too_old or is_over_size):
             break
-        if dry_run:
-            goes = item.claim not in leases.held(store.root)
-        else:
-            goes = cache_items.remove(store, item)
+        goes = item.claim not in store.held() if dry_run else cache_items.remove(store, item)
         if goes:
             removed.append(item)
             size -= item.size

@@ -15,13 +15,15 @@ runs:
         shopt -s nullglob
         sets=(pins/*.toml)
         # Toolchains and LLVM are left out: they unpack from the downloads faster than they restore.
-        # `prune` knows a cache by `locks`, and each item's age from `used`.
+        # wheelbuilder knows its folder by CACHEDIR.TAG, and each item's age from `used`.
         whole=$RUNNER_TEMP/wheelbuilder-whole
         mkdir -p "$WHEELBUILDER_CACHE"
         mv "$WHEELBUILDER_CACHE" "$whole"
-        mkdir -p "$WHEELBUILDER_CACHE/stamps"
-        for kept in "$whole"/{downloads,ccache,git,runtime,stamps/runtime-,locks,used}*; do
-          mv "$kept" "$WHEELBUILDER_CACHE/${kept#"$whole"/}"
+        mkdir -p "$WHEELBUILDER_CACHE"
+        for kept in "$whole"/wb-store/{CACHEDIR.TAG,downloads,ccache,git,runtime,stamps/runtime-,used}*; do
+          place=$WHEELBUILDER_CACHE/${kept#"$whole"/}
+          mkdir -p "${place%/*}"
+          mv "$kept" "$place"
         done
         wheelbuilder cache prune --max-size "$((8000 / ${#sets[@]}))MB"
     # An entry never changes, so each run saves a new one. GitHub evicts the least recently used.

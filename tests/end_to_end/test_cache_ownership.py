@@ -1,0 +1,216 @@
+"""The cache deletes only what it made, whatever else its folder holds."""
+
+import fcntl
+import gzip
+import json
+import os
+import random
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tests.support import cli, released, repos
+from tests.support.belongings import snapshot
+from wheelbuilder import api
+from wheelbuilder.base import download, files
+from wheelbuilder.base.cache import Cache
+
+KEY, HASH = "0123456789abcdef0123", "ab" * 32
+# A path of each shape that a cache has.
+SHAPES = [
+    "scratch/tmpabcd1234/chapter.tex",
+    "ccache/a/b",
+    "repodata/a.json",
+    "logs/20260101-120000-triton-1.log",
+    f"bisect/{KEY}.json",
+    f"cells/{KEY}.json.gz",
+    f"downloads/{HASH}/a.tar",
+    f"git/pins-{KEY}/HEAD",
+    f"work/{KEY}/settings-3.11",
+    f"wheel/{KEY}/.manifest.json",
+    f"wheel/{KEY}/a.whl",
+    f"stamps/wheel-{KEY}.json",
+    "leases/0123456789abcdef.lease",
+    "locks/scratch.lock",
+    "locks/scratch.alive",
+    *(f"used/{name}" for name in ("scratch", "cells", f"download-{HASH}", f"git-pins-{KEY}")),
+    *(f"used/{kind}-{KEY}" for kind in ("wheel", "work")),
+    "CACHEDIR.TAG",
+]
+
+
+@pytest.fixture
+def wheel(monkeypatch):
+    """Upstream's wheel, for the pin file `pins.toml`."""
+    monkeypatch.setenv("STANDIN_gfx942", "complete")
+    released.pin_file()
+    return next(Path("mirror").iterdir())
+
+
+def smoke(wb, wheel):
+    wb("smoke", wheel, "--target=gfx942", "--kernel=dot_fp16").exits(0)
+
+
+def prune(wb):
+    return wb("cache", "prune", "--max-size=0", "--json").exits(0).json
+
+
+def assert_still_there(before, *folders):
+    after = {path: state for folder in folders for path, state in snapshot(folder).items()}
+    assert {path: after.get(path) for path in before} == before
+
+
+@pytest.mark.parametrize("is_link", [False, True], ids=["folder", "link"])
+def test_smoke_leaves_a_users_scratch_folder(wb, wheel, is_link):
+    repos.write_files("mine" if is_link else "cache/scratch", {"thesis/chapter.tex": "years"})
+    if is_link:
+        files.make_folder(Path("cache")).joinpath("scratch").symlink_to("../mine")
+    smoke(wb, wheel)
+    assert Path("cache/scratch/thesis/chapter.tex").read_text() == "years"
+
+
+def test_prune_leaves_a_users_ccache_and_repodata(wb):
+    repos.write_files("cache", {"ccache/a/b": "mine", "repodata/repomd.xml": "mine"})
+    before = snapshot("cache")
+    for kind in ("ccache", "repodata"):
+        (Cache.default().folder(kind) / "made").write_text("ours")
+    assert len(prune(wb)["removed"]) == 2
+    assert_still_there(before, "cache")
+
+
+def plant(chance, path):
+    """Put a user's file at a path, with a link to `elsewhere` at any one step of the way."""
+    steps = [*reversed(path.parents[:-2]), path]  # all but the cache's own folder
+    linked = chance.choice([*steps, None, None, None])
+    for step in steps:
+        is_last = step == path
+        if os.path.lexists(step):
+            if not step.is_dir():
+                return
+            continue
+        made = Path("elsewhere", f"{chance.getrandbits(64):x}") if step == linked else step
+        if is_last:
+            made.write_bytes(chance.choice([b"", b"", b"{}", chance.randbytes(20)]))
+        else:
+            made.mkdir()
+        if step == linked:
+            step.symlink_to(made.absolute())
+
+
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))]
+)
+def test_every_byte_of_the_users_outlasts_smoke_build_and_prune(wb, wheel, monkeypatch, seed):
+    def work():
+        smoke(wb, wheel)
+        wb("build", "--pins=pins.toml", "--no-smoke").exits(0)
+
+    # A rehearsal in another cache gives the very names that these commands will want.
+    with monkeypatch.context() as rehearsal:
+        rehearsal.setenv("WHEELBUILDER_CACHE", "rehearsal")
+        work()
+        own = Cache.default().folder()
+    made = [str(path.relative_to(own)) for path in sorted(own.rglob("*")) if path.is_file()]
+    chance = random.Random(seed)
+    names = [*SHAPES, *made]
+    if seed % 2:
+        names += [f"wb-store/{name}" for name in names]
+    Path("cache").mkdir()
+    Path("elsewhere").mkdir()
+    for name in chance.sample(names, len(names)):
+        plant(chance, Path("cache", name))
+    before, elsewhere = snapshot("cache"), snapshot("elsewhere")
+
+    work()
+    pruned = prune(wb)
+
+    assert_still_there(before, "cache")
+    assert snapshot("elsewhere") == elsewhere
+    assert pruned["removed"] and pruned["size"] == 0
+    own = Path("cache", Cache.default().folder().name)
+    assert all(path.is_relative_to(own) for path in snapshot("cache").keys() - before.keys())
+
+
+def test_a_link_in_the_caches_own_folder_is_not_followed(wb, wheel):
+    repos.write_files("mine", {"thesis/chapter.tex": "years"})
+    before = snapshot("mine")
+    for name in ("scratch", "wheel"):
+        (Cache.default().folder() / name).symlink_to(Path("mine").absolute())
+    wb("smoke", wheel).exits(2, "scratch is a link")
+    assert not prune(wb)["removed"]
+    assert snapshot("mine") == before
+
+
+def test_those_who_race_for_a_new_cache_get_one_folder():
+    for round_ in range(20):
+        store = Cache(Path(f"cache-{round_}").absolute())
+        with ThreadPoolExecutor(4) as pool:
+            folders = {task.result() for task in [pool.submit(store.folder) for _ in range(4)]}
+        assert folders == set(store.root.iterdir()) == {store.root / "wb-store"}
+
+
+def flatten():
+    """Lay the cache out as the first release did: the same files, straight in the root."""
+    own = Cache.default().folder()
+    (own / "CACHEDIR.TAG").unlink()
+    for path in own.iterdir():
+        path.rename(own.parent / path.name)
+    own.rmdir()
+
+
+def entry(name, content="made", **options):
+    return Cache.default().entry(
+        "toolchain", name, lambda out: (out / "file").write_text(content), **options
+    )
+
+
+def test_the_first_releases_cache_is_used_where_it_lies_and_then_pruned(wb, wheel):
+    build = ("build", "--pins=pins.toml", "--no-smoke")
+    wb(*build).exits(0)
+    entry("gcc")
+    store = Cache.default()
+    with store.lock(f"git-pins-{KEY}"), store.lock(f"work-{KEY}"):
+        cli.run("git", "init", "--bare", store.folder("git", f"pins-{KEY}")).exits(0)
+        (store.folder("work", KEY) / "settings-3.11").write_text(KEY)
+    cell = json.dumps(dict.fromkeys(["cells", "facts", "listings", "sources"]))
+    (store.folder("cells") / f"{KEY}.json.gz").write_bytes(gzip.compress(cell.encode()))
+    count = len(api.cache_info().items)
+    flatten()
+    files.remove_tree(Path("mirror"))
+
+    wb(*build).exits(0)
+    assert entry("gcc", "made again") == store.root / "toolchain/gcc"
+    assert store.root / "toolchain/gcc" in store.places_of("toolchain")
+    wb("cache", "export", "out").exits(0, "1 file")
+    assert len(prune(wb)["removed"]) == count
+    assert [
+        path for path in Path("cache").rglob("*") if path.is_file() and path.stat().st_size
+    ] == [Path("cache/wb-store/CACHEDIR.TAG")]
+
+
+def test_a_first_releases_item_that_was_changed_is_neither_used_nor_removed(wb):
+    Path("origin").write_text("download")
+    sha256 = files.sha256(Path("origin"))
+    download.fetch(Cache.default(), "a.tar", sha256, [download.at("origin")])
+    entry("added-to")
+    entry("edited", hashed=False)
+    flatten()
+    mine = [f"downloads/{sha256}/notes", "toolchain/added-to/notes", "toolchain/edited/file"]
+    repos.write_files("cache", dict.fromkeys(mine, "mine"))
+
+    assert (entry("edited", hashed=False) / "file").read_text() == "made"
+    Path("cache/toolchain/edited/file").write_text("mine, and longer")
+    before = snapshot("cache/toolchain") | snapshot("cache/downloads")
+    prune(wb)
+    assert_still_there(before, "cache")
+
+
+def test_prune_spares_what_a_command_of_the_first_release_uses(wb):
+    entry("gcc")
+    flatten()
+    repos.write_files("cache", {"leases/a.lease": "toolchain-gcc\n"})
+    with open("cache/leases/a.lease") as lease:
+        fcntl.flock(lease, fcntl.LOCK_EX)
+        assert len(prune(wb)["in_use"]) == 1
+    assert len(prune(wb)["removed"]) == 1
