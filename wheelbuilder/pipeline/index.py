@@ -61,11 +61,12 @@ def channel(root: str, name: str) -> Channel:
 
 
 def yank(root: str, name: str, patterns: Sequence[str], reason: str | None) -> tuple[str, ...]:
-    """Mark the files that match, or take the mark off if `reason` is None; return their names."""
+    """Mark the files that match and their aliases, or with no `reason` unmark; name them all."""
     marked = channel(root, name)
     chosen = upkeep.select(marked, patterns)
-    upkeep.yank(marked, chosen, None if reason is None else text.one_line(reason))
-    return upkeep.names(chosen)
+    if reason is None:
+        return upkeep.names(upkeep.unyank(marked, chosen))
+    return upkeep.names(upkeep.yank(marked, chosen, text.one_line(reason)))
 
 
 def prune(root: str, name: str, keep: int, torches: Sequence[Path], *, apply: bool) -> Pruned:

@@ -35,7 +35,7 @@ def promote(
     dry_run: bool = False,
 ) -> Promotion:
     """Copy the files that match and are not yanked. If the judge refuses one, none is copied."""
-    selected = upkeep.select(source, patterns)
+    selected = upkeep.with_aliases(source, upkeep.select(source, patterns))
     if all(entry.yanked is not None for entries in selected.values() for entry in entries):
         raise BadInput(
             "every file that matches is yanked", "Take the mark off with `index yank --undo`."

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from wheelbuilder.base import files, retry
+from wheelbuilder.base import console, files, retry
 from wheelbuilder.base.errors import BadInput, CheckFailed
-from wheelbuilder.publish import catalog, layout, links, pages, records
+from wheelbuilder.publish import aliases, catalog, layout, links, pages, records
 from wheelbuilder.publish.catalog import Catalog, Entry
 from wheelbuilder.publish.project import ProjectFiles
 from wheelbuilder.publish.records import Damaged
@@ -84,7 +84,7 @@ class Channel:
         if self.store.read(key) is None and not self.catalog(project).revision:
             # From here on, the files in its folder are known to be ours.
             self.store.swap(key, Catalog(project, 1).dumps(), None)
-        new = [self._upload(upload) for upload in uploads]
+        new = [self._yanked_with_its_wheel(self._upload(upload)) for upload in uploads]
 
         def with_new(current: Catalog) -> dict[str, Entry]:
             entries = dict(current.entries)
@@ -167,6 +167,19 @@ class Channel:
         # A promoted file keeps the time of its first upload: `prune` goes by it.
         uploaded = upload.entry.uploaded or catalog.timestamp()
         return replace(upload.entry, key=key, extras=extras, uploaded=uploaded)
+
+    def _yanked_with_its_wheel(self, entry: Entry) -> Entry:
+        """An alias that arrives after its wheel was yanked must not bring that wheel back."""
+        if not entry.alias_of:
+            return entry
+        project, version = aliases.stands_for(entry)
+        wheel = aliases.yanked_behind(
+            other for other in self.catalog(project).listed if other.version == version
+        )
+        if wheel is None:
+            return entry
+        console.warn(f"{entry.filename} is listed as yanked in {self.name}, as {wheel.filename} is")
+        return replace(entry, yanked=wheel.yanked)
 
     def _write_project_pages(self, project: str) -> None:
         """Each is rendered after its own tag is read, so a stale rendering can never win."""

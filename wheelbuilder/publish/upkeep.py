@@ -1,7 +1,7 @@
 """Choose a channel's files, yank them, and copy them to another channel."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -10,8 +10,11 @@ from typing import Any
 
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput, CheckFailed, WheelbuilderError
+from wheelbuilder.publish import aliases
+from wheelbuilder.publish.aliases import Aliases
 from wheelbuilder.publish.catalog import Catalog, Entry
 from wheelbuilder.publish.channel import Channel, Upload
+from wheelbuilder.records import alias
 
 Selection = dict[str, list[Entry]]
 """Entries by project."""
@@ -41,10 +44,54 @@ def names(chosen: Selection) -> tuple[str, ...]:
     return tuple(entry.filename for entries in chosen.values() for entry in entries)
 
 
-def yank(channel: Channel, chosen: Selection, reason: str | None) -> None:
-    """Mark files so that installers take them only when pinned exactly; None takes the mark off."""
-    for project, entries in chosen.items():
-        channel.change(project, partial(with_changes, entries, yanked=reason))
+def with_aliases(channel: Channel, chosen: Selection) -> Selection:
+    """The chosen files, and the listed alias of each that is not yanked."""
+    ties = _aliases_in(channel)
+    live = {
+        project: [entry for entry in entries if entry.yanked is None]
+        for project, entries in chosen.items()
+    }
+    return _joined(chosen, _aliases_along(live, ties))
+
+
+def yank(channel: Channel, chosen: Selection, reason: str) -> Selection:
+    """Mark files so that installers take them only when pinned exactly; return those marked.
+
+    An alias is marked too if it would otherwise lead to one of them.
+    """
+    ties, marked = _aliases_in(channel), set(names(chosen))
+    along = [
+        entry
+        for entry in _aliases_along(chosen, ties)
+        if aliases.yanked_behind(_as_if(ties.wheels_of(entry), marked, yanked=reason))
+    ]
+    chosen = _joined(chosen, along)
+    # Aliases go first, so that a killed run leaves none that leads to a yanked wheel.
+    for project in sorted(chosen, key=lambda project: project != alias.PROJECT):
+        channel.change(project, partial(with_changes, chosen[project], yanked=reason))
+    return chosen
+
+
+def unyank(channel: Channel, chosen: Selection) -> Selection:
+    """Take the mark off files, and off each alias that then leads to no yanked wheel.
+
+    Returns those files. Raises BadInput if an alias is chosen and its yanked wheel is not.
+    """
+    ties, freed = _aliases_in(channel), set(names(chosen))
+
+    def still_yanked(entry: Entry) -> Entry | None:
+        return aliases.yanked_behind(_as_if(ties.wheels_of(entry), freed, yanked=None))
+
+    for entry in chosen.get(alias.PROJECT, []):
+        if entry.alias_of and (wheel := still_yanked(entry)):
+            raise BadInput(
+                f"{entry.filename} would lead to {wheel.filename}, which stays yanked",
+                "Take the mark off that wheel too, or leave the alias yanked.",
+            )
+    chosen = _joined(chosen, [e for e in _aliases_along(chosen, ties) if not still_yanked(e)])
+    for project in sorted(chosen, key=lambda project: project == alias.PROJECT):
+        channel.change(project, partial(with_changes, chosen[project], yanked=None))
+    return chosen
 
 
 def with_changes(chosen: Iterable[Entry], current: Catalog, **changes: Any) -> dict[str, Entry]:
@@ -79,6 +126,33 @@ def why_gone(channel: Channel, project: str, entry: Entry, suffix: str) -> Wheel
         f"{entry.key}{suffix} is not the file that was published",
         "Run `wheelbuilder index verify`.",
     )
+
+
+def _aliases_in(channel: Channel) -> Aliases:
+    return Aliases({project: channel.catalog(project) for project in channel.projects()})
+
+
+def _aliases_along(chosen: Selection, ties: Aliases) -> list[Entry]:
+    """The listed aliases of the chosen wheels, but for those that are chosen themselves."""
+    found = {
+        entry.filename: entry
+        for project, wheels in chosen.items()
+        for wheel in wheels
+        for entry in ties.of(project, wheel)
+    }
+    named = set(names(chosen))
+    return [entry for entry in found.values() if not entry.pruned and entry.filename not in named]
+
+
+def _joined(chosen: Selection, more_aliases: Sequence[Entry]) -> Selection:
+    if not more_aliases:
+        return chosen
+    return {**chosen, alias.PROJECT: [*chosen.get(alias.PROJECT, []), *more_aliases]}
+
+
+def _as_if(entries: Iterable[Entry], changed: Collection[str], yanked: str | None) -> list[Entry]:
+    """The entries as they will be once the `changed` files have this mark."""
+    return [replace(e, yanked=yanked) if e.filename in changed else e for e in entries]
 
 
 def _matches(pattern: str, project: str, entry: Entry) -> bool:
