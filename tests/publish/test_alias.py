@@ -67,8 +67,8 @@ def test_prune_keeps_releases_and_never_strands_an_alias(wb):
     aliases = [alias_of(f"3.5.1+{local}") for local in ("git00000001", "git00000003", "fix1")]
     wb("publish", *nightlies, hotfix, *aliases, *WAIVED).exits(0)
     prune = ("index", "prune", "index", "--channel=test", "--keep=1", "--yes", "--json")
-    assert wb(*prune).exits(0).json["files"] == [nightlies[1].name, aliases[0].name]
-    assert wb(*prune).exits(0).json["files"] == [nightlies[0].name]
+    gone = [nightlies[1].name, nightlies[0].name, aliases[0].name]
+    assert wb(*prune).exits(0).json["files"] == gone
     assert wb(*prune).exits(0).json["files"] == []
 
 

@@ -98,3 +98,98 @@ def test_an_alias_that_arrives_after_a_yank_is_yanked(publish, by):
         publish(one, two, shared)
         promote("*")
     assert yanked("stable") == names(one, shared)
+
+
+def prune(channel="test", **options):
+    return set(api.index_prune("index", channel=channel, keep=1, yes=True, **options).files)
+
+
+def recorded(version, commit):
+    """A wheel with a build record as the releases wrote it, which names no `wheel.local`."""
+    record = json.loads((STORED / "wheelbuilder.json").read_text()) | {"commit": commit}
+    info = {"wheelbuilder.json": json.dumps(record | {"bundle": "none"})}
+    return wheels.triton(version=version, tag="py3-none-any", info=info)
+
+
+@pytest.mark.parametrize("local", ["2026122901", "git11111111"])
+def test_a_built_hotfix_is_kept_even_if_it_spells_a_date_or_its_own_commit(wb, publish, local):
+    released.pin_file(wheel=f'local = "{local}"\nalias = true')
+    wb("build", "--pins=pins.toml", "--no-smoke").exits(0)
+    publish(*Path("dist").glob("*.whl"))
+    publish(nightly(1), alias_of("3.5.1+git00000001"))
+    publish(nightly(2), alias_of("3.5.1+git00000002"))
+    assert prune() == names(nightly(1), alias_of("3.5.1+git00000001"))
+    assert not prune()
+
+
+@pytest.mark.parametrize(
+    ("local", "commit", "is_nightly"),
+    [
+        ("2026122901", "ab" * 20, False),
+        ("2026122901.2", "ab" * 20, False),
+        ("gitcdcdcdcd", "ab" * 20, False),
+        ("acme.gitabababab", "ab" * 20, False),
+        ("rocm6.4.3.gitabababab", "ab" * 20, False),
+        ("2026122901", None, False),
+        ("20261229a1", None, False),
+        ("digit2026122", None, False),
+        ("gitabababab", "ab" * 20, True),
+        ("gitabababab.acme.1", "ab" * 20, True),
+        ("ababababab", "ab" * 20, True),
+        ("2026122901", "2026122901" * 4, True),
+        ("123456789", "0123456789" * 4, True),  # a version drops a number's leading zero
+    ],
+)
+def test_the_build_record_says_what_is_a_nightly(publish, local, commit, is_nightly):
+    version = f"3.5.1+{local}"
+    bare = wheels.triton(version=version, tag="py3-none-any")
+    wheel = recorded(version, commit) if commit else bare
+    publish(wheel)
+    publish(nightly(1))
+    assert prune() == (names(wheel) if is_nightly else set())
+
+
+@pytest.mark.parametrize("commit", ["ab" * 20, "2026122901"])
+def test_a_hotfix_in_a_catalog_of_the_first_release_is_kept(publish, commit):
+    shutil.copytree(STORED / "first-release/site", "index")
+    for path in Path("index/nightly", OURS).glob("*.*"):
+        content = path.read_text().replace("git00000002", "2026122901")
+        path.write_text(content.replace('"commit":"00000002"', f'"commit":"{commit}"'))
+    publish(nightly(4), "--channel=nightly")
+    assert prune("nightly") == names(nightly(3))
+    assert "3.5.1+2026122901" in {entry.version for entry in listed("nightly").values()}
+
+
+def three_nightlies(publish):
+    made = [release(f"3.5.1+git0000000{number}") for number in (1, 2, 3)]
+    for files in made:
+        publish(*files)
+    return made
+
+
+def test_one_prune_of_each_channel_takes_all_that_the_dry_run_listed(publish):
+    first, second, _ = three_nightlies(publish)
+    publish(*release())
+    promote("*")
+    for channel in ("test", "stable"):
+        planned = set(api.index_prune("index", channel=channel, keep=1).files)
+        assert prune(channel) == planned == names(*first, *second)
+    assert not prune("test") | prune("stable")
+    assert api.index_verify("index").ok
+
+
+@pytest.mark.parametrize("required", [f"{OURS}==3.5.1+", "triton==3.5.1+alias."])
+@pytest.mark.parametrize("meanwhile", [False, True])
+def test_a_torch_keeps_both_the_wheels_and_their_alias(publish, monkeypatch, required, meanwhile):
+    first, second, third = three_nightlies(publish)
+    torch, change = wheels.torch(f"{required}git00000001"), Channel.change
+
+    def change_after_a_torch(*arguments):
+        monkeypatch.setattr(Channel, "change", change)
+        assert api.publish(torch, channel="other", waive=["smoke", "gpu"], reason="none").ok
+        change(*arguments)
+
+    if meanwhile:
+        monkeypatch.setattr(Channel, "change", change_after_a_torch)
+    assert prune(torch=[] if meanwhile else [torch]) == names(*second)
+    assert listed().keys() == names(*first, *third)

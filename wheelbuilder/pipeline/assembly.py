@@ -124,6 +124,7 @@ def _record(chosen: Inputs, used: tuple[Input, ...]) -> BuildRecord:
         bundle=pins.rocm.bundle,
         policy=pins.wheel.policy,
         torch=pins.rocm.public_torch,
+        local=pins.wheel.local,
         workloads=pins.smoke.workload_names,
         targets=tuple(target.name for target in pins.wheel.targets),
         inputs=tuple(sorted(dict.fromkeys(used), key=lambda item: item.role)),

@@ -43,6 +43,8 @@ class Entry:
     extras: Mapping[str, str] = field(default_factory=dict)
     yanked: str | None = None
     pruned: bool = False
+    local: str = ""
+    """The `wheel.local` that its build record names."""
 
     @property
     def alias_of(self) -> str | None:
@@ -86,15 +88,17 @@ class Catalog:
 
     def dumps(self) -> bytes:
         """The stored form: compact, as it is rewritten at every publish."""
-        # Warnings stand apart, as the first release takes an unknown key in an entry for damage.
+        # Two fields stand apart, as earlier releases take an unknown key in an entry for damage.
         entries = [dict(vars(entry)) for entry in self.entries.values()]
         warnings = {row["filename"]: row.pop("warnings") for row in entries}
+        local_parts = {row["filename"]: row.pop("local") for row in entries}
         document = {
             "format": records.FORMAT,
             "project": self.project,
             "revision": self.revision,
             "files": entries,
             "warnings": {filename: lines for filename, lines in warnings.items() if lines},
+            "locals": {filename: local for filename, local in local_parts.items() if local},
         }
         try:
             return msgspec.json.encode(document)
@@ -110,6 +114,7 @@ class _Stored:
     revision: int
     files: list[Any]
     warnings: dict[str, Any] = field(default_factory=dict)
+    locals: dict[str, Any] = field(default_factory=dict)
 
 
 def parse(content: bytes, key: str) -> Catalog:
@@ -134,6 +139,7 @@ def _entries(stored: _Stored) -> list[Entry]:
     names = {each.name for each in fields(Entry)}
     for row in stored.files:
         row["warnings"] = stored.warnings.get(row["filename"], ())
+        row["local"] = stored.locals.get(row["filename"], "")
         # msgspec would fill in a default for a lost field, and pass over an unknown one.
         if row.keys() != names:
             raise KeyError(min(row.keys() ^ names))

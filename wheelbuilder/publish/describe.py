@@ -32,6 +32,7 @@ def entry(wheel: Wheel, sha256: str, record: BuildRecord | None) -> Entry:
         summary=wheel.metadata.get("Summary", "")[:300],
         commit=record.commit if record else commit_in(name.version) or "",
         rocm=record.rocm if record else rocm_in(name.version) or "",
+        local=record.local if record else "",
         requires_triton=tuple(required),
     )
 

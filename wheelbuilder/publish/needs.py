@@ -9,10 +9,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelbuilder.base.errors import CouldNotRun
-from wheelbuilder.publish import layout, links
-from wheelbuilder.publish.catalog import Entry
+from wheelbuilder.publish import aliases, layout, links
+from wheelbuilder.publish.aliases import Aliases
+from wheelbuilder.publish.catalog import Catalog, Entry
 from wheelbuilder.publish.links import Link
 from wheelbuilder.publish.survey import Survey
+from wheelbuilder.records import alias
 
 
 class UnknownTorch(CouldNotRun):
@@ -27,7 +29,8 @@ class Needs:
         _require_known_torches(survey)
         self._pinned: set[tuple[str, Version]] = set()
         self._ranges: set[tuple[str, SpecifierSet]] = set()
-        for requirement in (*further, *_of_listed_files(survey)):
+        self._aliases = _aliases_by_channel(survey)
+        for requirement in (*further, *self._of_listed_files(survey)):
             self._add(requirement)
 
         # For each key, the places that link to it. A link that leaves the index may lead back
@@ -43,7 +46,24 @@ class Needs:
             self._linked_from.setdefault(target, set()).add(folder if is_project_page else page)
 
     def reason_to_keep(self, folder: str, entry: Entry) -> str | None:
-        """Why a file in a project's folder must stay, if it must."""
+        """Why a file in a project's folder must stay. An alias and its wheels stay together."""
+        if reason := self._own_reason(folder, entry):
+            return reason
+        channel, project = posixpath.split(folder)
+        ties = self._aliases[channel]
+        if not entry.alias_of:
+            for tied in ties.of(project, entry):
+                if tied.key and self._own_reason(f"{channel}/{alias.PROJECT}", tied):
+                    return f"{tied.filename} requires it, and stays"
+            return None
+        wheels_folder = f"{channel}/{aliases.stands_for(entry)[0]}"
+        for wheel in ties.wheels_of(entry):
+            is_listed_again = entry.pruned and not wheel.pruned
+            if is_listed_again or (wheel.key and self._own_reason(wheels_folder, wheel)):
+                return f"it is the alias of {wheel.filename}, which stays"
+        return None
+
+    def _own_reason(self, folder: str, entry: Entry) -> str | None:
         if self._is_required(posixpath.basename(folder), Version(entry.version)):
             return "a torch requires it, or an alias"
         if posixpath.dirname(entry.key) != folder:
@@ -51,6 +71,17 @@ class Needs:
         places = {*self._linked_from.get(entry.key, ()), *self._linked_from.get(entry.filename, ())}
         others = sorted(places - {folder})
         return f"{others[0] or 'the root page'} links to it" if others else None
+
+    def _of_listed_files(self, survey: Survey) -> Iterator[Requirement]:
+        """What the torches require, and the aliases whose own channel lists no wheel of theirs."""
+        lines: set[str] = set()
+        for folder, catalog in survey.catalogs.items():
+            ties = self._aliases[posixpath.dirname(folder)]
+            for entry in catalog.listed:
+                is_served = entry.alias_of and any(not w.pruned for w in ties.wheels_of(entry))
+                if not is_served:
+                    lines.update(entry.requires_triton)
+        return map(Requirement, lines)
 
     def _add(self, requirement: Requirement) -> None:
         """Nightly torches each pin another version, so those go in a set and are never scanned."""
@@ -71,11 +102,12 @@ class Needs:
         )
 
 
-def _of_listed_files(survey: Survey) -> Iterator[Requirement]:
-    """What the torches and the aliases require."""
-    catalogs = survey.catalogs.values()
-    lines = {line for c in catalogs for entry in c.listed for line in entry.requires_triton}
-    return map(Requirement, lines)
+def _aliases_by_channel(survey: Survey) -> dict[str, Aliases]:
+    channels: dict[str, dict[str, Catalog]] = {}
+    for folder, catalog in survey.catalogs.items():
+        channel, project = posixpath.split(folder)
+        channels.setdefault(channel, {})[project] = catalog
+    return {channel: Aliases(catalogs) for channel, catalogs in channels.items()}
 
 
 def _require_known_torches(survey: Survey) -> None:

@@ -5,8 +5,9 @@ is published meanwhile either gets its Triton back, or came after the Triton was
 """
 
 import posixpath
+import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -15,18 +16,23 @@ from packaging.version import Version
 
 from wheelbuilder.base import retry
 from wheelbuilder.base.errors import BadInput, WheelbuilderError
+from wheelbuilder.publish.aliases import Aliases
 from wheelbuilder.publish.catalog import Catalog, Entry
 from wheelbuilder.publish.channel import Channel
 from wheelbuilder.publish.needs import Needs, UnknownTorch
 from wheelbuilder.publish.survey import Survey
-from wheelbuilder.publish.upkeep import with_changes
-from wheelbuilder.records import torch
-from wheelbuilder.versions import commit_in
+from wheelbuilder.publish.upkeep import Selection, names, with_changes
+from wheelbuilder.records import alias, torch
+from wheelbuilder.versions import wheel_version
 
 # Deleting goes on for this long on one reading of the index, or for so many times as long as that
 # reading took, whichever is more. So a large prune stays linear.
 _PROOF_SECONDS = 0.5
 _PROOF_FACTOR = 3
+
+_NIGHTLY_SCHEMES = ("nightly", "legacy-nightly")
+_NAMES_A_COMMIT = re.compile(r"git[0-9a-f]{7,40}(\.|$)")
+_WHOLE_COMMIT = 40
 
 
 @dataclass
@@ -43,21 +49,45 @@ def prune(channel: Channel, keep: int, required: Sequence[Requirement], *, apply
     if channel.name not in survey.channels:
         raise BadInput(f"there is no channel {channel.name}", "Check ROOT and --channel.")
 
+    found = survey.channels[channel.name].found
+    catalogs = {project: survey.catalogs[f"{channel.name}/{project}"] for project in found}
     result = Pruned()
-    for project in filter(torch.TRITON_PROJECT.fullmatch, survey.channels[channel.name].found):
-        folder = f"{channel.name}/{project}"
-        doomed = []
-        for entry in _old_nightlies(survey.catalogs[folder], keep):
-            if reason := needs.reason_to_keep(folder, entry):
+    doomed: Selection = {}
+    for project, entries in _old_files(catalogs, keep).items():
+        doomed[project] = []
+        for entry in entries:
+            if reason := needs.reason_to_keep(f"{channel.name}/{project}", entry):
                 result.kept[entry.filename] = reason
             else:
-                doomed.append(entry)
-        if apply:
-            channel.change(project, partial(with_changes, doomed, pruned=True))
-            while _delete_some(channel, project, required, result):
-                pass
-        result.files += [entry.filename for entry in doomed if entry.filename not in result.kept]
+                doomed[project].append(entry)
+    if apply:
+        _carry_out(channel, doomed, required, result)
+    result.files = [filename for filename in names(doomed) if filename not in result.kept]
     return result
+
+
+def _carry_out(
+    channel: Channel, doomed: Selection, required: Sequence[Requirement], result: Pruned
+) -> None:
+    """Aliases are unlisted first and deleted last, so that a rescued wheel gets its alias back."""
+    projects = sorted(doomed, key=lambda project: project == alias.PROJECT)
+    for project in reversed(projects):
+        channel.change(project, partial(with_changes, doomed[project], pruned=True))
+
+    def prove() -> tuple[Survey, Needs]:
+        try:
+            return _proof(channel, required)
+        except WheelbuilderError:
+            # With no proof that they may go, they are listed again.
+            stored = set(channel.store.keys(""))
+            for project in projects:
+                intact = [entry for entry in _unlisted(channel, project) if entry.key in stored]
+                channel.change(project, partial(_relisted, intact))
+            raise
+
+    for project in projects:
+        while _delete_some(channel, project, prove, result):
+            pass
 
 
 def _proof(channel: Channel, required: Sequence[Requirement]) -> tuple[Survey, Needs]:
@@ -70,22 +100,21 @@ def _proof(channel: Channel, required: Sequence[Requirement]) -> tuple[Survey, N
     return retry.call(read, retry.doubling(0.25, attempts=5), on=UnknownTorch, quiet=True)
 
 
+def _unlisted(channel: Channel, project: str) -> list[Entry]:
+    """The files that a prune has taken off the pages, and has yet to delete."""
+    return [e for e in channel.catalog(project).entries.values() if e.pruned and e.key]
+
+
 def _delete_some(
-    channel: Channel, project: str, required: Sequence[Requirement], result: Pruned
+    channel: Channel, project: str, prove: Callable[[], tuple[Survey, Needs]], result: Pruned
 ) -> bool:
     """Read the index, and delete unlisted files while that is fresh. Say if any are left."""
     folder = f"{channel.name}/{project}"
-    unlisted = [e for e in channel.catalog(project).entries.values() if e.pruned and e.key]
+    unlisted = _unlisted(channel, project)
     if not unlisted:
         return False
     started = time.monotonic()
-    try:
-        survey, needs = _proof(channel, required)
-    except WheelbuilderError:
-        # With no proof that they may go, they are listed again.
-        stored = set(channel.store.keys(""))
-        channel.change(project, partial(_relisted, [e for e in unlisted if e.key in stored]))
-        raise
+    survey, needs = prove()
     now = time.monotonic()
     deadline = now + max(_PROOF_SECONDS, _PROOF_FACTOR * (now - started))
 
@@ -122,6 +151,23 @@ def _delete(channel: Channel, folder: str, entry: Entry) -> None:
             channel.store.delete(entry.key + suffix)
 
 
+def _old_files(catalogs: Mapping[str, Catalog], keep: int) -> Selection:
+    """For each of a channel's Triton projects, the old nightlies and the aliases left with none."""
+    old = {
+        project: list(_old_nightlies(catalog, keep))
+        for project, catalog in catalogs.items()
+        if torch.TRITON_PROJECT.fullmatch(project)
+    }
+    if alias.PROJECT in catalogs:
+        ties, going = Aliases(catalogs), set(names(old))
+        for entry in catalogs[alias.PROJECT].listed:
+            wheels = ties.wheels_of(entry) if entry.alias_of else []
+            all_go = all(wheel.filename in going or wheel.pruned for wheel in wheels)
+            if wheels and all_go and all(map(_is_nightly, wheels)):
+                old[alias.PROJECT].append(entry)
+    return old
+
+
 def _old_nightlies(catalog: Catalog, keep: int) -> Iterator[Entry]:
     """The nightlies after the newest `keep` versions that are not yanked.
 
@@ -139,9 +185,18 @@ def _old_nightlies(catalog: Catalog, keep: int) -> Iterator[Entry]:
 
 
 def _is_nightly(entry: Entry) -> bool:
-    """Releases have local parts too: a hotfix's names no commit, and AMD's starts with a ROCm."""
-    version = Version(entry.alias_of or entry.version)
+    """Whether something proves a wheel to be a nightly. A release may have any local part."""
+    if entry.alias_of:
+        return False
+    version = Version(entry.version)
     if version.is_devrelease:
         return True
-    is_amds = (version.local or "").startswith("rocm")
-    return commit_in(str(version)) is not None and not is_amds
+    has_build_record = len(entry.commit) == _WHOLE_COMMIT  # a version gives only a part of one
+    if not has_build_record:
+        # Ten bare digits may be a commit or a date. Only `git` says which.
+        return _NAMES_A_COMMIT.match(version.local or "") is not None
+    if entry.local and version == Version(f"{version.public}+{entry.local}"):
+        return False  # the whole local part is the vendor's own, even if it spells the commit
+    nightlies = [wheel_version(s, version.public, entry.commit, "") for s in _NIGHTLY_SCHEMES]
+    # A nightly may have a `wheel.local` too, after its commit.
+    return any(f"{version}.".startswith(f"{nightly}.") for nightly in nightlies)

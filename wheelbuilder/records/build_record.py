@@ -16,6 +16,7 @@ _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _SHAPE: json_shape.Shape = {
     **dict.fromkeys(_TEXTS, str),
     "torch": json_shape.Omissible(str),
+    "local": json_shape.Omissible(str),
     "modified": bool,
     "targets": [str],
     "workloads": json_shape.Omissible([str]),
@@ -85,12 +86,16 @@ class BuildRecord:
     workloads: tuple[str, ...] = ()
     """The names of those that its pin set requires it to pass."""
     hotfix: Hotfix | None = None
+    local: str = ""
+    """The pin set's `wheel.local`, which ends the wheel's version; older records have none."""
 
     def to_json(self) -> dict[str, Any]:
         """The stored form."""
         document = {"format": FORMAT, **asdict(self)}
         if self.hotfix is None:
             del document["hotfix"]
+        if not self.local:
+            del document["local"]
         return document
 
 
@@ -103,6 +108,7 @@ def parse(data: bytes, origin: object) -> BuildRecord:
         record = BuildRecord(
             **{name: document[name] for name in _TEXTS},
             torch=document.get("torch") or "",
+            local=document.get("local") or "",
             modified=document["modified"],
             targets=tuple(document["targets"]),
             workloads=tuple(document.get("workloads") or ()),
@@ -126,7 +132,8 @@ def _hotfix(stored: dict[str, Any] | None) -> Hotfix | None:
 
 def _check_values(record: BuildRecord) -> None:
     """Raise ValueError for text that could not stand on a page, in a path or in a command."""
-    values = [getattr(record, name) for name in _TEXTS] + [record.torch, *record.targets]
+    values = [getattr(record, name) for name in _TEXTS] + [record.torch, record.local]
+    values += record.targets
     values += [value for item in record.inputs for value in astuple(item)]
     if record.hotfix:
         values.append(record.hotfix.base_commit)
