@@ -129,7 +129,7 @@ def test_a_changed_patch_is_not_taken_from_the_cache(wb, repo):
     wb(*BUILD).exits(1, "apply fix.patch", "Rebase")
     wb("pins", "check", "--pins", "pins.toml").exits(1, "pin-hotfix")
     patch.write_text("no patch\n")
-    wb(*BUILD).exits(1, "read fix.patch as a patch")
+    wb(*BUILD).exits(2, "read fix.patch as a patch")
 
 
 def test_a_bump_keeps_the_wheels_until_a_commit_needs_a_compiler(wb, repo):

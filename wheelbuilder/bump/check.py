@@ -13,7 +13,7 @@ from wheelbuilder.bump import locks, move, prebuilt
 from wheelbuilder.origins import since_release
 from wheelbuilder.origins.upstream import Upstream
 from wheelbuilder.pins import Pins, patches, shipping, tree
-from wheelbuilder.pins.model import Route
+from wheelbuilder.pins.model import Prebuilt
 from wheelbuilder.reports.findings import Finding, Rule, Severity
 from wheelbuilder.wheel.archive import open_wheel
 
@@ -75,7 +75,7 @@ class Checker:
             "version": self._version,
             "llvm": self._archives,
         }
-        wheels = self.pins.triton.usable_prebuilt
+        wheels = self._usable_prebuilt()
         if wheels and wheels.sha256:
             checks["prebuilt"] = self._prebuilt
             if wheels.commit != self.pins.triton.commit or self.pins.triton.patches:
@@ -92,6 +92,11 @@ class Checker:
             checked.findings += found
         return checked
 
+    def _usable_prebuilt(self) -> Prebuilt | None:
+        """A missing patch leaves the route unknown. It is a finding, and stops no other check."""
+        triton = self.pins.triton
+        return triton.usable_prebuilt if all(path.exists() for path in triton.patches) else None
+
     def _not_run(self, name: str, error: CouldNotRun) -> Finding:
         if not self.offline:
             return NOT_RUN.found(name, f"not run: {error.cause}")
@@ -105,7 +110,7 @@ class Checker:
         for recipe in locks.stale_environments(pins):
             yield STALE.found(pins.lock.name, f"does not lock the {recipe.name} environment")
         for patch in triton.patches:
-            if not patch.is_file():
+            if not patch.exists():
                 yield PATCH.found(str(patch), "is missing")
 
         wheels = triton.prebuilt
@@ -152,7 +157,7 @@ class Checker:
         for archive in wanted:
             if archive.file not in locked and not archive.sha256:
                 # A prebuilt Triton needs no LLVM, so the default build still works.
-                rule = UNLOCKED if self.pins.route == Route.PREBUILT else STALE
+                rule = UNLOCKED if self._usable_prebuilt() else STALE
                 yield rule.found("triton.archives", f"does not lock {archive.file}")
             elif archive.sha256 and locked.get(archive.file, archive.sha256) != archive.sha256:
                 yield STALE.found(
@@ -190,9 +195,8 @@ class Checker:
             yield HOTFIX.found("triton.prebuilt", f"cannot be used: {commits.why_compile}")
             return
         to_apply = [patches.read(path) for path in triton.patches]
-        patched = sorted({path for patch in to_apply for path in patch.paths})
         try:
-            self._apply_in_full(to_apply, patched)
+            patched = self._apply_in_full(to_apply)
             wheel = self._wheel()
         except CheckFailed as error:
             yield HOTFIX.found("triton.patches", error.cause)
@@ -208,17 +212,14 @@ class Checker:
                 if released.get(path) != (None if content is None else blob_hash(content)):
                     yield HOTFIX.found("triton.prebuilt", f"differs from its commit in {path}")
 
-    def _apply_in_full(self, to_apply: list[patches.Patch], paths: list[str]) -> None:
-        """Apply the patches to the commit, even to the files that a build passes over."""
-        read = self._reader()
+    def _apply_in_full(self, to_apply: list[patches.Patch]) -> list[str]:
+        """Patch the commit, even the files that a build passes over; return the patched paths."""
+        read, listed = self._reader(), self.upstream.blobs(self.pins.triton.commit)
         with self.store.scratch() as folder:
-            for path in paths:
-                content = read(path)
-                if content is not None:
-                    files.write(folder / path, content)
-            git = patches.workplace(folder)
-            for patch in to_apply:
-                patch.apply(git)
+            workplace = patches.Workplace(
+                folder, listed, lambda path: files.write(folder / path, read(path) or b"")
+            )
+            return [path for patch in to_apply for path in workplace.apply(patch)]
 
     def _wheel(self) -> Path:
         assert self.pins.triton.prebuilt is not None

@@ -114,11 +114,14 @@ class TritonPins:
 
     @property
     def usable_prebuilt(self) -> Prebuilt | None:
-        """The prebuilt wheels, if this commit and its patches are at most a hotfix of them."""
-        wheels = self.prebuilt
+        """The prebuilt wheels, if this commit and its patches are at most a hotfix of them.
+
+        Raises BadInput if a patch cannot be read, whatever the route would be.
+        """
+        wheels, why_compile = self.prebuilt, patches.why_compile(self.patches)
         if wheels is None or self.commit not in (wheels.commit, wheels.hotfixed_to):
             return None
-        return None if patches.why_compile(self.patches) else wheels
+        return None if why_compile else wheels
 
 
 @dataclass(frozen=True)

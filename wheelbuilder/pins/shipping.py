@@ -9,6 +9,13 @@ _PLACES = (
     (r"third_party/(?:amd|nvidia)/(language|tools)/(.*)", r"triton/\1/extra/\2"),
     (r"third_party/proton/proton/(.*)", r"triton/profiler/\1"),
 )
+# The way back, for the members that do not come from python/triton.
+_ORIGINS = (
+    (r"triton/backends/(amd|nvidia)/(.*)", r"third_party/\1/backend/\2"),
+    (r"triton/(language|tools)/extra/(hip/.*)", r"third_party/amd/\1/\2"),
+    (r"triton/(language|tools)/extra/(cuda/.*)", r"third_party/nvidia/\1/\2"),
+    (r"triton/profiler/(.*)", r"third_party/proton/proton/\1"),
+)
 # Besides Python: what a back end compiles or links on the user's machine. The headers in
 # backend/include ship too, but setup.py also has Proton compiled against them.
 _RUN_TIME_SOURCES = re.compile(
@@ -37,6 +44,15 @@ def place_in_wheel(path: str) -> str | None:
         if match:
             return match.expand(place)
     return None
+
+
+def place_in_tree(member: str) -> str:
+    """The file that a member of the `triton` package is a copy of, if it is a copy."""
+    for pattern, origin in _ORIGINS:
+        match = re.fullmatch(pattern, member)
+        if match:
+            return match.expand(origin)
+    return f"python/{member}"
 
 
 def needs_compiler(path: str) -> bool:

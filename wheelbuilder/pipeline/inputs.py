@@ -9,7 +9,7 @@ from wheelbuilder import amd_backend
 from wheelbuilder.base import cache, console
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.handoff import Runtime, TritonWheel
-from wheelbuilder.pins import Pins, patches
+from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import Bundle, Route
 from wheelbuilder.runtime import compiled as compiled_runtime
 from wheelbuilder.runtime import installed
@@ -52,8 +52,6 @@ def choose(
     _check(pins, python, request)
     asks_to_compile = request.from_source or request.source or request.llvm
     if pins.triton.prebuilt and not asks_to_compile:
-        for path in pins.triton.patches:
-            _ = patches.read(path).paths  # one that cannot be read is refused before any fetch
         triton, why_compile = hotfix.settled(pins.triton, toolchain.cache)
         if why_compile is None:
             return _prebuilt(replace(pins, triton=triton), python, request, toolchain, sandbox)

@@ -46,10 +46,13 @@ def _with_known_route(pins: Pins) -> Pins:
     if pins.route == Route.PREBUILT:
         return pins
     try:
-        return replace(pins, triton=hotfix.settled(pins.triton, Cache.default())[0])
+        triton, why_compile = hotfix.settled(pins.triton, Cache.default())
     except WheelbuilderError as error:
         console.warn(f"{pins.name} is listed as compiled, though it may be a hotfix: {error.cause}")
         return pins
+    if why_compile:
+        console.say(f"{pins.name} compiles Triton: {why_compile}")
+    return replace(pins, triton=triton)
 
 
 def _python_by_wheel(pins: Pins) -> dict[str, str]:

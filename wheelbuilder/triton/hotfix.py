@@ -2,7 +2,7 @@
 
 import hashlib
 import stat
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -20,7 +20,11 @@ from wheelbuilder.records.build_record import Change, ChangedFile, Hotfix, Input
 from wheelbuilder.wheel.archive import Wheel, is_executable, open_wheel
 from wheelbuilder.wheel.edit import NewFile
 
+Changes = Mapping[str, NewFile | None]
+"""A wheel's new and replaced members by name, and None for those that are deleted."""
+
 _ABOUT = "commits.json"
+_VERSION_MEMBER = "triton/__init__.py"
 
 
 @dataclass(frozen=True)
@@ -48,52 +52,38 @@ class Plan:
 
     def applied_to(self, triton: TritonWheel, store: Cache) -> TritonWheel:
         """The wheel with the members to replace, and the record of that."""
-        paths = [difference.path for difference in self.commits.shipped]
-        paths += [path for patch in self.patches for path in patch.paths]
-        members = {path: place for path in paths if (place := shipping.place_in_wheel(path))}
-        with open_wheel(triton.path) as wheel, store.scratch() as folder, console.step("Hotfix"):
-            before = {path: _member(wheel, member) for path, member in members.items()}
-            after = self._patched(self._at_commit(before), folder)
-        changed = sorted((members[path], path) for path in members if after[path] != before[path])
-        if tree.VERSION_FILE in members:
-            self._check_version(before[tree.VERSION_FILE], after[tree.VERSION_FILE])
-        listed = tuple(_describe(member, before[path], after[path]) for member, path in changed)
+        with open_wheel(triton.path) as wheel, console.step("Hotfix"):
+            changes = patched(wheel, self.patches, store, self._at_commit(wheel))
+            before = {member: _member(wheel, member) for member in changes}
+        if _VERSION_MEMBER in changes:
+            self._check_version(before[_VERSION_MEMBER], changes[_VERSION_MEMBER])
+        listed = tuple(_describe(member, before[member], changes[member]) for member in changes)
         summary = text.some([f"{file.change} {file.name}" for file in listed])
         console.say(f"    {summary or 'no file that ships is changed'}")
         return replace(
             triton,
             inputs=(*triton.inputs, *self.inputs),
             hotfix=Hotfix(self.release, listed),
-            changes={member: after[path] for member, path in changed},
+            changes=changes,
         )
 
-    def _at_commit(self, released: Mapping[str, NewFile | None]) -> dict[str, NewFile | None]:
-        result = dict(released)
+    def _at_commit(self, wheel: Wheel) -> Changes:
+        """What the commits since the release do to its wheel."""
+        changes: dict[str, NewFile | None] = {}
         for difference in self.commits.shipped:
-            old = released[difference.path]
-            if (blob_hash(old.read()) if old else None) != difference.old:
+            member = shipping.place_in_wheel(difference.path)
+            assert member is not None
+            old = wheel.content(member)
+            if (None if old is None else blob_hash(old)) != difference.old:
                 raise CheckFailed(
                     f"the prebuilt wheel and {self.release[:10]} differ in {difference.path}",
                     "Run `wheelbuilder pins check`, or build with --from-source.",
                 )
-            result[difference.path] = None
+            changes[member] = None
             if difference.new and self.blobs:
                 content = (self.blobs / difference.new).read_bytes()
-                result[difference.path] = NewFile(content, difference.executable)
-        return result
-
-    def _patched(self, start: dict[str, NewFile | None], folder: Path) -> dict[str, NewFile | None]:
-        """Lay the files out as in Triton's tree, so that git applies the patches as they are."""
-        if not self.patches:
-            return start
-        for path, file in start.items():
-            if file:
-                files.write(folder / path, file.read())
-                (folder / path).chmod(0o755 if file.executable else 0o644)
-        git = patches.workplace(folder)
-        for patch in self.patches:
-            patch.apply(git, leave_out=[path for path in patch.paths if path not in start])
-        return {path: _on_disk(folder / path) for path in start}
+                changes[member] = NewFile(content, difference.executable)
+        return changes
 
     def _check_version(self, before: NewFile | None, after: NewFile | None) -> None:
         def version_in(file: NewFile | None) -> str:
@@ -104,6 +94,40 @@ class Plan:
                 f"the hotfix makes Triton {self.version} call itself {version_in(after)}",
                 "Leave __version__ as it is, and set wheel.local in the pin file.",
             )
+
+
+def patched(
+    wheel: Wheel, to_apply: Sequence[patches.Patch], store: Cache, earlier: Changes | None = None
+) -> Changes:
+    """The members that differ from the wheel's after any `earlier` changes and then the patches.
+
+    No patch may have an `obstacle`. Raises CheckFailed if one does not apply, and BadInput if it
+    is unclear where one does.
+    """
+    changes = dict(earlier or {})
+
+    def current(member: str) -> NewFile | None:
+        return changes[member] if member in changes else _member(wheel, member)
+
+    # The files are laid out as in Triton's tree, which is what patches are made against.
+    present = {*wheel.files, *changes} - {member for member, file in changes.items() if not file}
+    members = {shipping.place_in_tree(member): member for member in present}
+    with store.scratch() as folder:
+
+        def provide(path: str) -> None:
+            file = current(members[path])
+            assert file is not None
+            files.write(folder / path, file.read())
+            (folder / path).chmod(0o755 if file.executable else 0o644)
+
+        if to_apply:
+            shipped = filter(shipping.place_in_wheel, members)
+            workplace = patches.Workplace(folder, shipped, provide, is_wheel=True)
+            for path in [path for patch in to_apply for path in workplace.apply(patch)]:
+                changes[str(shipping.place_in_wheel(path))] = _on_disk(folder / path)
+    return {
+        name: changes[name] for name in sorted(changes) if changes[name] != _member(wheel, name)
+    }
 
 
 def plan(triton: TritonPins, store: Cache) -> Plan | None:

@@ -34,7 +34,7 @@ class Snapshot:
 
 def pinned(triton: TritonPins, store: Cache) -> Snapshot:
     """Exactly the pinned commit, with its submodules and then its patches in order."""
-    # Read first, so that a missing or huge patch is refused by name before any fetch.
+    # Read first, so that what is no patch is refused by name before any fetch.
     to_apply = [patches.read(path) for path in triton.patches]
     inputs = tuple(Input("patch", patch.name, patch.sha256) for patch in to_apply)
     key = cache.key(triton.commit, inputs, code_key(__name__))
@@ -51,8 +51,9 @@ def pinned(triton: TritonPins, store: Cache) -> Snapshot:
         git = Git(files.make_folder(folder / "tree"), settings=settings)
         with console.step(f"Check out Triton {triton.commit[:10]}"):
             _check_out(git, triton)
+            workplace = patches.Workplace(git.folder, list_files(git.folder))
             for patch in to_apply:
-                patch.apply(git)
+                workplace.apply(patch)
         for leftover in sorted(folder.rglob(".git"), reverse=True):
             if leftover.is_dir():
                 files.remove_tree(leftover)
