@@ -17,7 +17,8 @@ from wheelbuilder.reports.findings import Finding
 from wheelbuilder.rewrite import assemble
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.install import Toolchain
-from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.triton import syntax
+from wheelbuilder.wheel.archive import Wheel, open_wheel
 
 # Libraries whose version decides the wheel's bytes.
 _LIBRARIES = ("auditwheel", "patchelf", "zlib-ng")
@@ -31,6 +32,7 @@ class Assembled:
     path: Path
     sha256: str
     runtime_findings: tuple[Finding, ...]
+    """What was found of the bundled runtime and the launchers, which no audit could see."""
     from_cache: bool
 
 
@@ -96,6 +98,7 @@ def _write(folder: Path, parts: _Parts, toolchain: Toolchain) -> None:
 
     with open_wheel(path) as wheel:
         sbom = wheel.info_file(components.SBOM_FILE) or b""
+        untried = _check_launchers(wheel, parts, toolchain)
     files.write(folder / f"{name}{provenance.SBOM_SUFFIX}", sbom)
     statement = provenance.statement(
         subject=(path.name, sha256),
@@ -106,9 +109,17 @@ def _write(folder: Path, parts: _Parts, toolchain: Toolchain) -> None:
         unused=runtime.unused_inputs,
     )
     files.write(folder / f"{name}{provenance.SUFFIX}", files.json_bytes(statement))
-    findings = [finding.to_json() for finding in runtime.findings]
+    findings = [finding.to_json() for finding in (*runtime.findings, *untried)]
     about = {"wheel": path.name, "sha256": sha256, "findings": findings}
     files.write(folder / _ABOUT, files.json_bytes(about))
+
+
+def _check_launchers(wheel: Wheel, parts: _Parts, toolchain: Toolchain) -> list[Finding]:
+    """Of a prebuilt Triton, only what a hotfix changed is in doubt."""
+    if parts.chosen.route != Route.PREBUILT:
+        return syntax.check_launchers(wheel, wheel.files.keys(), None, toolchain)
+    with open_wheel(parts.triton.path) as released:
+        return syntax.check_launchers(wheel, parts.triton.changes.keys(), released, toolchain)
 
 
 def _record(chosen: Inputs, used: tuple[Input, ...]) -> BuildRecord:

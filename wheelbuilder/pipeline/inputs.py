@@ -16,7 +16,7 @@ from wheelbuilder.runtime import installed
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.triton import compiled as compiled_triton
-from wheelbuilder.triton import hotfix, llvm, prebuilt, source
+from wheelbuilder.triton import hotfix, llvm, prebuilt, source, syntax
 from wheelbuilder.wheel.archive import open_wheel
 
 
@@ -68,7 +68,14 @@ def _prebuilt(
     @functools.cache
     def triton() -> TritonWheel:
         released = prebuilt.wheel(pins, python, toolchain.cache)
-        return fix.applied_to(released, toolchain.cache) if fix else released
+        if fix is None:
+            return released
+        fixed = fix.applied_to(released, toolchain.cache)
+        with open_wheel(released.path) as wheel:
+            oldest = wheel.abi3 or python
+        sources = {member: file.read() for member, file in fixed.changes.items() if file}
+        syntax.check_python(sources, oldest, toolchain)
+        return fixed
 
     def needs_lld() -> bool:
         fixed = triton().changes.get(amd_backend.COMPILER)
@@ -102,9 +109,14 @@ def _compiled(
     runtime_key, runtime = _runtime(
         pins, request, toolchain, sandbox, lambda: snapshot.tree.needs_lld
     )
+
+    def triton() -> TritonWheel:
+        syntax.check_python(snapshot.shipped(), python, toolchain)  # before the hours of compiling
+        return build.wheel()
+
     route = Route.LOCAL_SOURCE if request.source else Route.SOURCE
     return Inputs(
-        pins, route, snapshot.modified, cache.key(build.key, runtime_key), build.wheel, runtime
+        pins, route, snapshot.modified, cache.key(build.key, runtime_key), triton, runtime
     )
 
 

@@ -1,4 +1,4 @@
-"""Hotfixes: bring upstream's wheel to the pinned commit and its patches, with no compiler."""
+"""Hotfixes: bring upstream's wheel to the pinned commit and its patches, without compiling it."""
 
 import hashlib
 import stat

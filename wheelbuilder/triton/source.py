@@ -11,7 +11,7 @@ from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.code_key import code_key
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.base.git import Git
-from wheelbuilder.pins import patches
+from wheelbuilder.pins import patches, shipping
 from wheelbuilder.pins.model import TritonPins
 from wheelbuilder.pins.tree import Tree, inspect
 from wheelbuilder.records.build_record import Input
@@ -30,6 +30,14 @@ class Snapshot:
     commit: str
     inputs: tuple[Input, ...]
     modified: bool = False
+
+    def shipped(self) -> dict[str, bytes]:
+        """The files that go into the wheel as they are, by their names there."""
+        return {
+            member: (self.folder / path).read_bytes()
+            for path in list_files(self.folder)
+            if (member := shipping.place_in_wheel(path)) and (self.folder / path).is_file()
+        }
 
 
 def pinned(triton: TritonPins, store: Cache) -> Snapshot:
