@@ -126,7 +126,8 @@ def test_a_patch_that_fits_two_back_ends_is_placed_by_its_hash_or_refused(wb, re
 
 def test_a_patch_of_a_file_that_is_not_there_starts_no_compile(wb, repo):
     save("echo 1 > a.orig; echo 2 > b.py; diff -u a.orig b.py")
-    wb(*BUILD).exits(1, "could not apply fix.patch", "b.py")
+    ran = wb(*BUILD).exits(1, "could not apply fix.patch", "b.py")
+    assert "compiling Triton" not in ran.err
 
 
 @pytest.mark.parametrize(
