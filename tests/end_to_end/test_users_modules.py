@@ -5,15 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import cli, indexes, released, wheels
+from tests.support import cli, released, wheels
 from wheelbuilder.origins import pip
+from wheelbuilder.publish import twine
 from wheelbuilder.toolchain import pythons
+from wheelbuilder.wheel.archive import open_wheel
 
 
 @pytest.fixture(autouse=True)
 def namesakes():
     """Files named like Python's own modules and like the tools. Each leaves a trace if run."""
-    for name in ("token", "json", "email", "linecache", "pip", "twine", "venv"):
+    for name in ("token", "json", "email", "linecache", "signal", "pip", "twine", "venv"):
         Path(f"{name}.py").write_text(f"open('imported', 'w'); raise SystemExit('my {name}.py')")
     yield
     assert not Path("imported").exists()
@@ -30,9 +32,9 @@ def test_pip_downloads_and_installs(monkeypatch):
     assert (cli.site_packages(python) / "a.py").exists()
 
 
-def test_twine_checks_a_wheel(wb):
-    upload = ("publish", indexes.nightly(1), "--to=http://127.0.0.1:1/legacy/", "--not-pypi")
-    wb(*upload, *indexes.WAIVED, "--dry-run").exits(0)
+def test_twine_checks_a_wheel():
+    with open_wheel(wheels.make({"a.py": ""}, "a", "1.0", "py3-none-any")) as wheel:
+        assert list(twine.refusals(wheel)) == []
 
 
 def test_wheelbuilder_runs_as_a_module():
