@@ -11,6 +11,12 @@ _OBJECTS_BETWEEN_COLLECTIONS = 300_000
 def run() -> NoReturn:
     """Run the command line, and exit. Sparing the collector saves a quarter of a small audit."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    import signal  # only now is the user's folder off the import path
+
+    # Python can drop an interrupt during an import. Until `cli` takes the signal over there is
+    # nothing to clean up, so the kernel may end the process.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     from wheelbuilder.cli import main
 
     code = main()

@@ -182,6 +182,27 @@ def test_a_signal_ends_the_wait(stalled, name, number, record_property):
     assert not survivors()
 
 
+# Where a signal's exception does not get out. `send` is the signal arriving at that very moment.
+UNLUCKY_MOMENTS = {
+    "callback": "kept = set(); ref = weakref.ref(kept, send); del kept",
+    "finaliser": "type('Short', (), {'__del__': send})()",
+    "class": "type('Class', (), {'field': type('Field', (), {'__set_name__': send})()})",
+}
+
+
+@pytest.mark.parametrize("moment", UNLUCKY_MOMENTS)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+def test_a_signal_at_an_unlucky_moment_still_ends_the_command(moment, number):
+    steps = [
+        "import signal, weakref; from wheelbuilder.base import threads",
+        f"send = lambda *_: signal.raise_signal({number.value})",
+        UNLUCKY_MOMENTS[moment],
+        f"threads.pause({LONG})",
+    ]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    ended(subprocess.Popen(calling("; ".join(steps)), **pipes)).exits(128 + number)
+
+
 @pytest.mark.parametrize("name", WAITS)
 @pytest.mark.slow
 def test_silence_is_announced_and_times_out(stalled, name):

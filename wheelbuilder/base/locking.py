@@ -18,6 +18,7 @@ def held(path: Path, heartbeat: Path, holder: str) -> Iterator[None]:
     """Hold the lock at `path`. Raises Stalled if `holder` has it and stops touching `heartbeat`."""
     import filelock  # slow to import, and many commands take no lock
 
+    threads.checkpoint()  # work that was called off must not begin to change what is shared
     if path.is_symlink():  # some releases of filelock would empty the file behind it
         raise BadInput(f"the lock {path} is a link", "Remove it.")
     lock = filelock.FileLock(path)

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -32,6 +33,16 @@ def checkpoint() -> None:
     """Raise Abandoned if nobody waits for this thread's work any more."""
     if any(event.is_set() for event in _given_up.get()):
         raise Abandoned
+
+
+@contextmanager
+def until(given_up: threading.Event) -> Iterator[None]:
+    """Once the event is set, abandon this block's work, on this thread and on those it starts."""
+    token = _given_up.set((*_given_up.get(), given_up))
+    try:
+        yield
+    finally:
+        _given_up.reset(token)
 
 
 def pause(seconds: float) -> None:

@@ -9,12 +9,10 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
-from types import FrameType
-from typing import NoReturn
 
 from wheelbuilder import __version__, api
 from wheelbuilder.base import console
-from wheelbuilder.cli import completion
+from wheelbuilder.cli import completion, signals
 from wheelbuilder.cli.common import Args, Parser, Printout
 
 COMMANDS = {
@@ -119,18 +117,10 @@ def _as_the_program() -> Iterator[None]:
     with ExitStack() as undo:
         # On any other thread this is a guest of another program, and Python refuses it signals.
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGHUP):
-                if signal.getsignal(number) is signal.SIG_DFL:  # `nohup` must stay in force
-                    signal.signal(number, _terminate)
-                    undo.callback(signal.signal, number, signal.SIG_DFL)
+            undo.enter_context(signals.ending_the_command())
             undo.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(_SWITCH_SECONDS)
         yield
-
-
-def _terminate(number: int, _: FrameType | None) -> NoReturn:
-    """Unwind, so that partial files and containers are removed."""
-    raise SystemExit(128 + number)
 
 
 def _fail(error: api.WheelbuilderError, *, as_json: bool) -> int:
