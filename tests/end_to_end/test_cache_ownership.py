@@ -43,7 +43,7 @@ SHAPES = [
 @pytest.fixture
 def wheel(monkeypatch):
     """Upstream's wheel, for the pin file `pins.toml`."""
-    monkeypatch.setenv("STANDIN_gfx942", "complete")
+    monkeypatch.setenv("HIP_STANDIN_gfx942", "complete")
     released.pin_file()
     return next(Path("mirror").iterdir())
 

@@ -163,9 +163,9 @@ BUILD_WAIVERS = {
 def test_build(wb, wheel, monkeypatch, evidence, let_through_by, waiver):
     more, flags = BUILD_WAIVERS[waiver]
     released.pin_file(members=released.LEFTOVER if evidence == "audit failed" else None, more=more)
-    monkeypatch.setenv("STANDIN_gfx942", "complete")
+    monkeypatch.setenv("HIP_STANDIN_gfx942", "complete")
     if evidence == "smoke failed":
-        monkeypatch.setenv("STANDIN_gfx942", "refuse")
+        monkeypatch.setenv("HIP_STANDIN_gfx942", "refuse")
         shutil.rmtree("cache/wb-store/smoke")
     elif evidence in REFUSALS and evidence != "passed":
         for path in [
@@ -222,7 +222,7 @@ def test_a_builds_waiver_travels_to_the_index(wb, monkeypatch):
 
 @pytest.mark.parametrize("from_first_release", [False, True])
 def test_an_expectation_is_a_waiver_on_the_index(wb, wheel, monkeypatch, from_first_release):
-    monkeypatch.setenv("STANDIN_gfx942", "refuse")
+    monkeypatch.setenv("HIP_STANDIN_gfx942", "refuse")
     Path("rows.toml").write_text("format = 1\n" + EXPECT.replace("smoke.", ""))
     report = wb("smoke", wheel, "--expect=rows.toml", "--json").exits(0).json
     assert {finding["severity"] for finding in report["findings"]} == {"waived"}

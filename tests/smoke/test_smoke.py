@@ -56,7 +56,7 @@ def wheel():
 def test_a_cell_is_judged_by_operand_tile_and_target(
     wb, wheel, monkeypatch, kernel, target, script, status, note
 ):
-    monkeypatch.setenv(f"STANDIN_{target}", script)
+    monkeypatch.setenv(f"HIP_STANDIN_{target}", script)
     ran = wb("smoke", wheel, "--kernel", kernel, "--target", target, "--json").exits(
         int(status == "failed")
     )
@@ -66,8 +66,8 @@ def test_a_cell_is_judged_by_operand_tile_and_target(
 
 
 def test_a_crash_or_a_hang_fails_its_own_cell_only(wb, wheel, monkeypatch):
-    monkeypatch.setenv("STANDIN_gfx90a", "crash")
-    monkeypatch.setenv("STANDIN_gfx942", "hang")
+    monkeypatch.setenv("HIP_STANDIN_gfx90a", "crash")
+    monkeypatch.setenv("HIP_STANDIN_gfx942", "hang")
     targets = [f"--target={name}" for name in ("gfx90a", "gfx942", "gfx950", "gfx908")]
     cells = (
         wb("smoke", wheel, "--kernel=dot_bf16", *targets, "--timeout=3", "--json")
@@ -103,19 +103,19 @@ def test_a_fault_of_the_machine_leaves_the_reports_alone(wb, wheel, monkeypatch,
     command = ("smoke", wheel, "--kernel=dot_bf16", "--target=gfx942", "--target=gfx90a")
     wb(*command).exits(0)
     before = {path: path.read_bytes() for path in Path().glob("*.whl.*")}
-    monkeypatch.setenv("STANDIN_gfx942", script)
+    monkeypatch.setenv("HIP_STANDIN_gfx942", script)
     wb(*command).exits(3, cause)
     assert {path: path.read_bytes() for path in Path().glob("*.whl.*")} == before
 
 
 def test_a_worker_that_was_killed_among_others_is_tried_alone(wb, wheel, monkeypatch, tmp_path):
     monkeypatch.setattr(machine, "cpus", lambda: 2)
-    monkeypatch.setenv("STANDIN_gfx942", f"killed-once:{tmp_path}/mark")
+    monkeypatch.setenv("HIP_STANDIN_gfx942", f"killed-once:{tmp_path}/mark")
     wb("smoke", wheel, "--kernel=dot_bf16", "--target=gfx942").exits(0, "going on with one")
 
 
 def test_a_known_gap_is_recorded_and_a_rerun_replaces_only_its_cells(wb, wheel, monkeypatch):
-    monkeypatch.setenv("STANDIN_gfx942", "crash")
+    monkeypatch.setenv("HIP_STANDIN_gfx942", "crash")
     wb("smoke", wheel, "--kernel=dot_bf16", "--target=gfx942", "--target=gfx90a").exits(1)
     Path("gaps.toml").write_text(
         'format = 1\n[[expect]]\nkernels = ["dot_*"]\nstatus = "broken"\ngap = "a bug"'

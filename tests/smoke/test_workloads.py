@@ -198,7 +198,7 @@ def test_liger_and_fla_give_sixty_cells(wb, version):
 
 
 def test_with_no_torch_a_workload_is_not_run_and_only_a_waiver_lets_it_by(wb, monkeypatch):
-    monkeypatch.setenv("STANDIN_gfx942", "complete")
+    monkeypatch.setenv("HIP_STANDIN_gfx942", "complete")
 
     def pin_file(more=""):
         path = released.pin_file(more=f'[smoke]\nworkloads = ["inductor"]\n{more}')

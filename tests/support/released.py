@@ -10,7 +10,7 @@ from wheelbuilder.toolchain.pythons import RUNNING
 CP = f"cp{RUNNING.replace('.', '')}"
 # The load gate has no oldest system for this policy, so a build needs no toolchain.
 POLICY = "manylinux_2_34"
-COMPLETE = {"STANDIN_gfx942": "complete"}
+COMPLETE = {"HIP_STANDIN_gfx942": "complete"}
 """With this in the environment, it compiles the whole catalogue for gfx942."""
 LEFTOVER = {"triton/_C/leftover.so": lambda: binaries.library(needs=("libgone.so.1",))}
 """A member that the audit refuses, as `library-unresolved`."""

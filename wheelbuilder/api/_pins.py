@@ -9,7 +9,6 @@ from wheelbuilder import pins as pin_sets
 from wheelbuilder.api import _arguments as arguments
 from wheelbuilder.api._arguments import StrPath
 from wheelbuilder.api._result import CommandResult, FindingsResult, running
-from wheelbuilder.base import text
 from wheelbuilder.base.console import Progress
 from wheelbuilder.bump.check import CheckOutcome
 from wheelbuilder.pins import Pins, read
@@ -38,7 +37,6 @@ class PinsShowResult(CommandResult):
             },
             "triton": {
                 **asdict(pins.triton),
-                "repository": text.redact(pins.triton.repository),
                 "patches": [str(patch) for patch in pins.triton.patches],
             },
             "rocm": {
@@ -78,7 +76,7 @@ def pins_show(
 ) -> PinsShowResult:
     """Read a pin set."""
     with running(progress):
-        return PinsShowResult(pin_sets.load(arguments.location("--pins", pins)))
+        return PinsShowResult(pin_sets.load(arguments.location("--pins", pins)).redacted())
 
 
 def pins_check(
@@ -88,7 +86,7 @@ def pins_check(
     with running(progress):
         loaded = pin_sets.load(arguments.location("--pins", pins))
         done = upkeep.check(loaded, offline=offline)
-        return PinsCheckResult(tuple(done.findings), loaded, done.outcomes, done.behind)
+        return PinsCheckResult(tuple(done.findings), loaded.redacted(), done.outcomes, done.behind)
 
 
 def pins_lock(

@@ -94,8 +94,8 @@ def pins_bump(
         )
         return BumpResult(
             changed=bool(done.bump.files),
-            old=done.bump.old,
-            new=done.bump.new,
+            old=done.bump.old.redacted(),
+            new=done.bump.new.redacted(),
             commits=done.bump.commits,
             headlines=tuple(summary.headlines(done.bump)),
             title=done.title,

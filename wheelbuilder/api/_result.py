@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from wheelbuilder.base import console, errors, leases
+from wheelbuilder.base import console, errors, leases, text, variables
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.reports import findings
 from wheelbuilder.reports.findings import Finding
@@ -94,7 +94,7 @@ def running(progress: console.Progress | None) -> Iterator[None]:
     if progress is not None and not callable(progress):
         raise BadInput(f"progress {progress!r} cannot be called", "Give a function, as `print`.")
     try:
-        with console.sent_to(progress), leases.for_command():
+        with console.sent_to(progress), leases.for_command(), text.hiding(variables.secrets()):
             yield
     except MemoryError as error:
         raise CouldNotRun("out of memory", "Free some memory and try again.") from error

@@ -2,7 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 # C0 and C1 controls but tab and newline, bidirectional overrides, and undecodable bytes.
@@ -21,17 +24,39 @@ _QUERY = re.compile(r"""(://[^\s?]{1,4096}\?)[^\s'"<>`]*[^\s'"<>`:;,.)]""")
 _SECRET_PARAMETER = re.compile(
     r"(?i)([?&][\w-]{0,32}(?:token|signature|sig|key|credential|password|secret|auth)=)[^&\s]+"
 )
+# A shorter value, such as `true`, is a setting, and hiding it would only garble the text.
+_SHORTEST_SECRET = 8
+_secrets: ContextVar[tuple[str, ...]] = ContextVar("secrets", default=())
+
+
+@contextmanager
+def hiding(secrets: Iterable[str]) -> Iterator[None]:
+    """Have `redact` hide these values too, for the work within."""
+    # Line by line, as a key in PEM form is quoted with its line ends spelt out, or folded.
+    lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+    known = {*_secrets.get(), *(line for line in lines if len(line) >= _SHORTEST_SECRET)}
+    # The longest first, or hiding one secret could leave the rest of another that contains it.
+    token = _secrets.set(tuple(sorted(known, key=len, reverse=True)))
+    try:
+        yield
+    finally:
+        _secrets.reset(token)
 
 
 def redact(text: str) -> str:
-    """Hide what may be a credential in each URL of a text: the user, password and query."""
+    """Hide the secrets given to `hiding`, and the user, password and query of each URL.
+
+    Call it before a text is cut short: half a secret is not recognised.
+    """
+    for secret in _secrets.get():
+        text = text.replace(secret, "***")
     text = _USERINFO.sub("***@", text)
     text = _QUERY.sub(r"\1***", text)
     return _SECRET_PARAMETER.sub(r"\1***", text)
 
 
 def redact_all(value: Any) -> Any:
-    """A JSON value with `redact` applied to every string in it."""
+    """A JSON value, or a dataclass, with `redact` applied to every string in it."""
     if isinstance(value, str):
         hidden = redact(value)
         return value if hidden == value else hidden  # a member of a StrEnum stays one
@@ -39,6 +64,8 @@ def redact_all(value: Any) -> Any:
         return {key: redact_all(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(map(redact_all, value))
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{f.name: redact_all(getattr(value, f.name)) for f in fields(value)})
     return value
 
 

@@ -1,6 +1,5 @@
 """Read what a trial of the new pins left behind, for the pull request to show."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -27,9 +26,6 @@ _BUILT: Shape = {
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _GITHUB_TOKEN = re.compile(r"\b(gh[pousr]|github_pat)_[\w.-]{16,}")
 _AUTHORIZATION = re.compile(r"(authorization['\"]?\s*[:=]).*", re.IGNORECASE)
-_SECRET_VARIABLE = re.compile("TOKEN|SECRET|PASSWORD")
-# A shorter value, such as `true`, is a setting, and hiding it would only garble the log.
-_SHORTEST_SECRET = 8
 
 
 @dataclass(frozen=True)
@@ -125,8 +121,5 @@ def _tail(log: Path) -> str:
 def _without_secrets(output: str) -> str:
     """Actions hides secrets in its own view of a log, and not in a file that a step wrote."""
     output = _COLOUR.sub("", output)
-    for name, value in os.environ.items():
-        if _SECRET_VARIABLE.search(name) and len(value.strip()) >= _SHORTEST_SECRET:
-            output = output.replace(value.strip(), "***")
     output = _AUTHORIZATION.sub(r"\1 ***", output)
     return text.redact(_GITHUB_TOKEN.sub("***", output))

@@ -13,7 +13,7 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from wheelbuilder.base import files, process, text
+from wheelbuilder.base import files, process, text, variables
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.diagnose import rules
 from wheelbuilder.records import alias, build_record, torch
@@ -30,7 +30,8 @@ _VERSION = re.compile(rb"""^__version__ = ['"](\d{1,4})\.(\d{1,4})""", re.MULTIL
 def ask(python: Path, question: str, *arguments: Path) -> dict[str, Any]:
     """The probe's answer, or its `error`."""
     probe = Path(__file__).with_name("probe.py")
-    result = process.run([python, "-B", probe, question, *arguments], timeout=_PROBE_SECONDS)
+    argv: process.Argv = [python, "-B", probe, question, *arguments]
+    result = process.run(argv, env=variables.without_secrets(), timeout=_PROBE_SECONDS)
     if not result.ok:
         return {"error": result.reason}
     # The answer is the last line: an import may print anything before it.

@@ -205,6 +205,11 @@ class Pins:
         """The line with which torch requires this wheel."""
         return f"{self.wheel.name}=={self.version}"
 
+    def redacted(self) -> "Pins":
+        """These pins with the credentials in their addresses hidden: to show, not to build from."""
+        hidden: Pins = text.redact_all(self)
+        return hidden
+
     @property
     def route(self) -> Route:
         """How Triton is had, unless a build is told otherwise."""

@@ -14,7 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from wheelbuilder import amd_backend, gpus
-from wheelbuilder.base import console, process
+from wheelbuilder.base import console, process, variables
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.origins.pip import INDEX, PIP, planned
 from wheelbuilder.pins.model import RocmPins
@@ -30,20 +30,13 @@ _NOT_FOR_COMPILING = ("torch", "cmake", "lit")
 _REFERENCES = ("numpy", "ml_dtypes")
 _NUMPY_PIN = "'numpy==' + importlib.metadata.version('numpy')"
 _LLD_SETTING = "TRITON_HIP_LLD_PATH"
-# Any other TRITON_ variable, such as TRITON_INTERPRET, would change what is tested.
 _TRITON_SETTINGS = (_LLD_SETTING, "TRITON_LIBHIP_PATH", "TRITON_LIBCUDA_PATH")
-_WOULD_CHANGE_THE_RESULT = ("TRITON_", "AMDGCN_", "MLIR_", "TORCHINDUCTOR_", "TORCHDYNAMO_")
 _DEVICES = (Path("/dev/kfd"), Path("/dev/dri"))
 
 
 def installed(python: Path, sandbox: Sandbox, scratch: Path) -> Interpreter:
-    """An interpreter as it is, with the user's own settings."""
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(_WOULD_CHANGE_THE_RESULT) or name in _TRITON_SETTINGS
-    }
-    return Interpreter(python, kept, sandbox, scratch)
+    """An interpreter as it is, with those of the user's variables that are allowed."""
+    return Interpreter(python, variables.allowed(), sandbox, scratch)
 
 
 def for_compiling(
@@ -90,7 +83,9 @@ def add_torch(python: Path, rocm: RocmPins, scratch: Path) -> None:
     argv = [sys.executable, "-m", "uv", "pip", "install", "--python", str(python)]
     argv += ["--excludes=tritons.txt", *([] if rocm.torch_index else [backend])]
     argv += ["--", rocm.torch]  # it may come from a wheel's record, and must not pass for an option
-    env = process.environment(**({"UV_INDEX": rocm.torch_index} if rocm.torch_index else {}))
+    env = variables.for_installer()
+    if rocm.torch_index:
+        env["UV_INDEX"] = rocm.torch_index
     with console.step(f"Install {rocm.torch} for ROCm {rocm.version}"):
         process.run(argv, cwd=scratch, env=env, waits_for="torch's index").require(
             "install torch", "Set rocm.torch_index in the pin file, or give --torch-from PYTHON."
@@ -151,8 +146,8 @@ def _able_to_compile_c(own: Interpreter, version: str, toolchain: Toolchain) -> 
 def _holding(wheel: Wheel, version: str, base: Interpreter, toolchain: Toolchain) -> Interpreter:
     """A virtual environment on `base`, with the wheel installed."""
     python = pythons.create(base.python, base.scratch / "env")
-    pythons.install(python, [wheel.path])
     pip_install(python, _requirements(wheel, version))
+    pythons.install(python, [wheel.path])
     env = {name: value for name, value in base.env.items() if not name.startswith("PYTHON")}
     if (
         amd_backend.needs_lld(wheel.content(amd_backend.COMPILER))
@@ -204,9 +199,13 @@ def _requirements(wheel: Wheel, python: str) -> list[str]:
 def pip_install(
     python: Path, requirements: Sequence[str], *options: str, env: Mapping[str, str] | None = None
 ) -> None:
-    """Install for another interpreter, from wheels only: an sdist would run its own code."""
+    """Install for another interpreter, from wheels only: an sdist would run its own code.
+
+    `env` is added to the installer's variables.
+    """
     if requirements:
         argv = [*PIP, "--python", str(python), "install", "--only-binary=:all:", *options]
+        env = {**variables.for_installer(), **(env or {})}
         process.run([*argv, *requirements], env=env, waits_for=INDEX).require(
             f"install {', '.join(requirements)}", "Check that pip can reach its index."
         )
@@ -217,6 +216,8 @@ def ask(python: Path, expression: str) -> Any:
     imports = "import importlib.metadata, importlib.util, json, sys, sysconfig"
     with tempfile.NamedTemporaryFile() as answer:
         code = f"{imports}\nwith open(sys.argv[1], 'w') as out: json.dump({expression}, out)"
-        result = process.run([python, "-c", code, answer.name], timeout=60)
+        # In the user's folder, `-c` would import their `json.py` or `token.py`.
+        argv: process.Argv = [python, "-c", code, answer.name]
+        result = process.run(argv, env=variables.allowed(), cwd=Path("/"), timeout=60)
         result.require(f"run {python}", "Give a working Python interpreter.", BadInput)
         return json.load(answer)

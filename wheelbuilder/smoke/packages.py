@@ -1,6 +1,5 @@
 """Install what a workload needs besides torch and Triton, once, in a folder of the cache."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -82,7 +81,7 @@ def _resolved(interpreter: Interpreter, wanted: Sequence[str]) -> list[str]:
         [*wanted, f"torch=={torch}"],
         "--dry-run",
         f"--report={plan}",
-        env={**os.environ, "PYTHONPATH": str(make_believe)},
+        env={"PYTHONPATH": str(make_believe)},
     )
     exact = []
     for item in planned(plan, {"is_direct": bool, "metadata": {"name": str, "version": str}}):

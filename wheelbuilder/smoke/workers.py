@@ -4,6 +4,7 @@ A failure that is the machine's doing raises CouldNotRun, and never becomes an a
 """
 
 import json
+import os
 import tempfile
 import time
 from collections import deque
@@ -12,7 +13,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder.base import console, machine_faults, process
+from wheelbuilder.base import console, machine_faults, process, text
 from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.sandbox import Job, Sandbox
 from wheelbuilder.smoke.worker import answers as protocol
@@ -25,6 +26,7 @@ START_SECONDS = 120
 # As Python says it, and as a shell or an engine does.
 _KILLED = {code for kill in machine_faults.KILLS for code in (-kill, 128 + kill)}
 _LOG_BYTES = 1 << 20
+_MESSAGE_CHARACTERS = 600
 
 
 class NeverStarted(CouldNotRun):
@@ -74,6 +76,8 @@ class Interpreter:
     """The Python under test, and all that a sandbox must show of this machine to run it.
 
     `launcher` is a command that the interpreter's own command line is appended to.
+    `passed` are variables that may be secret. Unlike `env`, which an engine may put on its command
+    line, they reach the worker through a file.
     """
 
     python: Path
@@ -83,6 +87,7 @@ class Interpreter:
     inputs: tuple[Path, ...] = ()
     devices: tuple[Path, ...] = ()
     launcher: tuple[str, ...] = ()
+    passed: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def ask(self, module: str, seconds: float, needs: Sequence[str] = ()) -> Answer:
         """What a worker module's `describe` says, once the packages in `needs` are imported."""
@@ -153,7 +158,7 @@ class Interpreter:
     def _work(self, order: _Order) -> dict[str, Answer]:
         """Run one worker. Return the answers by name: the description's, and some tasks'."""
         home = Path(tempfile.mkdtemp(dir=self.scratch))
-        (home / protocol.ORDER).write_text(json.dumps(asdict(order)))
+        (home / protocol.ORDER).write_text(json.dumps({**asdict(order), "env": self.passed}))
         printed: deque[str] = deque(maxlen=30)
         with console.progress("kernels") as update:
             watch = _Watch(home, order, update)
@@ -191,12 +196,17 @@ class Interpreter:
 
     def _job(self, home: Path) -> Job:
         argv: list[str | Path] = [self.python, "-B", FOLDER / "main.py", home]
+        private = {"TRITON_HOME": str(home), "TRITON_CACHE_DIR": str(home / "cache")}
+        env = {**self.env, **private}
         if self.launcher:
+            # A scheduler is the user's own program, and needs their variables. The worker gets
+            # those that the launcher sets, and none of those that were only lent to it.
+            lent = {name: value for name, value in os.environ.items() if name not in env}
+            argv = ["env", *(f"--unset={name}" for name in lent), *argv]
+            env |= lent
             # Paths among the launcher's arguments count from where the user typed them.
             in_users_folder = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(Path.cwd())]
             argv = [*in_users_folder, *self.launcher, *argv]
-        private = {"TRITON_HOME": str(home), "TRITON_CACHE_DIR": str(home / "cache")}
-        env = {**self.env, **private}
         return Job(argv, home, env, (FOLDER, *self.inputs), (self.scratch,), self.devices)
 
 
@@ -232,6 +242,12 @@ class _Watch:
         return self.stalled
 
 
+def shortened(error: str) -> str:
+    """A worker's error, without secrets, and cut to its kind and its end, where the cause is."""
+    kind, separator, message = text.redact(error).partition(": ")
+    return kind + separator + message[-_MESSAGE_CHARACTERS:]
+
+
 def _named(tasks: Sequence[Json]) -> dict[str, Json]:
     return {f"task-{index}": task for index, task in enumerate(tasks)}
 
@@ -241,7 +257,7 @@ def _answer(home: Path, name: str, written: Json, seconds: float) -> Answer:
         return Answer(written["values"], seconds=written["seconds"])
     output = _log_lines(home / f"{name}.log")
     if "error" in written:
-        return Answer(error=written["error"], output=output)
+        return Answer(error=shortened(written["error"]), output=output)
     if "late" in written:
         return Answer(error=f"it did not finish in {seconds:g} s", output=output, late=True)
     last_words = f": {output[-1]}" if output else ""
@@ -257,4 +273,4 @@ def _log_lines(log: Path) -> tuple[str, ...]:
         start = stream.read(_LOG_BYTES)
         stream.seek(max(len(start), log.stat().st_size - _LOG_BYTES))
         lines = (start + stream.read(_LOG_BYTES)).decode(errors="replace").splitlines()
-    return tuple(line[:500] for line in lines if line.strip())
+    return tuple(text.redact(line)[:500] for line in lines if line.strip())

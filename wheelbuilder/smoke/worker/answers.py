@@ -13,7 +13,6 @@ READY = "ready"
 ABOUT = "about"
 JOURNAL = "kernels.jsonl"
 ALIVE = ".alive"
-_MAX_MESSAGE = 600
 _sign_of_life: Path | None = None
 
 
@@ -60,7 +59,7 @@ def root_cause(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
     message = getattr(error, "error_message", None) or str(error)
-    return f"{type(error).__name__}: {message.strip()[-_MAX_MESSAGE:]}"
+    return f"{type(error).__name__}: {message.strip()}"
 
 
 def _print_to(log: Path) -> None:

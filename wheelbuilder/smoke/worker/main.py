@@ -6,6 +6,7 @@ Answers go through files because engines, schedulers and the compiler all print 
 import importlib
 import importlib.util
 import json
+import os
 import resource
 import sys
 from pathlib import Path
@@ -27,6 +28,7 @@ def main(folder: Path) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     answers = _import("answers")
     order = json.loads((folder / answers.ORDER).read_bytes())
+    os.environ.update(order["env"])
 
     # Whatever fails before the `READY` mark is not the fault of the Triton under test.
     for package in order["needs"]:
