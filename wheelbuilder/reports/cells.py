@@ -25,6 +25,23 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
+class Script:
+    """Which program of the user's ran as a workload. It holds no absolute path."""
+
+    path: str
+    """From the folder where the command was run; just its name if it lay outside."""
+    origin: str
+    """A hash of its absolute path, which tells an edited script from a namesake."""
+    sha256: str
+    reads: Mapping[str, str] = field(default_factory=dict)
+    """The sha256 of each module and data file that it read, by its path from its folder."""
+
+    def is_version_of(self, other: "Script") -> bool:
+        """Whether it is the same file, perhaps edited, or a copy of it."""
+        return self.origin == other.origin or self.sha256 == other.sha256
+
+
+@dataclass(frozen=True)
 class Cell:
     """`observed` is what the compiler did; `status` is that, or `failed` if it was not enough.
 
@@ -43,11 +60,20 @@ class Cell:
     matrix: Mapping[str, int] = field(default_factory=dict)
     conversions: Mapping[str, int] = field(default_factory=dict)
     metrics: Mapping[str, float] = field(default_factory=dict)
+    emulator: bool = False
+    """Whether it was launched on something that only acts as that GPU."""
+    script: Script | None = None
+    """For the own cell of a user's workload."""
+
+    def __post_init__(self) -> None:
+        # A note is stored and published, and may quote whatever a program raised.
+        object.__setattr__(self, "note", text.redact(self.note))
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Cell":
         """A stored cell. Raises KeyError, TypeError or ValueError."""
-        return cls(**{**fields, "status": Status(fields["status"])})
+        script = Script(**fields["script"]) if dict(fields).get("script") else None
+        return cls(**{**fields, "status": Status(fields["status"]), "script": script})
 
     @property
     def workload(self) -> str:
@@ -70,6 +96,11 @@ class Cell:
         return self.backend == "hip"
 
     @property
+    def counts_for_target(self) -> bool:
+        """Whether it is evidence for its target: never CUDA's result, nor an emulator's."""
+        return self.is_amd and not self.emulator
+
+    @property
     def gpu_name(self) -> str:
         """The model of the GPU that ran it, without its number; empty for a compiled cell."""
         return self.device.rpartition(" #")[0]
@@ -78,6 +109,8 @@ class Cell:
     def column(self) -> str:
         """The grid's heading for it, which marks anything that is not an AMD result."""
         label = self.target if self.is_amd else f"{self.backend.upper()} {self.target}"
+        if self.emulator:
+            label = f"emulator of {label}"
         return f"{label} ({self.device})" if self.device else label
 
     @property
@@ -92,7 +125,8 @@ class Cell:
 
     def to_json(self) -> dict[str, Any]:
         """The cell as JSON values."""
-        return asdict(self)
+        optional = ("emulator", "script")
+        return {key: value for key, value in asdict(self).items() if value or key not in optional}
 
 
 def grid(cells: Sequence[Cell]) -> tuple[list[str], dict[str, list[Cell | None]]]:

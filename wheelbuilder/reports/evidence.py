@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.reports.merge import merge
 from wheelbuilder.reports.report import Kind, Report
@@ -31,6 +32,12 @@ class Evidence:
     """The results of checks that leave no report, such as whether it is of a pin set."""
     waived_before: Mapping[str, str] = field(default_factory=dict)
     """What an index has on record as waived, by gate."""
+    outdated: tuple[tuple[Cell, str], ...] = ()
+    """Each workload's own cell whose script is no longer what ran, and what has changed."""
+
+    def changed_since(self, program: Cell) -> str | None:
+        """Why a workload's result says nothing of that workload as it is now; None if it does."""
+        return next((change for cell, change in self.outdated if cell == program), None)
 
     def with_reports(self, reports: Iterable[Report]) -> "Evidence":
         """This evidence and more. A report of other bytes counts for nothing."""

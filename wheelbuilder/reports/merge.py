@@ -4,14 +4,15 @@ A rerun is no exception to it. What the rerun examined again is first taken out 
 report, by `retract`, and what is left is merged like any other.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 from wheelbuilder.base.errors import CheckFailed
-from wheelbuilder.reports.cells import Cell, Status
+from wheelbuilder.reports.cells import Cell, Script, Status
 from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.reports.report import Kind, Report
+from wheelbuilder.reports.shared_rules import NAMESAKE_FAILED
 
 _PRECEDENCE = (Status.UNSUPPORTED, Status.EMULATED, Status.NATIVE, Status.PASSED, Status.FAILED)
 """Of two cells at one place, the one whose status comes later here is kept."""
@@ -59,12 +60,36 @@ def retract(earlier: Report, rerun: Report) -> Report | None:
     workloads = {(cell.workload, cell.column) for cell in rerun.cells if cell.is_program}
     again |= {cell.place for cell in earlier.cells if (cell.workload, cell.column) in workloads}
     cells = tuple(cell for cell in earlier.cells if cell.place not in again)
-    if not cells:
+    scripts = {cell.place: cell.script for cell in rerun.cells if cell.script}
+    findings = list(_failures_of_namesakes(earlier, scripts))
+    for finding in earlier.findings:
+        if finding.rule == NAMESAKE_FAILED.id:
+            script = scripts.get(finding.file)
+            stays = not (script and script.is_version_of(Script(**finding.details["script"])))
+        else:
+            stays = not _places_behind(finding, earlier) <= again
+        if stays:
+            findings.append(finding)
+    if not (cells or findings):
         return None
-    findings = tuple(
-        finding for finding in earlier.findings if not _places_behind(finding, earlier) <= again
-    )
-    return replace(earlier, cells=cells, findings=findings)
+    return replace(earlier, cells=cells, findings=tuple(findings))
+
+
+def _failures_of_namesakes(earlier: Report, scripts: Mapping[str, Script]) -> Iterator[Finding]:
+    """A script takes over its namesake's cells, so that one's failure needs a finding."""
+    for program in earlier.cells:
+        new, old = scripts.get(program.place), program.script
+        if not (new and old) or new.is_version_of(old):
+            continue
+        notes = [
+            cell.note
+            for cell in earlier.cells
+            if (cell.workload, cell.column) == (program.workload, program.column)
+            and cell.status == Status.FAILED
+        ]
+        if notes:
+            message = f"another script of this name, {old.path}, failed: {notes[0]}"
+            yield NAMESAKE_FAILED.found(program.place, message, script=asdict(old))
 
 
 def _places_behind(finding: Finding, report: Report) -> set[str]:
@@ -88,7 +113,7 @@ def _cells(group: Sequence[Report]) -> tuple[Cell, ...]:
 
 
 def _findings(group: Sequence[Report], cells: Sequence[Cell]) -> tuple[Finding, ...]:
-    targets = {cell.target for cell in cells if cell.is_amd}
+    targets = {cell.target for cell in cells if cell.counts_for_target}
     workloads = {cell.workload for cell in cells if cell.is_program}
     kept: dict[tuple[str, str, str], Finding] = {}
     for report in group:

@@ -77,7 +77,7 @@ class Report:
         tried: dict[str, set[str]] = {}
         failed = set()
         for cell in self.cells:
-            if not cell.is_amd:
+            if not cell.counts_for_target:
                 continue
             tried.setdefault(cell.target, set()).add(cell.kernel)
             if cell.status == Status.FAILED:

@@ -12,4 +12,9 @@ TORCH_REQUIREMENT = Rule(
     Severity.ERROR,
     "Set wheel.name and wheel.scheme so that they give what torch requires.",
 )
+NAMESAKE_FAILED = Rule(
+    "workload-namesake-failed",
+    Severity.ERROR,
+    "Run that script again once it is mended, or delete this report if it no longer matters.",
+)
 GPU_MISSING = Rule("gpu-missing", Severity.NOT_RUN, "Run this on a machine with that AMD GPU.")

@@ -1,21 +1,20 @@
 """A workload: a Python program whose Triton kernels are tested along with the catalogue's."""
 
 import hashlib
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelbuilder.base import files
+from wheelbuilder.base import cache, files
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.toml_schema import Table
 from wheelbuilder.pins import values
+from wheelbuilder.reports.cells import Script
 
 _SHIPPED = Path(__file__).with_name("shipped")
 # A script named fla.py would import itself in place of the library.
 _FILE_NAMES = {"fla": "linear_attention"}
 _MAX_SCRIPT_BYTES = 10_000_000
-_METADATA = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,39 @@ class Workload:
     """For a shipped one: exactly the packages that meet those requirements, with their hashes."""
     preloads_inductor: bool
     """Whether Inductor can be imported once for all targets, before the script starts."""
+
+    def as_run(self, read: Iterable[str]) -> Script | None:
+        """What a report keeps of a user's script, given the files that it read in its folder."""
+        if self.lock:
+            return None  # a shipped one is known by its name
+        here, folder = Path.cwd(), self.script.parent
+        path = self.script.relative_to(here) if self.script.is_relative_to(here) else self.name
+        found = (name for name in sorted(read) if name != self.name and (folder / name).is_file())
+        reads = {name: files.sha256(folder / name) for name in found}
+        return Script(str(path), _origin(self.script), self.sha256, reads)
+
+
+def changed_file(ran: Script, wanted: Path | None) -> str | None:
+    """The first file of a workload that is no longer as it ran, if there is one.
+
+    `wanted` is the script that a pin file names. Without it, only the very file that ran is
+    looked at, and only if it is still found from this folder.
+    """
+    script = wanted or Path(ran.path).absolute()
+    if not (wanted or _origin(script) == ran.origin):
+        return None
+    for name, sha256 in {script.name: ran.sha256, **ran.reads}.items():
+        path = script.parent / name
+        if path.is_file():
+            if files.sha256(path) != sha256:
+                return name
+        elif path.suffix == ".py":  # data may have been fetched or generated for the run
+            return name
+    return None
+
+
+def _origin(script: Path) -> str:
+    return cache.key(str(script.resolve()))
 
 
 def load_all(given: Iterable[str]) -> tuple[Workload, ...]:
@@ -69,15 +101,31 @@ def load(given: str) -> Workload:
 
 
 def _requirements(source: str, script: Path) -> tuple[str, ...]:
-    blocks = _METADATA.findall(source)
+    blocks = list(_metadata_blocks(source))
     if len(blocks) > 1:
         raise BadInput(f"{script} has {len(blocks)} `# /// script` blocks", "Keep one (PEP 723).")
     if not blocks:
         return ()
     origin = f"the metadata of {script}"
-    top = Table.parse("\n".join(line[2:] for line in blocks[0].splitlines()), origin)
+    top = Table.parse(blocks[0], origin)
     # The other keys are for other tools.
     own = Table({key: value for key, value in top.values.items() if key == "dependencies"})
     requirements = own.strings("dependencies", values.requirement)
     own.finish(origin, "Fix its `dependencies` (PEP 723).")
     return requirements
+
+
+def _metadata_blocks(source: str) -> Iterator[str]:
+    """The content of each `# /// script` block. PEP 723's own pattern takes quadratic time."""
+    block: list[str] | None = None
+    for line in source.split("\n"):
+        mark = line.rstrip(" \t")
+        if block is None:
+            block = [] if mark == "# /// script" else None
+        elif mark == "# ///":
+            yield "\n".join(block)
+            block = None
+        elif line == "#" or line.startswith("# "):
+            block.append(line[2:])
+        else:
+            block = None  # one that is never closed is no block
