@@ -13,6 +13,7 @@ from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.smoke import environment
+from wheelbuilder.smoke.worker import hardware
 from wheelbuilder.wheel.archive import open_wheel
 
 
@@ -32,7 +33,7 @@ def installed(monkeypatch):
 
 def test_a_launcher_runs_where_it_was_typed_and_is_recorded(wb, installed):
     Path("my scheduler").write_text(
-        'echo queued; GRANTED_GPU=$(cat "$1"); shift\nexport GRANTED_GPU; "$@"'
+        'echo queued; HIP_GRANTED_GPU=$(cat "$1"); shift\nexport HIP_GRANTED_GPU; "$@"'
     )
     Path("gpu.txt").write_text("MI300X")
     wb(*installed).exits(3, "no AMD GPU")
@@ -55,7 +56,7 @@ def test_a_launcher_needs_the_gpu_tier_on_the_host(wb):
 
 
 def test_what_a_launch_lacks_is_no_fault_of_the_wheel(wb, installed, monkeypatch):
-    monkeypatch.setenv("GRANTED_GPU", "MI300X")
+    monkeypatch.setenv("HIP_GRANTED_GPU", "MI300X")
     monkeypatch.setenv("CC", "no-such-compiler")
     wb(*installed).exits(3, "lacks a C compiler")
     Path("cc").write_text("#!/bin/sh\necho 'fatal error: Python.h: No such file' >&2; exit 1")
@@ -113,3 +114,29 @@ def test_with_no_compiler_the_pinned_one_builds_tritons_driver(tmp_path, monkeyp
     script = f"from triton.runtime.build import _build; {build}"
     cli.run(made.python, "-c", script, env=made.env).exits(0)
     assert list(Path().glob("hip_utils*.so"))
+
+
+def test_what_the_gpu_driver_does_not_have_is_an_emulator(wb, installed, monkeypatch):
+    monkeypatch.setenv("QUEUE_TOKEN", "for the launcher alone")
+    Path("site/torch.py").write_text(
+        standin.template("torch.py") + "assert 'QUEUE_TOKEN' not in os.environ"
+    )
+    Path("emulate").write_text('[ "$QUEUE_TOKEN" ] && HIP_GRANTED_GPU=MI300X "$@"')
+    ran = wb(*installed, "--launcher=sh emulate", "--json").exits(1)
+    assert [cell["emulator"] for cell in ran.json["cells"]] == [True]
+    assert ran.found("gpu-emulator")
+
+
+@pytest.mark.parametrize(("target", "version"), [("gfx90a", 90010), ("gfx1201", 120001)])
+def test_hardware_is_what_the_driver_lists_and_the_process_uses(monkeypatch, target, version):
+    nodes = {
+        "0/properties": "gfx_target_version 0\n",
+        "1/properties": f"gfx_target_version {version}\n",
+    }
+    repos.write_files(".", {"kfd": "", **nodes})
+    monkeypatch.setattr(hardware, "DRIVER", str(Path("kfd").resolve()))
+    monkeypatch.setattr(hardware, "NODES", ".")
+    assert not hardware.has(target)
+    with open("kfd"):
+        assert hardware.has(target)
+        assert not hardware.has("gfx942")

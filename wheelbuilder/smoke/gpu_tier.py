@@ -51,7 +51,7 @@ def run(
 
     devices = about["devices"]
     cells: list[Cell] = []
-    findings = [finding for device in devices for finding in _backend(device, about)]
+    findings = [finding for device in devices for finding in _device(device, about)]
     for device in devices:
         with console.step(f"Run the kernels on GPU {device['index']}, {device['name']}"):
             tasks = [_task(kernel, device, plan, about["triton"]) for kernel in plan.kernels]
@@ -64,6 +64,7 @@ def run(
             with console.step(f"Run {program.workload.name} on GPU {device['index']}"):
                 launched = program.launch(_blank_cell("", device), device["index"])
             cells += [_with_expectation(cell, plan, about["triton"]) for cell in launched]
+            findings += program.waivers(launched)
     findings += verdicts.failures(cells)
     amd = {device["target"] for device in devices if device["backend"] == "hip"}
     findings += _untested(plan, amd, enough=bool(amd or (allow_cuda and devices)))
@@ -92,7 +93,10 @@ def _untested(
         yield rules.NO_GPU.found("", f"{why}, so no AMD target was tested")
 
 
-def _backend(device: Json, about: Json) -> Iterator[Finding]:
+def _device(device: Json, about: Json) -> Iterator[Finding]:
+    if device["emulator"]:
+        message = f"the GPU driver has no such GPU, so this is no evidence for {device['target']}"
+        yield rules.EMULATOR.found(device["name"], message)
     if device["backend"] != "hip" and (about["hip"] or gpus.amd()):
         message = f"Triton chose its {device['backend']} back end on an AMD machine"
         yield rules.BACKEND.found(device["name"], message)
@@ -121,7 +125,8 @@ def _task(kernel: str, device: Json, plan: Plan, triton: str) -> Json:
 
 def _blank_cell(kernel: str, device: Json) -> Cell:
     where = f"{device['name']} #{device['index']}"
-    return Cell(kernel, device["target"], Status.FAILED, device["backend"], device=where)
+    cell = Cell(kernel, device["target"], Status.FAILED, device["backend"], device=where)
+    return replace(cell, emulator=device["emulator"])
 
 
 def _cell(kernel: str, device: Json, answer: Answer, plan: Plan, triton: str) -> Cell:

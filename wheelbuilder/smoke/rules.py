@@ -30,6 +30,12 @@ WORKLOAD_NOT_RUN = Rule(
     Severity.NOT_RUN,
     "Give --torch-from PYTHON; or list it in smoke.workloads and run `wheelbuilder pins lock`.",
 )
+FIRST_CONFIG_ONLY = Rule(
+    "configs-not-compiled", Severity.NOT_RUN, "Run it again without --no-all-configs."
+)
+EMULATOR = Rule(
+    "gpu-emulator", Severity.WARNING, "Before you publish, run this on that AMD GPU itself."
+)
 UNKNOWN_TARGET = Rule(
     "target-unsupported", Severity.ERROR, "Check its spelling, leave it out, or pin a later Triton."
 )

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import triton
 
-from . import c_compiler, calling, references
+from . import c_compiler, calling, hardware, references
 from .catalogue import KERNELS, Kernel
 
 _RUNTIMES = ("libamdhip64", "libhsa-runtime64")
@@ -27,7 +27,8 @@ def describe() -> dict[str, Any]:
         target = triton.runtime.driver.active.get_current_target()
         name = str(target.arch) if target.backend == "hip" else f"sm_{target.arch}"
         model = torch.cuda.get_device_name(index)
-        devices.append({"index": index, "backend": target.backend, "target": name, "name": model})
+        device = {"index": index, "backend": target.backend, "target": name, "name": model}
+        devices.append({**device, "emulator": target.backend == "hip" and not hardware.has(name)})
     versions = {"triton": triton.__version__, "torch": torch.__version__, "hip": torch.version.hip}
     return {**versions, "file": triton.__file__, "devices": devices}
 
