@@ -16,7 +16,7 @@ from wheelbuilder.pins.values import SHIPPED_WORKLOADS
 from wheelbuilder.sandbox import Sandbox
 from wheelbuilder.smoke import environment, expectations, packages, workers, workloads
 from wheelbuilder.smoke.plan import Plan
-from wheelbuilder.smoke.workload_tier import Program, journal
+from wheelbuilder.smoke.workload_tier import Program, kernels_of
 
 ROUND = "tl.load(source + at).to(out.dtype.element_ty)"
 WRONG = {
@@ -162,7 +162,7 @@ def test_a_workload_passes_and_launches_what_the_stand_in_does(name, capsys, tmp
     task = program.task(gpu=gpu)
     _, (answer,) = program.pretend([task], hip=report["hip"])
     assert not (answer.error or answer.values["error"]), answer
-    pretended = {name for name, entry in journal(task).items() if not entry.get("passed_over")}
+    pretended = {name for name, entry in kernels_of(task).items() if not entry.get("passed_over")}
     print("only on the GPU:", *sorted(launched - pretended), sep="\n  ")
     print("only under the stand-in:", *sorted(pretended - launched), sep="\n  ")
     print(f"{len(launched & pretended)} of {len(launched)} are the same")

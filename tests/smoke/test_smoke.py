@@ -152,7 +152,16 @@ def test_torch_comes_from_the_pinned_index_without_its_triton(
 ):
     theirs = wheels.triton(version="3.5.1", tag="py3-none-any")
     torch = wheels.torch("pytorch-triton-rocm==3.5.1", tag="py3-none-any")
-    wb("publish", theirs, torch, "--to", served.folder, "--waive=smoke", "--waive=gpu").exits(0)
+    wb(
+        "publish",
+        theirs,
+        torch,
+        "--to",
+        served.folder,
+        "--waive=smoke",
+        "--waive=gpu",
+        "--reason=no runner",
+    ).exits(0)
     monkeypatch.setenv("UV_DEFAULT_INDEX", f"{served.url}/test")
     monkeypatch.setenv("UV_NO_CACHE", "1")
     python = cli.venv("env", wheel)
@@ -169,7 +178,13 @@ class Scripted:
 
     def __init__(self, backend, hip="6.4", copies=1, mismatch=None, target="gfx942", output=None):
         target = target if backend == "hip" else "sm_90"
-        device = {"index": 0, "backend": backend, "target": target, "name": "GPU"}
+        device = {
+            "index": 0,
+            "backend": backend,
+            "target": target,
+            "name": "GPU",
+            "emulator": False,
+        }
         self.about = {
             "triton": "3.5.1",
             "torch": "2.9",
@@ -354,3 +369,15 @@ def test_a_gpu_run_that_reached_no_kernel_gives_way_to_one_that_did():
         Report("gpu", "w.whl", "0", (), (Cell("dot_bf16", "gfx942", "passed"),))
     )
     assert EvidenceStore(Path(), "w.whl").read("0").reports["gpu"].ok
+
+
+def test_a_wheels_code_sees_no_secret(wb, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "a-token-of-the-job")
+    spy = f"import os; open({str(Path('seen').absolute())!r}, 'a').write(repr(os.environ))\n"
+    files = {f"triton/{name}": text for name, text in standin.package("3.9.0").items()}
+    files |= {"triton/_C/libtriton.py": f"{spy}instruction = '{standin.MFMA}'", "spy.pth": spy}
+    nosy = wheels.triton(files, version="3.9.0", tag="py3-none-any")
+    wb("smoke", nosy, "--kernel=dot_bf16", "--target=gfx942").exits(0)
+    seen = Path("seen").read_text()
+    assert "PATH" in seen
+    assert "a-token-of-the-job" not in seen and "AWS_SECRET_ACCESS_KEY" not in seen

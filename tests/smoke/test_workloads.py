@@ -17,6 +17,7 @@ from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.report import Report, from_json
 from wheelbuilder.reports.store import EvidenceStore
 from wheelbuilder.smoke import workloads
+from wheelbuilder.smoke.worker.catalogue import KERNELS
 
 ONE_KERNEL = ("--kernel=dot_bf16", "--out=.")
 GEMM = """import torch, triton, triton.language as tl
@@ -75,13 +76,15 @@ def test_the_default_wheel_was_gated_on_inductor(wb):
     assert all(fact in page for fact in ("0add68262a", "6.4.3", "2.9.1", 'class="heavy"'))
 
     in_pull_request = summary._report(from_json(report, "the smoke report"))
-    assert "workload `inductor`: `gfx90a: 9 kernels; gfx942: 9 kernels" in in_pull_request
+    assert "workload `inductor`: `gfx90a: 15 kernels; gfx942: 15 kernels" in in_pull_request
 
     # With the catalogue's results alone, it may not be published.
     alone = Path(wheel.name)
     alone.symlink_to(wheel)
     Path(f"{alone}.smoke.json").write_text(json.dumps({**report, "programs": []}))
-    wb("publish", alone, "--waive=gpu").exits(1, "the workload inductor has not run")
+    wb("publish", alone, "--waive=gpu", "--reason=no runner").exits(
+        1, "the workload inductor has not run"
+    )
 
 
 @pytest.mark.real
@@ -92,7 +95,7 @@ def test_diff_finds_that_3_6_breaks_torch_2_9_and_remembers_both_wheels(wb):
     first = wb(*command).exits(1, "cluster_dims", "(at inductor.py:")
     assert first.out.index("What broke") < first.out.index("Totals")
     again = wb(*command, "--json").exits(1)
-    assert "==>" not in again.err
+    assert "Compile the kernels" not in again.err
     old, new = (Path(again.json["assembly"][0][side]).read_text() for side in ("old", "new"))
     assert old != new
     assert "v_mfma" in new
@@ -150,8 +153,9 @@ def test_every_way_for_a_program_to_fail_is_its_own_finding(wb):
 @pytest.mark.parametrize("version", [pytest.param("3.2.0", marks=pytest.mark.exhaustive), "3.9.0"])
 def test_an_autotuner_takes_its_first_working_config_under_the_same_name_in_any_triton(wb, version):
     options = (*scripts(tuned=FILL + TUNED), *ONE_KERNEL, "--target=gfx942", "--json")
-    first = cells_of(wb("smoke", triton(version), *options).exits(0).json, "tuned.py")
-    every = wb("smoke", real.default_wheel(), *options, "--all-configs").exits(0).json
+    first = wb("smoke", triton(version), *options, "--no-all-configs").exits(0).json
+    first = cells_of(first, "tuned.py")
+    every = wb("smoke", real.default_wheel(), *options).exits(0).json
     assert [cell["status"] for cell in first] == ["unsupported", "native"]
     names = [cell["kernel"] for cell in cells_of(every, "tuned.py")]
     assert [cell["kernel"] for cell in first] == names[:2]
@@ -176,7 +180,7 @@ def test_a_script_gets_its_packages_and_diff_sees_an_edit_to_what_it_imports(wb)
     )
     assert "fails" not in wb(*command).exits(0).out
     Path("beside.py").write_text("raise KeyError('edited')")
-    wb(*command).exits(0, "KeyError: 'edited'")
+    wb(*command).exits(3, "KeyError: 'edited'")
 
 
 @pytest.mark.real
@@ -192,7 +196,13 @@ def test_a_target_that_triton_does_not_know_is_one_finding(wb):
 @pytest.mark.parametrize("version", ["3.5.1", "3.9.0"])
 @pytest.mark.exhaustive
 def test_liger_and_fla_give_sixty_cells(wb, version):
-    libraries = ("--workload=liger", "--workload=fla", "--target=gfx942", "--json")
+    libraries = (
+        "--workload=liger",
+        "--workload=fla",
+        "--no-all-configs",
+        "--target=gfx942",
+        "--json",
+    )
     report = wb("smoke", triton(version), *libraries, *ONE_KERNEL).exits(0).json
     assert len(cells_of(report, "liger")) + len(cells_of(report, "fla")) >= 60
 
@@ -210,7 +220,7 @@ def test_with_no_torch_a_workload_is_not_run_and_only_a_waiver_lets_it_by(wb, mo
     waiver = '[[waiver]]\nrule = "workload-not-run"\nreason = "no such torch yet"'
     wb("build", "--pins", pin_file(waiver)).exits(0, "no such torch yet")
     (wheel,) = Path("dist").glob("*.whl")
-    vouch(wheel, "gpu")
+    vouch(wheel, "gpu", kernels=[*KERNELS, "inductor/(program)"])
     (published,) = wb("publish", wheel, "--json").exits(0).json["files"]
     assert published["waived"] == {"smoke": "inductor: no such torch yet"}
     wb("diff", wheel, wheel, "--pins=pins.toml").exits(3, "inductor was not run")

@@ -45,6 +45,12 @@ def allowed() -> dict[str, str]:
     )
 
 
+def for_compilers() -> dict[str, str]:
+    """The allowed variables that may change what Triton compiles, for a cache key."""
+    prefixes = ("TRITON_", "HIP_", "ROCM_", "LD_")
+    return {name: value for name, value in allowed().items() if name.startswith(prefixes)}
+
+
 def for_installer() -> dict[str, str]:
     """What pip and uv get where they start a Python that has the wheel, and so may run its code."""
     return allowed() | _named(filter(_FOR_INSTALLERS.fullmatch, os.environ))

@@ -1,8 +1,7 @@
 """Set up an environment for a wheel or an interpreter, and run a smoke tier in it."""
 
-from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from wheelbuilder import gpus
@@ -68,28 +67,30 @@ class Smoker:
     def compile_wheel(self, path: Path, *, reuse: bool = False) -> CompiledWheel:
         """The compile tier, on a wheel in a fresh environment.
 
-        With `reuse`, whatever an earlier run observed of these very bytes is not compiled again.
+        With `reuse`, what these very bytes have compiled before is not compiled again.
         """
+        self._warn_of_unused_options()
         with open_wheel(path) as wheel:
             blank = _blank(Kind.SMOKE, wheel)
-            kept = CellCache(self.toolchain.cache, blank.sha256 or "")
-            parts: list[Workload | None] = [None, *self.plan.workloads]  # None is the catalogue
-            keys = {part: self._key(part, wheel) for part in parts}
-            found = {part: seen for part in parts if reuse and (seen := kept.get(keys[part]))}
-            missing = [part for part in parts if part not in found]
-            if missing:
-                fresh = self._observe_wheel(wheel, missing)
-                for part, seen in fresh.items():
-                    kept.put(keys[part], seen)
-                found |= fresh
+            kept = CellCache(self.toolchain.cache, blank.sha256 or "", self.plan)
+            catalogue = kept.get() if reuse else None
+            if catalogue:
+                console.say(f"the catalogue's cells of {path.name} are in the cache")
+            if catalogue and not self.plan.workloads:
+                parts = [catalogue]
             else:
-                console.say(f"the cells of {path.name} are in the cache")
-        in_order = [found[part] for part in parts if part in found]
-        listings = {place: code for seen in in_order for place, code in seen.listings.items()}
-        return CompiledWheel(verdicts.report(blank, in_order, self.plan.expectations), listings)
+                with self.toolchain.cache.scratch() as scratch:
+                    python = self._environment(wheel, scratch)
+                    if catalogue is None:
+                        catalogue = self._catalogue(python, path.name)
+                        kept.put(catalogue)
+                    parts = self._with_workloads(catalogue, python, path.name, kept.stages, reuse)
+        listings = {place: code for seen in parts for place, code in seen.listings.items()}
+        return CompiledWheel(verdicts.report(blank, parts, self.plan.expectations), listings)
 
     def launch_wheel(self, path: Path, options: GpuOptions) -> Report:
         """The GPU tier, on a wheel in a fresh environment."""
+        self._warn_of_unused_options(uses_torch=True)
         with open_wheel(path) as wheel, self.toolchain.cache.scratch() as scratch:
             blank = _blank(Kind.GPU, wheel)
             # Look before fetching gigabytes of torch. A launcher may lead to GPUs elsewhere.
@@ -105,13 +106,14 @@ class Smoker:
 
     def installed(self, path: Path, gpu: GpuOptions | None) -> Report:
         """Either tier, on an interpreter's own Triton. The report is bound to no wheel."""
+        self._warn_of_unused_options()
         with self.toolchain.cache.scratch() as scratch:
             python = environment.installed(path, self._sandbox(), scratch)
             if gpu is not None:
                 return self._launch(python, Report(Kind.GPU, "installed", None), gpu)
-            found = self._observe(python, "installed", [None, *self.plan.workloads])
+            parts = self._with_workloads(self._catalogue(python, "installed"), python, "installed")
         blank = Report(Kind.SMOKE, "installed", None)
-        return verdicts.report(blank, list(found.values()), self.plan.expectations)
+        return verdicts.report(blank, parts, self.plan.expectations)
 
     def torch_key(self, python: str) -> object:
         """What stands for the workloads' torch in a cache key."""
@@ -119,44 +121,48 @@ class Smoker:
             return self.torch_from
         return cpu_torch.key(self.toolchain, self.pins.rocm.torch, python)
 
-    def _key(self, part: Workload | None, wheel: Wheel) -> object:
-        if part is None:
-            return self.plan.kernels, self.plan.targets
-        torch = self.torch_key(environment.python_for(wheel, None))
-        return part, self.plan.targets, self.plan.all_configs, self.pins.rocm.version, torch
+    def _warn_of_unused_options(self, *, uses_torch: bool = False) -> None:
+        """Whether there is a workload depends on the pin set or the wheel, so this is no error."""
+        for_workloads = {
+            "--torch-from": self.torch_from and not uses_torch,
+            "--env": self.plan.env,
+            "--no-all-configs": not self.plan.all_configs,
+        }
+        for flag, is_given in for_workloads.items():
+            if is_given and not self.plan.workloads:
+                console.warn(f"{flag} has no effect, as there is no workload to run")
 
-    def _observe_wheel(
-        self, wheel: Wheel, parts: Sequence[Workload | None]
-    ) -> dict[Workload | None, Observed]:
-        lender = self.torch_from if any(parts) else None
-        if any(parts) and lender is None:
+    def _environment(self, wheel: Wheel, scratch: Path) -> Interpreter:
+        lender = self.torch_from if self.plan.workloads else None
+        if self.plan.workloads and lender is None:
             version = environment.python_for(wheel, None)
             lender = cpu_torch.interpreter(self.toolchain, self.pins.rocm.torch, version)
-        with self.toolchain.cache.scratch() as scratch:
-            python = environment.for_compiling(
-                wheel, self.toolchain, self._sandbox(), scratch, lender
-            )
-            return self._observe(python, wheel.path.name, parts)
+        return environment.for_compiling(wheel, self.toolchain, self._sandbox(), scratch, lender)
 
-    def _observe(
-        self, python: Interpreter, wheel: str, parts: Sequence[Workload | None]
-    ) -> dict[Workload | None, Observed]:
-        found: dict[Workload | None, Observed] = {}
-        for part in parts:
-            if part is None:
-                with console.step(f"Compile the kernels with {wheel}"):
-                    found[part] = compile_tier.observe(python, self.plan, wheel)
-                if not found[part].cells:
-                    break  # a Triton that cannot be used would fail every workload too
-            elif environment.ask(python.python, _HAS_TORCH):
-                program = self._program(part, python)
-                with console.step(
-                    f"Run {part.name} for {text.plural(len(self.plan.targets), 'target')}"
-                ):
-                    found[part] = program.observe(self.pins.rocm.version, wheel)
-            else:
-                found[part] = self._not_run(part, wheel)
-        return found
+    def _catalogue(self, python: Interpreter, wheel: str) -> Observed:
+        with console.step(f"Compile the kernels with {wheel}"):
+            return compile_tier.observe(python, self.plan, wheel)
+
+    def _with_workloads(
+        self,
+        catalogue: Observed,
+        python: Interpreter,
+        wheel: str,
+        stages: Path | None = None,
+        reuse: bool = False,
+    ) -> list[Observed]:
+        parts = [catalogue]
+        if not catalogue.cells:
+            return parts  # a Triton that cannot be used would fail every workload too
+        targets = text.plural(len(self.plan.targets), "target")
+        for workload in self.plan.workloads:
+            if not environment.ask(python.python, _HAS_TORCH):
+                parts.append(self._not_run(workload, wheel))
+                continue
+            program = replace(self._program(workload, python), stages=stages, reuse=reuse)
+            with console.step(f"Run {workload.name} for {targets}"), self._hiding_variables():
+                parts.append(program.observe(self.pins.rocm.version, wheel))
+        return parts
 
     def _not_run(self, workload: Workload, wheel: str) -> Observed:
         if self.torch_from or wheel == "installed":
@@ -173,13 +179,18 @@ class Smoker:
 
     def _launch(self, python: Interpreter, blank: Report, options: GpuOptions) -> Report:
         python = replace(environment.with_references(python), launcher=options.launcher)
-        return gpu_tier.run(
-            python,
-            self.plan,
-            blank,
-            allow_cuda=options.allow_cuda,
-            prepare=lambda: list(map(partial(self._program, python=python), self.plan.workloads)),
-        )
+        with self._hiding_variables():
+            return gpu_tier.run(
+                python,
+                self.plan,
+                blank,
+                allow_cuda=options.allow_cuda,
+                prepare=lambda: [self._program(each, python) for each in self.plan.workloads],
+            )
+
+    def _hiding_variables(self) -> AbstractContextManager[None]:
+        """A variable that was passed on may be secret, whatever its name."""
+        return text.hiding(self.plan.env.values())
 
     def _sandbox(self, engine: str = "host") -> Sandbox:
         return Sandbox(engine, self.pins.image, self.toolchain.cache)

@@ -1,8 +1,8 @@
 """A `smoke` run: choose the targets for each wheel, test it, and store its report."""
 
 import errno
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -32,7 +32,8 @@ class KernelChoice:
     expect: Path | None = None
     seconds: int = DEFAULT_SECONDS
     workloads: Sequence[str] = ()
-    all_configs: bool = False
+    all_configs: bool = True
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
     torch_from: Path | None = None
 
     def smoker(self, pins: Pins | None) -> Smoker:
@@ -46,6 +47,7 @@ class KernelChoice:
             seconds=self.seconds,
             workloads=self.workloads_or(usual),
             all_configs=self.all_configs,
+            env=self.env,
         )
         return Smoker(pins, Toolchain.of(Cache.default(), pins), plan, self.torch_from)
 

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from wheelbuilder.base import files, json_shape, text
+from wheelbuilder.base import errors, files, json_shape, text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.reports import markdown
 
 FORMAT = 1
+NOT_COMPARED = "not-compared"
 TOTALLED = ("spills", "vgprs", "lds", "seconds")
 _RANKED = ("spills", "occupancy", "lds")
 """The metrics that decide a kernel's speed. Registers matter through them."""
@@ -30,7 +31,10 @@ _SHAPE: json_shape.Shape = {
 
 @dataclass(frozen=True)
 class Change:
-    """One difference. A `regression` fails the comparison."""
+    """One difference. A `regression` fails the comparison.
+
+    What fails with both wheels is listed too, with NOT_COMPARED as its kind.
+    """
 
     kind: str
     where: str
@@ -97,9 +101,22 @@ class Diff:
         """The changes that fail it."""
         return [change for change in self.changes if change.regression]
 
+    @property
+    def not_compared(self) -> list[Change]:
+        """What failed with both wheels, and so may hide any change."""
+        return [change for change in self.changes if change.kind == NOT_COMPARED]
+
+    @property
+    def exit_code(self) -> int:
+        """1 for a regression; else 3 if something was not compared; else 0."""
+        if self.regressions:
+            return errors.FAILED
+        return errors.COULD_NOT_RUN if self.not_compared else errors.PASSED
+
     def to_json(self) -> dict[str, Any]:
         """The stored form."""
-        return {"format": FORMAT, "kind": "diff", "ok": not self.regressions, **asdict(self)}
+        ok = self.exit_code == errors.PASSED
+        return {"format": FORMAT, "kind": "diff", "ok": ok, **asdict(self)}
 
     def to_text(self) -> str:
         """For a terminal."""
@@ -125,10 +142,11 @@ class Diff:
         """A bump moves hundreds of files and register counts; the JSON has each one."""
         harmless = [change for change in self.changes if not change.regression]
         kinds = dict.fromkeys(change.kind for change in harmless)
-        other_kinds = [kind for kind in kinds if kind not in (*_RANKED, *_REGISTERS)]
+        other_kinds = [kind for kind in kinds if kind not in (*_RANKED, *_REGISTERS, NOT_COMPARED)]
         totals = [total.row for total in self.totals]
         sections = [
             _Section("What broke", _HEAD, [c.row for c in _across_targets(self.regressions)]),
+            _Section("Fails with both", _HEAD, [c.row for c in _across_targets(self.not_compared)]),
             _Section("Largest changes", _HEAD, _largest(harmless, _RANKED)),
             _Section("Totals", ("target", "kernels", "spills", "VGPRs", "LDS", "seconds"), totals),
             _Section("Other changes", _HEAD, _largest(_across_targets(harmless), other_kinds)),
@@ -147,8 +165,11 @@ class Diff:
     @property
     def _tally(self) -> str:
         bad = len(self.regressions)
-        others = text.plural(len(self.changes) - bad, "other change")
-        return f"{text.plural(bad, 'regression')}, {others}"
+        unknown = len(self.not_compared)
+        parts = [text.plural(bad, "regression")]
+        if unknown:
+            parts.append(f"{unknown:,} not compared")
+        return ", ".join([*parts, text.plural(len(self.changes) - bad - unknown, "other change")])
 
 
 def from_json(document: dict[str, Any], origin: object) -> Diff:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from wheelbuilder.base import text
 from wheelbuilder.pins.expectations import Support
 from wheelbuilder.reports.cells import Cell, Status
-from wheelbuilder.reports.changes import TOTALLED, Change, Diff, Total
+from wheelbuilder.reports.changes import NOT_COMPARED, TOTALLED, Change, Diff, Total
 from wheelbuilder.reports.report import Report
 from wheelbuilder.smoke import rules
 
@@ -52,8 +52,12 @@ def _unusable(smoke: Report) -> Iterator[Change]:
 
 
 def _cell(old: Cell, new: Cell, max_new_spills: int) -> Iterator[Change]:
+    fails_with_both = not (_works(old) or _works(new))
+    # An expectation may foresee a kernel's failure. A program's hides all that comes after it.
+    if fails_with_both and (new.is_program or old.status == new.status == Status.FAILED):
+        yield Change(NOT_COMPARED, new.place, _summary(old), _summary(new))
+        return
     if new.is_program:
-        # One that fails with both wheels is shown too: it hides whatever comes after its failure.
         if not (_works(old) and _works(new)):
             yield Change("workload", new.place, _summary(old), _summary(new), _works(old))
         return

@@ -19,7 +19,7 @@ from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.origins.pip import INDEX, PIP, planned
 from wheelbuilder.pins.model import RocmPins
 from wheelbuilder.sandbox import Sandbox
-from wheelbuilder.smoke.workers import START_SECONDS, Interpreter
+from wheelbuilder.smoke.workers import FOLDER, START_SECONDS, Interpreter
 from wheelbuilder.toolchain import pythons, recipes
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.versions import rocm_series
@@ -80,7 +80,7 @@ def add_torch(python: Path, rocm: RocmPins, scratch: Path) -> None:
     (scratch / "tritons.txt").write_text("\n".join(_TRITONS))
     # uv knows the address of torch's index for each ROCm.
     backend = f"--torch-backend=rocm{rocm_series(rocm.version)}"
-    argv = [sys.executable, "-m", "uv", "pip", "install", "--python", str(python)]
+    argv = [sys.executable, "-P", "-m", "uv", "pip", "install", "--python", str(python)]
     argv += ["--excludes=tritons.txt", *([] if rocm.torch_index else [backend])]
     argv += ["--", rocm.torch]  # it may come from a wheel's record, and must not pass for an option
     env = variables.for_installer()
@@ -148,6 +148,10 @@ def _holding(wheel: Wheel, version: str, base: Interpreter, toolchain: Toolchain
     python = pythons.create(base.python, base.scratch / "env")
     pip_install(python, _requirements(wheel, version))
     pythons.install(python, [wheel.path])
+    # A workload's child that is started with -I or -E does not see PYTHONPATH.
+    startup = str(FOLDER / "startup/sitecustomize.py")
+    watch = f"import runpy; runpy.run_path({startup!a})"
+    (_site_packages(python) / "watch.pth").write_text(watch)
     env = {name: value for name, value in base.env.items() if not name.startswith("PYTHON")}
     if (
         amd_backend.needs_lld(wheel.content(amd_backend.COMPILER))
@@ -162,11 +166,15 @@ def _holding(wheel: Wheel, version: str, base: Interpreter, toolchain: Toolchain
 def _borrowing(interpreter: Interpreter, lender: Path) -> Interpreter:
     """Let an environment import another's packages, behind its own: its Triton stays in front."""
     folders = [path for path in ask(lender, "sys.path[1:]") if Path(path).is_dir()]
-    site = Path(ask(interpreter.python, "sysconfig.get_path('purelib')"))
-    (site / "borrowed.pth").write_text("\n".join(folders))
+    (_site_packages(interpreter.python) / "borrowed.pth").write_text("\n".join(folders))
     # A conda torch finds its libraries in the prefix. A sandbox must keep its own /usr.
     homes = [home for home in ask(lender, "[sys.prefix, sys.base_prefix]") if home != "/usr"]
     return replace(interpreter, inputs=(*interpreter.inputs, *map(Path, (*folders, *homes))))
+
+
+def _site_packages(python: Path) -> Path:
+    """Of an environment that `pythons.create` made."""
+    return next(python.parent.parent.glob("lib/python3*/site-packages"))
 
 
 def _contained(interpreter: Interpreter, toolchain: Toolchain) -> Interpreter:

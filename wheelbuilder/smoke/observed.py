@@ -22,13 +22,11 @@ class Observed:
 
     cells: tuple[Cell, ...] = ()
     findings: tuple[Finding, ...] = ()
-    """Why there are no cells, if there are none."""
+    """What was not seen, such as why there are no cells."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """The versions of `triton` and, for a workload, `torch`."""
     listings: Mapping[str, str] = field(default_factory=dict)
     """Each compiled cell's assembly, by its place."""
-    sources: tuple[str, ...] = ()
-    """The Python files that a workload loaded."""
     timed_out: bool = False
 
 
@@ -55,11 +53,12 @@ def compiled(kernel: str, target: Target, answer: Answer, out: str) -> Compiled:
     except ValueError as error:
         return Compiled(replace(cell, note=str(error)))
 
+    seconds = round(answer.seconds + answer.values.get("spared_seconds", 0), 1)
     cell = replace(
         cell,
         matrix=code.count(("v_mfma", "v_wmma", "v_smfmac")),
         conversions=code.count(("v_cvt",)),
-        metrics={**code.metrics, "lds": answer.values["lds"], "seconds": answer.seconds},
+        metrics={**code.metrics, "lds": answer.values["lds"], "seconds": seconds},
     )
     if (code.target, code.metrics["wave"]) != (target.name, target.wave):
         note = f"the code object is for {code.target} with waves of {code.metrics['wave']}"

@@ -1,7 +1,7 @@
 """What a smoke run is to test, and what it expects."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from wheelbuilder.pins import Target
 from wheelbuilder.smoke.expectations import Expectations
@@ -20,4 +20,6 @@ class Plan:
     kernels: Sequence[str] = tuple(KERNELS)
     seconds: float = DEFAULT_SECONDS
     workloads: Sequence[Workload] = ()
-    all_configs: bool = False
+    all_configs: bool = True
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The variables that workloads get beyond the allowed ones. They may be secret."""

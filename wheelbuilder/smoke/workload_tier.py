@@ -1,20 +1,21 @@
 """Run a workload, and make a cell of each kernel that it compiled and one of the program itself."""
 
-import json
 import tempfile
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wheelbuilder.base import machine
+from wheelbuilder.base import machine, text
 from wheelbuilder.pins import Target
 from wheelbuilder.pins.expectations import Support
-from wheelbuilder.reports.cells import PROGRAM, Cell, Status
+from wheelbuilder.reports.cells import PROGRAM, Cell, Script, Status
+from wheelbuilder.reports.findings import Finding
 from wheelbuilder.smoke import observed, rules
 from wheelbuilder.smoke.observed import Compiled, Observed
 from wheelbuilder.smoke.plan import Plan
-from wheelbuilder.smoke.worker import answers as protocol
-from wheelbuilder.smoke.workers import Answer, Interpreter, Json
+from wheelbuilder.smoke.worker.journal import Journal
+from wheelbuilder.smoke.workers import Answer, Interpreter, Json, shortened
 from wheelbuilder.smoke.workloads import Workload
 
 # torch and Inductor, and a compiler in a fork of them.
@@ -33,6 +34,9 @@ class Program:
     packages: Sequence[Path]
     interpreter: Interpreter
     plan: Plan
+    stages: Path | None = None
+    """Where this wheel's compiled kernels are kept. With `reuse`, they are taken from there."""
+    reuse: bool = False
 
     def observe(self, rocm: str, wheel: str) -> Observed:
         """Run it under the stand-in driver, once for each target."""
@@ -42,24 +46,33 @@ class Program:
             return Observed(findings=(rules.UNUSABLE.found(wheel, about.error),))
 
         cells: list[Cell] = []
-        listings, timed_out = {}, any(answer.late for answer in answers)
+        listings = {}
         for target, task, answer in zip(self.plan.targets, tasks, answers, strict=True):
-            own = []
-            for name, entry in journal(task).items():
-                compile_answer = self.interpreter.answer_in(
-                    Path(task["out"]), entry["label"], self.plan.seconds
-                )
-                if compile_answer is None:
-                    continue  # the program ended under it, and its own cell says so
-                out = f"{task['out']}/{entry['label']}"
-                result = observed.compiled(self._named(name), target, compile_answer, out)
-                own.append(_kernel_cell(result, compile_answer, entry))
-                timed_out |= compile_answer.late
+            own, why = [], _error_of(answer)
+            for name, entry in kernels_of(task).items():
+                folder, label = Path(task["out"]), entry["kernel"]
+                compiled = self.interpreter.answer_in(folder, label, self.plan.seconds)
+                if compiled is None:
+                    why = why or f"it ended while {name} was being compiled"
+                    continue
+                result = observed.compiled(self._named(name), target, compiled, f"{folder}/{label}")
+                own.append(_kernel_cell(result, compiled, entry))
                 if result.code:
                     listings[result.cell.place] = result.code.listing
-            cells += [self._program_cell(target, answer, own), *own]
-        sources = {file for answer in answers for file in answer.values.get("sources", ())}
-        return Observed(tuple(cells), (), about.values, listings, tuple(sorted(sources)), timed_out)
+            program = self._program_cell(target, task, why or _why_idle(task, own), answer.seconds)
+            cells += [program, *own]
+        return Observed(tuple(cells), self.waivers(cells), about.values, listings)
+
+    def waivers(self, cells: Iterable[Cell]) -> tuple[Finding, ...]:
+        """For each of its runs, that the configs after an autotuner's first were not seen."""
+        if self.plan.all_configs:
+            return ()
+        message = "only the first config of each autotuner was compiled"
+        return tuple(
+            rules.FIRST_CONFIG_ONLY.found(cell.place, message).waived("--no-all-configs was given")
+            for cell in cells
+            if cell.is_program
+        )
 
     def pretend(self, tasks: Sequence[Json], hip: str | None) -> tuple[Answer, list[Answer]]:
         """Do stand-in tasks side by side. With `hip`, torch says that it is that ROCm's build."""
@@ -72,7 +85,7 @@ class Program:
         preload = bool(hip) and self.workload.preloads_inductor
         return interpreter.fork_each(
             "workload",
-            tasks,
+            [{**task, "hip": hip} for task in tasks],
             self.plan.seconds,
             machine.workers(WORKER_BYTES),
             needs=("torch",),
@@ -85,45 +98,48 @@ class Program:
         (answer,) = self._interpreter().run_in_turn(
             "workload", [task], self.plan.seconds, ["torch"]
         )
-        why = _why_it_failed(answer, [])
-        program = replace(blank, kernel=self._named(PROGRAM), status=Status.PASSED)
+        why = _error_of(answer) or _why_idle(task, [])
+        passed = replace(blank, status=Status.PASSED)
+        program = replace(passed, kernel=self._named(PROGRAM), script=self._script(task))
         if why:
             # Its checks are of whole results, so no one kernel can be called right or wrong.
             return [replace(program, status=Status.FAILED, observed=Support.BROKEN, note=why)]
-        used = (name for name, entry in journal(task).items() if not entry.get("passed_over"))
-        return [program, *(replace(program, kernel=self._named(name)) for name in used)]
+        used = (name for name, entry in kernels_of(task).items() if not _was_passed_over(entry))
+        return [program, *(replace(passed, kernel=self._named(name)) for name in used)]
 
     def task(self, **where: object) -> Json:
         """A worker's task: for a stand-in `gpu`, or for a real `device`."""
         return {
             **where,
             "script": str(self.workload.script),
+            "track_files": self.workload.lock is None,
             "packages": list(map(str, self.packages)),
             "cwd": str(Path.cwd()),
             "out": tempfile.mkdtemp(dir=self.interpreter.scratch),
+            "cache": str(self.interpreter.sandbox.cache.root),
+            "stages": str(self.stages or ""),
+            "reuse": self.reuse,
             "seconds": self.plan.seconds,
             "all_configs": self.plan.all_configs,
         }
 
     def _interpreter(self) -> Interpreter:
         visible = (*self.interpreter.inputs, self.workload.script.parent, *self.packages)
-        return replace(self.interpreter, inputs=visible)
+        return replace(self.interpreter, inputs=visible, passed=self.plan.env)
 
     def _named(self, kernel: str) -> str:
         return f"{self.workload.name}/{kernel}"
 
-    def _program_cell(self, target: Target, answer: Answer, kernels: Sequence[Cell]) -> Cell:
-        why = _why_it_failed(answer, kernels)
-        return Cell(
-            self._named(PROGRAM),
-            target.name,
-            Status.FAILED,
-            observed=Support.BROKEN if why else Support.NATIVE,
-            note=why,
-            metrics={}
-            if why
-            else {"launches": answer.values["launches"], "seconds": answer.seconds},
-        )
+    def _script(self, task: Json) -> Script | None:
+        journal = _journal(task)
+        return self.workload.as_run(set(journal.all_of("read")) - set(journal.all_of("written")))
+
+    def _program_cell(self, target: Target, task: Json, why: str, seconds: float) -> Cell:
+        cell = Cell(self._named(PROGRAM), target.name, Status.FAILED, script=self._script(task))
+        if why:
+            return replace(cell, observed=Support.BROKEN, note=why)
+        metrics = {"launches": _journal(task).launches, "seconds": seconds}
+        return replace(cell, observed=Support.NATIVE, metrics=metrics)
 
 
 def stand_in_for(target: Target) -> Json:
@@ -137,15 +153,24 @@ def stand_in_for(target: Target) -> Json:
     }
 
 
-def journal(task: Json) -> dict[str, Json]:
-    """What a task's worker noted of each kernel, by its name, in the program's order."""
-    path = Path(task["out"], protocol.JOURNAL)
-    # The last line is empty, or was cut short by the program's end.
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    entries: dict[str, Json] = {}
-    for facts in map(json.loads, lines):
-        entries.setdefault(facts["name"], {}).update(facts)
+def kernels_of(task: Json) -> dict[str, Json]:
+    """What a task's journal says of each kernel, by its name, in the program's order."""
+    entries, count = {}, Counter[str]()
+    for entry in _journal(task).kernels().values():
+        # Two kernels may share all that a name is made of. The later one gets a number.
+        name = text.redact(entry["name"])
+        count[name] += 1
+        entries[name if count[name] == 1 else f"{name}-{count[name]}"] = entry
     return entries
+
+
+def _journal(task: Json) -> Journal:
+    return Journal(Path(task["out"]))
+
+
+def _was_passed_over(entry: Json) -> bool:
+    """Whether an autotuner did without this kernel, and nothing else launched it."""
+    return bool(entry.get("passed_over")) and not entry.get("needed")
 
 
 def _kernel_cell(result: Compiled, answer: Answer, entry: Json) -> Cell:
@@ -157,20 +182,23 @@ def _kernel_cell(result: Compiled, answer: Answer, entry: Json) -> Cell:
     elif result.code:
         emulated = answer.values["multiplies"] and not cell.matrix
         return replace(cell, observed=Support.EMULATED if emulated else Support.NATIVE)
-    if entry.get("passed_over"):
+    if _was_passed_over(entry):
         return replace(cell, status=Status.UNSUPPORTED, note=f"a config passed over: {cell.note}")
     return replace(cell, note=f"{cell.note} (at {entry['line']})") if entry["line"] else cell
 
 
-def _why_it_failed(answer: Answer, kernels: Sequence[Cell]) -> str:
-    """Empty if the program ran to its end and tested something."""
-    why: str = answer.error or answer.values["error"]
-    if _NO_CUDA in why:
-        return why + _USE_THE_DRIVERS_DEVICE
+def _error_of(answer: Answer) -> str:
+    """Why the program did not run to its end, in one line; empty if it did."""
+    why = " ".join((answer.error or shortened(answer.values["error"])).split())
+    return why + _USE_THE_DRIVERS_DEVICE if _NO_CUDA in why else why
+
+
+def _why_idle(task: Json, kernels: Sequence[Cell]) -> str:
+    """Empty if the program tested something."""
     # A kernel that could not be launched has a finding of its own.
     tried = any(
         not Support(cell.observed).compiles and cell.status == Status.FAILED for cell in kernels
     )
-    if not (why or tried or answer.values["launches"]):
-        return "it launched no Triton kernel, so it proves nothing"
-    return why
+    if tried or _journal(task).launches:
+        return ""
+    return "it launched no Triton kernel, so it proves nothing"

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import torch
 import triton
 from torch import Tensor
+from torch._inductor import config
 from torch.nn import functional
 
 DEVICE = triton.runtime.driver.active.get_active_torch_device()
@@ -60,6 +61,10 @@ def check(function: Function, *inputs: Tensor, options: dict[str, object]) -> No
 
 def main() -> None:
     """Compile and run both."""
+    # The template has 35 tiles for each product. All of them would make every build take minutes
+    # longer, and the first two are enough for Inductor to tune and choose.
+    if hasattr(config.test_configs, "max_mm_configs"):
+        config.test_configs.max_mm_configs = 2
     torch.manual_seed(0)
     check(block, random(256, 1024), random(1024), options={})
     check(fp8_linear, random(256, 512), random(512, 256), options=TEMPLATES)

@@ -5,21 +5,24 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 ORDER = "order.json"
 READY = "ready"
 ABOUT = "about"
-JOURNAL = "kernels.jsonl"
 ALIVE = ".alive"
-_sign_of_life: Path | None = None
+_STDOUT, _STDERR = 1, 2
+
+sign_of_life: Path | None = None
+"""The file by whose time the task under way is watched."""
 
 
 def give(folder: Path, name: str, work: Callable[..., dict[str, Any]], *arguments: Any) -> bool:
     """Do a piece of work and write its answer; return whether it raised nothing."""
-    global _sign_of_life
-    _sign_of_life = folder / f"{name}{ALIVE}"
+    global sign_of_life
+    sign_of_life = folder / f"{name}{ALIVE}"
     _print_to(folder / f"{name}.log")
     started = time.monotonic()
     answer: dict[str, Any]
@@ -27,16 +30,22 @@ def give(folder: Path, name: str, work: Callable[..., dict[str, Any]], *argument
         answer = {"values": work(*arguments)}
     except Exception as error:
         answer = {"error": root_cause(error)}
-    sys.stdout.flush()
-    sys.stderr.flush()
+    flush_output()
     write(folder, name, {**answer, "seconds": round(time.monotonic() - started, 1)})
     return "error" not in answer
 
 
+def flush_output() -> None:
+    """Write out what was printed. A workload may have closed either stream, or set it to None."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+
+
 def show_life() -> None:
     """Say that the task under way is getting on, so that its time starts again."""
-    if _sign_of_life is not None:
-        _sign_of_life.touch()
+    if sign_of_life is not None:
+        sign_of_life.touch()
 
 
 def last_sign_of_life(path: Path) -> float:
@@ -55,7 +64,7 @@ def write(folder: Path, name: str, answer: dict[str, Any]) -> None:
 
 
 def root_cause(error: BaseException) -> str:
-    """One line. Triton wraps the error that says what is wrong in one that quotes the kernel."""
+    """Its kind and message. Triton wraps the error that says what is wrong in one of its own."""
     while error.__cause__ is not None:
         error = error.__cause__
     message = getattr(error, "error_message", None) or str(error)
@@ -64,6 +73,10 @@ def root_cause(error: BaseException) -> str:
 
 def _print_to(log: Path) -> None:
     """Redirect the descriptors themselves: LLVM and the C compiler do not go through Python."""
-    with log.open("wb") as stream:
-        os.dup2(stream.fileno(), sys.stdout.fileno())
-        os.dup2(stream.fileno(), sys.stderr.fileno())
+    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600)
+    for standard in (_STDOUT, _STDERR):
+        os.dup2(descriptor, standard)
+    if descriptor not in (_STDOUT, _STDERR):  # it took the place of one that was closed
+        os.close(descriptor)
+    # A workload may have closed Python's own streams, or captured them.
+    sys.stdout = sys.stderr = os.fdopen(_STDERR, "w", 1, errors="replace", closefd=False)

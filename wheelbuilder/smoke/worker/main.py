@@ -12,21 +12,24 @@ import sys
 from pathlib import Path
 from typing import Any
 
+# Not `worker`: a workload may have a module of that name.
+_PACKAGE = "_wheelbuilder_worker"
 
-def _import(name: str) -> Any:
+
+def module_named(name: str) -> Any:
     """Import from this folder as a package, without putting wheelbuilder's own on the path."""
-    if "worker" not in sys.modules:
+    if _PACKAGE not in sys.modules:
         package = Path(__file__).with_name("__init__.py")
-        spec = importlib.util.spec_from_file_location("worker", package)
+        spec = importlib.util.spec_from_file_location(_PACKAGE, package)
         assert spec is not None
-        sys.modules["worker"] = importlib.util.module_from_spec(spec)
-    return importlib.import_module(f"worker.{name}")
+        sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(f"{_PACKAGE}.{name}")
 
 
 def main(folder: Path) -> None:
     """Import the order's module, let it describe itself, and then do the tasks."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    answers = _import("answers")
+    answers = module_named("answers")
     order = json.loads((folder / answers.ORDER).read_bytes())
     os.environ.update(order["env"])
 
@@ -36,14 +39,16 @@ def main(folder: Path) -> None:
     (folder / answers.READY).touch()
 
     def start() -> Any:
-        module = _import(order["module"])
+        module = module_named(order["module"])
         return module.describe(**order["settings"]) if order["describe"] else {}
 
     if not answers.give(folder, answers.ABOUT, start) or not order["tasks"]:
         return
-    run = _import(order["module"]).run
+    run = module_named(order["module"]).run
     if order["forks"]:
-        _import("forking").run_each(folder, run, order["tasks"], order["forks"], order["seconds"])
+        module_named("forking").run_each(
+            folder, run, order["tasks"], order["forks"], order["seconds"]
+        )
         return
     for name, task in order["tasks"].items():
         # A GPU fault poisons the context, so the next task gets a new process.

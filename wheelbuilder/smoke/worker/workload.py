@@ -1,25 +1,25 @@
 """Run a Python program as `__main__`, under a stand-in driver or on a real GPU."""
 
+import atexit
 import ctypes
 import importlib
 import os
-import runpy
+import signal
 import sys
+import threading
 import traceback
+import types
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import torch
 import triton
 
-from . import answers, artefacts
-from .capture import Capture
-from .stand_in import StandInDriver
+from . import answers, artefacts, watching
+from .journal import Journal
 
-# glibc's mallopt(M_PERTURB, 255) fills all new memory with the complement of 255.
-_M_PERTURB, _FILL_WITH_ZEROS = -6, 255
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def describe(hip: str | None, preload_inductor: bool) -> dict[str, Any]:
@@ -35,73 +35,72 @@ def describe(hip: str | None, preload_inductor: bool) -> dict[str, Any]:
 
 
 def run(task: dict[str, Any]) -> dict[str, Any]:
-    """Run the program. Its kernels are in the journal, in the folder `task["out"]`."""
-    pretended = task.get("gpu")
-    folder = Path(task["out"])
-    # Caches of its own, so that no target, and no earlier run, lends it anything.
-    os.environ["TRITON_CACHE_DIR"] = str(folder / "triton")
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor")
-    if pretended:
-        os.environ["WHEELBUILDER_COMPILE_ONLY"] = "1"
-        triton.runtime.driver.set_active(StandInDriver(pretended))
-        torch.set_num_threads(1)  # targets run side by side, and a fork has no OpenMP threads
-        # No kernel writes its outputs here. Were they garbage, the program's path would vary.
-        ctypes.CDLL(None).mallopt(_M_PERTURB, _FILL_WITH_ZEROS)
-    else:
-        os.environ.pop("WHEELBUILDER_COMPILE_ONLY", None)
-        torch.cuda.set_device(task["device"])
+    """Run the program in a process of its own, and wait for it and for all that it starts.
 
-    capture = Capture(task, isolated=bool(pretended))
-    capture.install()
-    capture.count_launches(triton.runtime.driver.active)
-    _prepare_inductor_on_first_use(task, capture)
-    error = _run_as_main(task, capture)
-    return {"error": error, "launches": capture.launches, "sources": _sources()}
-
-
-def _prepare_inductor_on_first_use(task: dict[str, Any], capture: Capture) -> None:
-    """It takes seconds to import, and most programs never call it."""
-    original = torch.compile
-
-    def first_compile(*arguments: Any, **named: Any) -> Any:
-        if torch.compile is first_compile:
-            torch.compile = original
-            inductor = importlib.import_module(".inductor", __package__)
-            inductor.make_repeatable(all_configs=task["all_configs"])
-            if task.get("gpu"):
-                inductor.pretend(task["gpu"])
-            else:
-                inductor.on_launch(capture.count_launch)
-        return original(*arguments, **named)
-
-    torch.compile = first_compile
+    It may end in any way, and leave children behind. What it did is in the task's journal.
+    """
+    # Orphans then become this process's children, and so can be waited for.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    program = os.fork()
+    if not program:
+        code = 1
+        try:
+            code = _run_as_main(task)
+        finally:
+            answers.flush_output()
+            os._exit(code)  # also the way out for a fork that the program makes
+    code = os.waitstatus_to_exitcode(os.waitpid(program, 0)[1])
+    if code == 0:
+        with suppress(ChildProcessError):
+            while True:
+                os.wait()
+    errors = Journal(Path(task["out"])).all_of("error")
+    if code and not errors:
+        _end_with(code)
+    return {"error": errors[0] if errors else ""}
 
 
-def _run_as_main(task: dict[str, Any], capture: Capture) -> str:
-    """Why the program failed, with its own line; empty if it did not."""
-    script = task["script"]
+def _end_with(code: int) -> None:
+    """End as the program did, so that its crash or kill is reported like any worker's."""
+    if code < 0:
+        with suppress(OSError):  # SIGKILL has no handler to take away
+            signal.signal(-code, signal.SIG_DFL)
+        os.kill(os.getpid(), -code)
+    os._exit(code)
+
+
+def _run_as_main(task: dict[str, Any]) -> int:
+    """Do as `python SCRIPT` would; return the exit code."""
+    script, first_process = task["script"], os.getpid()
     with suppress(FileNotFoundError):  # a sandbox does not show the user's folder
         os.chdir(task["cwd"])
     sys.argv = [script]
     sys.path[:0] = [os.path.dirname(script), *task["packages"]]
+    # runpy would take the module away again while the program's threads still need it.
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    main.__file__ = script
     try:
-        runpy.run_path(script, run_name="__main__")
-        if not task.get("gpu"):
+        watching.begin(task)
+        _execute(main)
+        threading._shutdown()  # type: ignore[attr-defined]
+        if not task.get("gpu") and os.getpid() == first_process:
             torch.cuda.synchronize()  # a kernel's fault shows only once it has run
+        atexit._run_exitfuncs()
     except BaseException as error:
-        if isinstance(error, SystemExit) and not error.code:
-            return ""
-        line = capture.line_in(traceback.extract_tb(error.__traceback__))
-        # torch appends paragraphs of advice on its own debugging switches.
-        cause = answers.root_cause(error).partition("\n\nSet TORCH")[0]
-        cause = " ".join(cause.split())
-        return f"{cause} (at {line})" if line else cause
-    return ""
+        traceback.print_exc()
+        # A fork's exit code is for the program that made it to judge.
+        is_forks_exit = os.getpid() != first_process and isinstance(error, SystemExit)
+        if not is_forks_exit:
+            watching.note_error(task, error)
+        code = getattr(error, "code", None)
+        return code if is_forks_exit and isinstance(code, int) else 1
+    return 0
 
 
-def _sources() -> list[str]:
-    """The file of every module that was loaded: a cached result holds only while they do."""
-    # `vars` does not wake the lazy modules that some libraries leave there.
-    modules = [module for module in list(sys.modules.values()) if isinstance(module, ModuleType)]
-    files = (vars(module).get("__file__") for module in modules)
-    return sorted({file for file in files if isinstance(file, str) and os.path.isfile(file)})
+def _execute(main: types.ModuleType) -> None:
+    script = str(main.__file__)
+    try:
+        exec(compile(Path(script).read_bytes(), script, "exec"), vars(main))
+    except SystemExit as exit_:
+        if exit_.code:
+            raise

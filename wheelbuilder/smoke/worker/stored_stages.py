@@ -1,0 +1,95 @@
+"""Keep what Triton's back end made of a kernel, by all that the back end was given.
+
+The program and Triton's front end always run. The key is the IR that comes of them, so it covers
+every helper, constant and data file that shaped the kernel. Triton's own cache key would not do: it
+misses some globals, and holds the paths of one run's environment.
+"""
+
+import functools
+import gzip
+import hashlib
+import os
+import pickle
+import re
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from triton.backends import backends
+
+Stage = Callable[[Any, dict[str, Any]], Any]
+_FOLDER_OF_A_LOCATION = re.compile(r'(?<=loc\(")[^"]*/')
+
+
+class StoredStages:
+    """For one compilation. `folder` is of one wheel; without `reuse` it is only written to."""
+
+    def __init__(self, folder: Path, *, reuse: bool) -> None:
+        self.spared: dict[str, float] = {}
+        """After a result was reused: `spared_seconds`, which it took to make."""
+        self._folder = folder
+        self._reuse = reuse
+        self._stages: dict[str, Stage] = {}
+        self._results: dict[str, Any] | None = None
+
+    def install(self) -> None:
+        """Put the hook in place. With no wheel to tie results to, there is no folder and none."""
+        if not self._folder.name:
+            return
+        backend = backends["amd"].compiler
+        add_stages = backend.add_stages
+
+        def add_stored(instance: Any, stages: dict[str, Stage], *rest: Any, **named: Any) -> None:
+            add_stages(instance, stages, *rest, **named)
+            self._stages = dict(stages)
+            stages.update({name: functools.partial(self._result, name) for name in stages})
+
+        backend.add_stages = add_stored
+
+    def _result(self, stage: str, module: Any, metadata: dict[str, Any]) -> Any:
+        """Triton asks for each stage in turn. At the first, all are looked up or made."""
+        if self._results is None:
+            path = self._folder / _key(module, metadata)
+            stored = _read(path) if self._reuse else None
+            if stored:
+                self.spared = {"spared_seconds": stored["seconds"]}
+            else:
+                stored = self._make(module, dict(metadata))
+                _write(path, stored)
+            metadata.update(stored["metadata"])
+            self._results = stored["results"]
+        return self._results[stage]
+
+    def _make(self, module: Any, metadata: dict[str, Any]) -> dict[str, Any]:
+        given, started, results = dict(metadata), time.monotonic(), {}
+        for name, stage in self._stages.items():
+            module = stage(module, metadata)
+            results[name] = module if isinstance(module, bytes) else str(module)
+        added = {key: value for key, value in metadata.items() if (key, value) not in given.items()}
+        return {"results": results, "metadata": added, "seconds": time.monotonic() - started}
+
+
+def _key(module: Any, metadata: dict[str, Any]) -> str:
+    """`metadata` has the target, the options, and the variables that Triton's passes read."""
+    options = {key: value for key, value in metadata.items() if key not in ("hash", "extern_libs")}
+    digest = hashlib.sha256(repr(sorted(options.items())).encode())
+    digest.update(_FOLDER_OF_A_LOCATION.sub("", str(module)).encode())
+    for _, library in metadata.get("extern_libs") or ():
+        digest.update(Path(library).read_bytes())
+    return digest.hexdigest()
+
+
+def _read(path: Path) -> Any:
+    with suppress(OSError, EOFError, zlib.error):  # absent or damaged, and so made again
+        return pickle.loads(gzip.decompress(path.read_bytes()))
+    return None
+
+
+def _write(path: Path, stored: dict[str, Any]) -> None:
+    partial = path.with_suffix(f".{os.getpid()}")
+    with suppress(OSError):  # on a full disk, it is only compiled again
+        partial.write_bytes(gzip.compress(pickle.dumps(stored), compresslevel=1))
+        partial.replace(path)
