@@ -6,7 +6,7 @@ An error names an argument by its flag, so that it reads true from Python and fr
 import math
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +98,25 @@ def command_line(flag: str, given: Texts) -> tuple[str, ...]:
         return tuple(shlex.split(text(flag, given)))
     except ValueError as error:
         raise _bad(flag, given, f"is not a command line: {error}", "Check its quotes.") from error
+
+
+def variables(flag: str, given: Texts) -> dict[str, str]:
+    """The values of the environment variables with these names."""
+    values = {}
+    for name in texts(flag, given):
+        if name not in os.environ:
+            # What follows a `=` may be the very secret, so it is not quoted.
+            cause = f"argument {flag}: no variable {name.partition('=')[0]!r} is set"
+            raise BadInput(cause, f"Set it, and give {flag} its name alone.")
+        values[name] = os.environ[name]
+    return values
+
+
+def refuse_unused(when: str, remedy: str, flags: Mapping[str, object]) -> None:
+    """Raise BadInput if any of these flags has a true value, as it would do nothing `when`."""
+    given = [flag for flag, value in flags.items() if value]
+    if given:
+        raise BadInput(f"{', '.join(given)} would be ignored {when}", remedy)
 
 
 def waivers(flag: str, given: Waivers) -> list[Waiver]:

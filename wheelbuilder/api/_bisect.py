@@ -68,7 +68,8 @@ def bisect(
     targets: Texts = (),
     kernels: Texts = (),
     workloads: Paths = (),
-    all_configs: bool = False,
+    all_configs: bool = True,
+    env: Texts = (),
     torch_from: StrPath | None = None,
     expect: StrPath | None = None,
     timeout: int = DEFAULT_SECONDS,
@@ -86,8 +87,31 @@ def bisect(
             restart=restart,
         )
         choice = kernel_choice(
-            targets, kernels, workloads, all_configs, torch_from, expect, timeout
+            targets, kernels, workloads, all_configs, env, torch_from, expect, timeout
         )
+        if request.command:
+            for_gates = {
+                "--target": targets,
+                "--kernel": kernels,
+                "--workload": workloads,
+                "--no-all-configs": not all_configs,
+                "--env": env,
+                "--torch-from": torch_from,
+                "--expect": expect,
+                "--timeout": timeout != DEFAULT_SECONDS,
+            }
+            arguments.refuse_unused("with a COMMAND", "Leave out one or the other.", for_gates)
+        if request.command and not build:
+            for_build = {
+                "--llvm": llvm,
+                "--engine": engine != "auto",
+                "--bundle": bundle,
+                "--jobs": jobs,
+            }
+            arguments.refuse_unused("when nothing is built", "Add --build.", for_build)
+        if not request.command:
+            remedy = "Leave it out: each commit is then built anyway."
+            arguments.refuse_unused("without a COMMAND", remedy, {"--build": build})
         loaded = pin_sets.load(arguments.location("--pins", pins))
         # The search compiles the chosen kernels itself, so the builds leave that gate out.
         each_build = BuildRequest(from_source=True, smoke=False)

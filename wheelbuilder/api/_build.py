@@ -80,6 +80,7 @@ def build(
     rocm: StrPath | None = None,
     smoke: bool = True,
     torch_from: StrPath | None = None,
+    env: Texts = (),
     out: StrPath = "dist",
     progress: Progress | None = None,
 ) -> BuildResult:
@@ -87,11 +88,15 @@ def build(
     with running(progress):
         versions = arguments.texts("--python", pythons, values.python)
         folder = arguments.path("--out", out)
+        if not smoke:
+            for_smoke = {"--torch-from": torch_from, "--env": env}
+            arguments.refuse_unused("with --no-smoke", "Leave out one or the other.", for_smoke)
         request = BuildRequest(
             from_source=from_source,
             source=arguments.optional_path("--source", source),
             rocm=arguments.optional_path("--rocm", rocm),
             smoke=smoke,
+            env=arguments.variables("--env", env),
             torch_from=interpreters.named(arguments.location("--torch-from", torch_from))
             if torch_from
             else None,

@@ -9,7 +9,6 @@ from wheelbuilder.api import _arguments as arguments
 from wheelbuilder.api._arguments import Paths, StrPath, Texts
 from wheelbuilder.api._result import CommandResult, running
 from wheelbuilder.api._smoke import kernel_choice
-from wheelbuilder.base import errors
 from wheelbuilder.base.console import Progress
 from wheelbuilder.pipeline import diff as comparing
 from wheelbuilder.records import alias
@@ -25,8 +24,8 @@ class DiffResult(CommandResult):
 
     @property
     def exit_code(self) -> int:
-        """1 if there is a regression."""
-        return errors.FAILED if self.diff.regressions else errors.PASSED
+        """1 for a regression; else 3 if something failed with both wheels."""
+        return self.diff.exit_code
 
     def _document(self) -> dict[str, Any]:
         return self.diff.to_json()
@@ -46,7 +45,8 @@ def diff(
     targets: Texts = (),
     kernels: Texts = (),
     workloads: Paths = (),
-    all_configs: bool = False,
+    all_configs: bool = True,
+    env: Texts = (),
     torch_from: StrPath | None = None,
     expect: StrPath | None = None,
     timeout: int = DEFAULT_SECONDS,
@@ -58,7 +58,7 @@ def diff(
     """Compile the catalogue and the workloads with both wheels, and compare."""
     with running(progress):
         choice = kernel_choice(
-            targets, kernels, workloads, all_configs, torch_from, expect, timeout
+            targets, kernels, workloads, all_configs, env, torch_from, expect, timeout
         )
         request = comparing.DiffRequest(
             old=arguments.path("OLD.whl", old),

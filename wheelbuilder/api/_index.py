@@ -11,7 +11,7 @@ from wheelbuilder.base.console import Progress
 from wheelbuilder.judge import Gate
 from wheelbuilder.pipeline import index, promote
 
-_requirable_gate = toml_schema.one_of((Gate.SMOKE, Gate.GPU))
+_requirable_gate = toml_schema.one_of(Gate)
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,8 @@ def index_yank(
 ) -> YankResult:
     """Mark files so that installers take them only when pinned exactly."""
     with running(progress):
+        if undo:
+            arguments.refuse_unused("with --undo", "Leave it out.", {"--reason": reason})
         names = index.yank(
             arguments.location("ROOT", root),
             arguments.text("--channel", channel),

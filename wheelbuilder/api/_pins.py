@@ -99,6 +99,9 @@ def pins_lock(
 ) -> PinsWriteResult:
     """Lock whatever a pin set needs and lacks: toolchain, prebuilt wheels, LLVM archives."""
     with running(progress):
+        if toolchain_only:
+            remedy = "Leave out one or the other."
+            arguments.refuse_unused("with --toolchain-only", remedy, {"--from-source": from_source})
         file = PinFile.at(read.locate(arguments.location("--pins", pins)))
         written = upkeep.lock(
             file, upgrade=upgrade, toolchain_only=toolchain_only, from_source=from_source

@@ -74,6 +74,14 @@ def pins_bump(
             rocm=arguments.optional_text("--rocm-version", rocm_version, values.rocm_version),
             force=force,
         )
+        if not pr:
+            for_pull = {
+                "--base": base,
+                "--label": labels,
+                "--reviewer": reviewers,
+                "--author": author,
+            }
+            arguments.refuse_unused("without --pr", "Add --pr, or leave that out.", for_pull)
         options = PullOptions(
             base=arguments.optional_text("--base", base, values.branch),
             labels=tuple(arguments.texts("--label", labels)),

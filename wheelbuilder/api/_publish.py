@@ -65,9 +65,15 @@ def publish(
         channel = arguments.optional_text("--channel", channel)
         simple_url = arguments.optional_text("--simple-url", simple_url)
         gates = arguments.texts("--waive", waive, toml_schema.one_of(Gate))
+        reason = arguments.text("--reason", reason).strip()
+        if gates and not reason:
+            raise BadInput("--waive needs a reason", "Add --reason WHY; the index will show it.")
+        if not gates:
+            remedy = "Add --waive, or leave it out. A --waive-rule has its reason after the `=`."
+            arguments.refuse_unused("without --waive", remedy, {"--reason": reason})
         request = publishing.PublishRequest(
             wheels=arguments.paths("WHEEL", wheels, required=True),
-            gate_waivers={Gate(gate): arguments.text("--reason", reason) for gate in gates},
+            gate_waivers={Gate(gate): reason for gate in gates},
             rule_waivers=arguments.waivers("--waive-rule", waive_rules),
             pins=pin_sets.load(arguments.location("--pins", pins)) if pins else None,
             torches=[torch_wheels.read(path) for path in arguments.paths("--torch", torch)],
@@ -84,6 +90,8 @@ def publish(
                 request, destination, simple_url, like_pypi=not not_pypi
             )
         else:
+            for_twine = {"--not-pypi": not_pypi, "--simple-url": simple_url}
+            arguments.refuse_unused("in a static index", "Leave that out.", for_twine)
             target = index.channel(
                 destination, index.DEFAULT_CHANNEL if channel is None else channel
             )

@@ -34,7 +34,8 @@ def smoke(
     targets: Texts = (),
     kernels: Texts = (),
     workloads: Paths = (),
-    all_configs: bool = False,
+    all_configs: bool = True,
+    env: Texts = (),
     expect: StrPath | None = None,
     timeout: int = DEFAULT_SECONDS,
     out: StrPath | None = None,
@@ -49,7 +50,7 @@ def smoke(
     with running(progress):
         paths = alias.leave_out(arguments.paths("WHEEL", wheels))
         choice = kernel_choice(
-            targets, kernels, workloads, all_configs, torch_from, expect, timeout
+            targets, kernels, workloads, all_configs, env, torch_from, expect, timeout
         )
         engine = arguments.text("--engine", engine, toml_schema.one_of(ENGINES))
         launch_with = arguments.command_line("--launcher", launcher)
@@ -69,6 +70,9 @@ def smoke(
         gpu_options = None
         if gpu:
             gpu_options = GpuOptions(engine, allow_cuda, launch_with)
+        else:
+            for_gpu = {"--engine": engine != "host", "--allow-cuda": allow_cuda}
+            arguments.refuse_unused("without --gpu", "Add --gpu, or leave that out.", for_gpu)
         run = SmokeRun(
             choice,
             pins=pin_sets.load(arguments.location("--pins", pins)) if pins else None,
@@ -85,6 +89,7 @@ def kernel_choice(
     kernels: Texts,
     workloads: Paths,
     all_configs: bool,
+    env: Texts,
     torch_from: StrPath | None,
     expect: StrPath | None,
     timeout: int,
@@ -97,6 +102,7 @@ def kernel_choice(
     return KernelChoice(
         workloads=arguments.texts("--workload", named, values.workload),
         all_configs=all_configs,
+        env=arguments.variables("--env", env),
         torch_from=_python("--torch-from", torch_from) if torch_from else None,
         targets=arguments.texts("--target", targets, values.target),
         kernels=arguments.texts("--kernel", kernels, toml_schema.one_of(KERNELS)),

@@ -44,6 +44,7 @@ def run(args: Args) -> Printout:
         kernels=args.kernel,
         workloads=args.workload,
         all_configs=args.all_configs,
+        env=args.env,
         torch_from=args.torch_from,
         expect=args.expect,
         timeout=args.timeout,

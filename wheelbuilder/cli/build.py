@@ -61,6 +61,7 @@ def run(args: Args) -> Printout:
         rocm=args.rocm,
         smoke=not args.no_smoke,
         torch_from=args.torch_from,
+        env=args.env,
         out=args.out,
         progress=to_stderr,
     )

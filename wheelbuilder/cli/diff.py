@@ -1,7 +1,7 @@
 """Show what a bump does to users: instructions, spills, registers, files and symbol ceilings.
 
 Exits with 1 if a kernel loses a native instruction, stops compiling or spills much more, or if a
-workload stops working.
+workload stops working; and else with 3 if something fails with both wheels.
 
 examples:
   wheelbuilder diff old/*.whl dist/*.whl --workload inductor --assembly listings
@@ -38,6 +38,8 @@ def configure(parser: Parser) -> None:
 
 def run(args: Args) -> Printout:
     """Compile the catalogue with both wheels, and compare."""
+    if args.markdown and "json" in args:
+        raise api.BadInput("--markdown would be ignored with --json", "Give one of them.")
     wheels = api.without_aliases([args.old, args.new, *args.more])
     if len(wheels) != 2:
         raise api.BadInput(
@@ -52,6 +54,7 @@ def run(args: Args) -> Printout:
         kernels=args.kernel,
         workloads=args.workload,
         all_configs=args.all_configs,
+        env=args.env,
         torch_from=args.torch_from,
         expect=args.expect,
         timeout=args.timeout,

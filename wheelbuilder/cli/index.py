@@ -40,7 +40,7 @@ def configure(parser: Parser) -> None:
     promote.add_argument("files", metavar="FILE", nargs="+", help="'*' for every file")
     promote.add_argument(
         "--require",
-        choices=("smoke", "gpu"),
+        choices=list(map(str, api.Gate)),
         action="append",
         default=[],
         help="refuse a wheel that had this gate waived; repeatable",

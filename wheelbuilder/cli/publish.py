@@ -1,4 +1,4 @@
-"""Put wheels on an index, write-once. Each is audited, and needs smoke and GPU reports or a waiver.
+"""Put wheels on an index, write-once. Each is audited, and needs its other reports or a waiver.
 
 examples:
   wheelbuilder publish dist/*.whl --waive gpu --reason "no MI300 runner yet"
@@ -24,7 +24,9 @@ def configure(parser: Parser) -> None:
     parser.add_argument(
         "--waive", choices=list(map(str, api.Gate)), action="append", default=[], help="repeatable"
     )
-    parser.add_argument("--reason", default="", help="why, recorded with the waivers")
+    parser.add_argument(
+        "--reason", default="", help="why; --waive needs it, and the index shows it"
+    )
     parser.add_list("--waive-rule", "RULE[:GLOB]=REASON", "let an audit rule fail")
     parser.add_list("--report", "FILE", "a report that is not beside its wheel")
     parser.add_switch("--not-pypi", "with twine: upload what PyPI would refuse")

@@ -11,6 +11,8 @@ examples:
   wheelbuilder smoke --installed .venv/bin/python --gpu
 """
 
+import argparse
+
 from wheelbuilder import api
 from wheelbuilder.base.console import to_stderr
 from wheelbuilder.cli.common import Args, Parser, Printout, for_each_wheel, lines
@@ -43,7 +45,12 @@ def add_plan_flags(parser: Parser) -> None:
     parser.add_list("--target", "T", "a GPU target such as gfx942")
     parser.add_list("--kernel", "K", "one kernel of the catalogue")
     parser.add_list("--workload", "W", "inductor, liger, fla, or a Python script of your own")
-    parser.add_switch("--all-configs", "compile every config of a workload's autotuners")
+    parser.add_argument(
+        "--all-configs",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="compile every config of an autotuner; only the first is a waiver",
+    )
     add_torch_flag(parser)
     parser.add_argument("--expect", metavar="FILE", help="more expectation rows")
     parser.add_argument(
@@ -52,7 +59,8 @@ def add_plan_flags(parser: Parser) -> None:
 
 
 def add_torch_flag(parser: Parser) -> None:
-    """Add `--torch-from`."""
+    """Add `--torch-from` and `--env`."""
+    parser.add_list("--env", "NAME", "a variable to pass on to workloads")
     hint = "use this interpreter's torch and other packages, in place of installing them"
     parser.add_argument("--torch-from", metavar="PYTHON", help=hint)
 
@@ -67,6 +75,7 @@ def run(args: Args) -> Printout:
         kernels=args.kernel,
         workloads=args.workload,
         all_configs=args.all_configs,
+        env=args.env,
         expect=args.expect,
         timeout=args.timeout,
         out=args.out,

@@ -1,8 +1,8 @@
 """Choose a build's Triton and runtime. Each is known by a key before any work is done."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wheelbuilder import amd_backend
@@ -31,6 +31,7 @@ class BuildRequest:
     jobs: int | None = None
     smoke: bool = True
     torch_from: Path | None = None
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
