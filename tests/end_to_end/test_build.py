@@ -224,7 +224,7 @@ def test_the_load_gate_refuses_what_this_machine_would_load():
     tag = f"cp{RUNNING.replace('.', '')}-none-linux_x86_64"
     with open_wheel(wheels.make({"libhsa-runtime64.so": too_new}, tag=tag)) as opened:
         old, unknown = (
-            load.check(opened, scan(opened), real.toolchain(), f"manylinux_2_{n}") for n in (28, 39)
+            load.check(opened, scan(opened), real.toolchain(), f"manylinux_2_{n}") for n in (28, 99)
         )
     assert (old.verdict, unknown.verdict) == ("failed", "incomplete")
     assert "GLIBCXX_3.4.26' not found" in old.findings[0].message

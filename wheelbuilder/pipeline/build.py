@@ -1,12 +1,13 @@
 """The main job: assemble a wheel from its pins, and put it through each gate before the judge."""
 
 import importlib.metadata
+import platform
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wheelbuilder import audit
-from wheelbuilder.base import cache, console, files
+from wheelbuilder.base import cache, console, files, variables
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.code_key import code_key
 from wheelbuilder.base.errors import CheckFailed, CouldNotRun, WheelbuilderError
@@ -104,6 +105,7 @@ class Builder:
             self.pins.wheel.targets,
             expectations.load(pins=self.pins),
             workloads=workloads.load_all(self.pins.smoke.workloads),
+            env=self.request.env,
         )
         chosen = inputs.choose(self.pins, python, self.request, self.toolchain, self.sandbox)
         name = assemble.wheel_name(chosen.pins, python)
@@ -175,11 +177,9 @@ class Builder:
 
         python = WheelName.parse(wheel.path.name).pythons[0]
         system = (recipes.OLDEST_SYSTEM, recipes.python(python))
-        # A policy with no oldest system is not loaded, and needs neither of them locked.
-        locked = [
-            self.toolchain.key(r) for r in system if r.name in self.toolchain.lock.environments
-        ]
-        return _Check(Kind.LOAD, run, (locked, code_key("wheelbuilder.runtime")))
+        is_on_oldest = self.pins.wheel.policy == recipes.SYSROOT_POLICY
+        place = list(map(self.toolchain.key, system)) if is_on_oldest else platform.libc_ver()
+        return _Check(Kind.LOAD, run, (place, code_key("wheelbuilder.runtime")))
 
     def _smoke(self, wheel: Assembled, plan: Plan) -> _Check:
         smoker = Smoker(self.pins, self.toolchain, plan, self.request.torch_from)
@@ -187,12 +187,13 @@ class Builder:
         def run() -> Report:
             return smoker.compile_wheel(wheel.path).report
 
-        # A script of the user's may import anything, and a lent torch may change.
-        if self.request.torch_from or not all(workload.lock for workload in plan.workloads):
+        # A script of the user's may import anything, and a lent torch or a variable may change.
+        is_all_shipped = all(workload.lock for workload in plan.workloads)
+        if self.request.torch_from or plan.env or not is_all_shipped:
             return _Check(Kind.SMOKE, run, depends_on=None)
         torches = [smoker.torch_key(p) for p in self.pins.wheel.pythons] if plan.workloads else []
         code = code_key("wheelbuilder.smoke", "wheelbuilder.pipeline.smoke")
-        return _Check(Kind.SMOKE, run, (plan, torches, code))
+        return _Check(Kind.SMOKE, run, (plan, torches, variables.for_compilers(), code))
 
     def _report(self, wheel: Assembled, check: _Check) -> tuple[Report, bool]:
         """A check's report, and whether the cache had it."""

@@ -1,8 +1,10 @@
 """The load gate: does the wheel load under its policy's oldest glibc and libstdc++?"""
 
 import json
+import platform
 import posixpath
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,8 @@ from wheelbuilder.elf import rocm
 from wheelbuilder.reports.report import Kind, Report
 from wheelbuilder.runtime import rules
 from wheelbuilder.sandbox import faults
-from wheelbuilder.toolchain import recipes
-from wheelbuilder.toolchain.install import Environment, Toolchain
+from wheelbuilder.toolchain import pythons, recipes
+from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.wheel.archive import Wheel
 from wheelbuilder.wheel.scan import Scan
 
@@ -23,57 +25,83 @@ _HSA_ANSWERS = (0, 0x1008)
 _PROBE_SECONDS = 120
 
 
+@dataclass(frozen=True)
+class _System:
+    """The command that starts a Python on some system, and the libraries to map first."""
+
+    python: process.Argv
+    preload: str
+    is_oldest: bool
+
+
 def check(wheel: Wheel, scan: Scan, toolchain: Toolchain, policy: str) -> Report:
     """Load each extension module and ROCm runtime in a process of its own.
 
-    Raises CouldNotRun if the machine keeps a probe from answering.
+    The toolchain has the oldest system of one policy. A wheel of another is loaded on this machine,
+    with a warning. Raises CouldNotRun if the machine keeps a probe from answering.
     """
     blank = Report(Kind.LOAD, str(wheel.name), scan.sha256)
-    if policy != recipes.SYSROOT_POLICY:
-        why = f"not run: the toolchain has the oldest system of {recipes.SYSROOT_POLICY} only"
+    version = wheel.name.pythons[0]
+    if policy == recipes.SYSROOT_POLICY:
+        system = _oldest_system(toolchain, version)
+    elif _glibc_of(policy) <= _glibc_of(platform.libc_ver()[1]):
+        system = _System([pythons.find(version, toolchain)], preload="", is_oldest=False)
+    else:
+        why = f"not run: {policy} needs a newer glibc than this machine has"
         return replace(blank, findings=(rules.LOAD_NOT_RUN.found(policy, why),))
-    system = toolchain.install(recipes.OLDEST_SYSTEM)
-    python = toolchain.install(recipes.python(wheel.name.pythons[0]))
     roots = [n for n, info in scan.binaries.items() if info.extension or rocm.runtime_of(n, info)]
     with toolchain.cache.scratch() as scratch:
         for name in scan.binaries:
             files.make_folder((scratch / name).parent)
             wheel.extract(wheel.files[name], scratch / name)
-        answers = {name: _probe(scratch / name, system, python, toolchain.cache) for name in roots}
+        answers = {name: _probe(scratch / name, system, toolchain.cache) for name in roots}
 
-    failures = []
+    findings = []
+    if not system.is_oldest:
+        message = f"loaded on this machine, as the toolchain has no oldest system of {policy}"
+        findings.append(rules.LOADED_HERE.found(policy, message))
     facts: dict[str, Any] = {"loaded": []}
     for name, answer in answers.items():
         if "error" in answer:
-            failures.append(rules.LOAD_FAILED.found(name, answer["error"]))
+            findings.append(rules.LOAD_FAILED.found(name, answer["error"]))
             continue
         facts["loaded"].append(posixpath.basename(name))
-        facts["system"] = f"{answer['glibc']} and libstdc++ 7.5"
+        facts["system"] = answer["glibc"] + (" and libstdc++ 7.5" if system.is_oldest else "")
         if answer["hsa_init"] is not None:
             facts["hsa_init"] = hex(answer["hsa_init"])
-    return replace(blank, findings=tuple(failures), facts=facts)
+    return replace(blank, findings=tuple(findings), facts=facts)
 
 
-def _probe(library: Path, system: Environment, python: Environment, cache: Cache) -> dict[str, Any]:
-    """The answer of probe.py, or an `error` that says what is wrong with the library."""
+def _glibc_of(name: str) -> list[int]:
+    """The version in a policy's name, or in what glibc calls itself."""
+    return list(map(int, re.findall(r"\d+", name)))
+
+
+def _oldest_system(toolchain: Toolchain, python: str) -> _System:
+    system = toolchain.install(recipes.OLDEST_SYSTEM)
     glibc, others = system.sysroot / "lib64", system.prefix / "lib"
     # The old loader is run as a program, which needs no container. It must not read ld.so.cache.
-    loader: process.Argv = [
+    argv: process.Argv = [
         glibc / "ld-linux-x86-64.so.2",
         "--inhibit-cache",
         "--library-path",
         f"{glibc}:{others}",
+        toolchain.install(recipes.python(python)).tool("python"),
     ]
-    script: process.Argv = [python.tool("python"), "-I", "-S", Path(__file__).with_name("probe.py")]
-    preload = f"{others}/libgcc_s.so.1:{others}/libstdc++.so.6"
+    return _System(argv, f"{others}/libgcc_s.so.1:{others}/libstdc++.so.6", is_oldest=True)
+
+
+def _probe(library: Path, system: _System, cache: Cache) -> dict[str, Any]:
+    """The answer of probe.py, or an `error` that says what is wrong with the library."""
+    script = Path(__file__).with_name("probe.py")
     with cache.scratch() as scratch:
         answer_file = scratch / "answer.json"
-        argv = [*loader, *script, preload, library, answer_file]
+        argv = [*system.python, "-I", "-S", script, system.preload, library, answer_file]
         result = process.run(argv, env={"LC_ALL": "C"}, timeout=_PROBE_SECONDS)
         faults.blame_machine(f"loading {library.name}", result)
         if not answer_file.exists():
             raise CouldNotRun(
-                f"the toolchain's Python does not start under the oldest glibc: {result.reason}",
+                f"Python does not start for the load gate: {result.reason}",
                 "Check this machine's limits, and that programs in the cache may be run.",
                 result.tail,
             )
@@ -88,7 +116,7 @@ def _probe(library: Path, system: Environment, python: Environment, cache: Cache
         return {"error": f"it does not load: {answer['error']}"}
     # The loader still falls back on this machine's folders, which a user's may lack.
     strays = [p for p in answer["mapped"] if not Path(p).is_relative_to(cache.root.resolve())]
-    if strays:
+    if strays and system.is_oldest:
         return {"error": f"it loads only with this machine's {', '.join(strays)}"}
     if answer["hsa_init"] not in (None, *_HSA_ANSWERS):
         return {"error": f"hsa_init answered {answer['hsa_init']:#x}"}

@@ -35,7 +35,7 @@ def load(path: str) -> dict[str, object]:
 if __name__ == "__main__":
     preloads, library_path, answer_path = sys.argv[1:]
     # Mapped first, the old libstdc++ answers to its SONAME whatever a search path holds.
-    for preload in preloads.split(":"):
+    for preload in filter(None, preloads.split(":")):
         ctypes.CDLL(preload)
     with open(answer_path, "w") as answer:
         json.dump(load(library_path), answer)

@@ -15,7 +15,10 @@ NO_LICENCE = Rule(
 )
 LOAD_FAILED = Rule("load-failed", Severity.ERROR, "Compile it against the policy's sysroot.")
 LOAD_NOT_RUN = Rule(
-    "load-not-run", Severity.NOT_RUN, "Load it by hand on the oldest system you support."
+    "load-not-run", Severity.NOT_RUN, "Build on a machine that the wheel's policy runs on."
+)
+LOADED_HERE = Rule(
+    "load-not-oldest", Severity.WARNING, "Load it by hand on the oldest system you support."
 )
 
 # What a pin file's [[waiver]] may name, besides the audit's rules.
