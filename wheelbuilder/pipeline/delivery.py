@@ -14,12 +14,14 @@ from wheelbuilder.pipeline.build import Builder, BuiltWheel
 from wheelbuilder.records import provenance
 from wheelbuilder.records.alias import Alias
 from wheelbuilder.reports.findings import Finding
-from wheelbuilder.reports.report import Kind, Report
+from wheelbuilder.reports.report import Kind, Outcome, Report
 from wheelbuilder.reports.store import EvidenceStore
 from wheelbuilder.rewrite import assemble
 
 FAILED_FOLDER = "failed"
 """Below the output folder. It gets reports only, never a wheel."""
+EARLIER_FOLDER = "earlier"
+"""Below the output folder. It gets the wheel that a failed build would have replaced."""
 
 
 def build_into(builder: Builder, pythons: Sequence[str], out: Path) -> list[BuiltWheel]:
@@ -64,7 +66,8 @@ def _deliver(built: BuiltWheel, wheel: Path, out: Path) -> BuiltWheel:
             files.copy(wheel.with_name(built.name + suffix), stage / (built.name + suffix))
         _switch(stage, out, built.name, earlier)
 
-    EvidenceStore(out / FAILED_FOLDER, built.name).clear()
+    if not (out / FAILED_FOLDER).is_symlink():
+        EvidenceStore(out / FAILED_FOLDER, built.name).clear()
     with suppress(OSError):  # there is none, or it has another wheel's reports
         (out / FAILED_FOLDER).rmdir()
     return replace(built, path=out / built.name)
@@ -102,12 +105,39 @@ def _switch(stage: Path, out: Path, wheel: str, earlier: Sequence[Path]) -> None
 
 
 def _keep_failure(out: Path, reports: Sequence[Report], judged: Sequence[Finding]) -> None:
-    store = EvidenceStore(out / FAILED_FOLDER, reports[0].wheel)
+    store = EvidenceStore(_below(out, FAILED_FOLDER), reports[0].wheel)
     store.clear()
     for report in reports:
         store.record(report)
     page, _ = store.write_pages(reports[0].sha256, judged)
     console.say(f"the failed build's report is {page}")
+    _withdraw(out / reports[0].wheel, reports, judged)
+
+
+def _withdraw(wheel: Path, reports: Sequence[Report], judged: Sequence[Finding]) -> None:
+    """See that a wheel from an earlier build does not pass for the result of this one."""
+    if not wheel.is_file():
+        return
+    store, sha256 = EvidenceStore.beside(wheel), files.sha256(wheel)
+    failed = [r for r in reports if r.sha256 == sha256 and r.verdict == Outcome.FAILED]
+    if failed:
+        # These very bytes have failed, and their reports must say so wherever they go.
+        for report in failed:
+            store.record(report)
+        store.write_pages(sha256, judged)
+        console.say(f"the failure is also recorded beside {wheel}, and `publish` will refuse it")
+    elif sha256 != reports[0].sha256:
+        folder = _below(wheel.parent, EARLIER_FOLDER)
+        EvidenceStore(folder, wheel.name).clear()
+        beside = (Path(f"{wheel}{s}") for s in (provenance.SUFFIX, provenance.SBOM_SUFFIX))
+        for path in (wheel, *store.stored(), *filter(Path.exists, beside)):
+            path.replace(folder / path.name)
+        console.say(f"{wheel.name} of an earlier build was moved to {folder}")
+
+
+def _below(out: Path, name: str) -> Path:
+    """A folder in `out`, made if need be. Raises BadInput if it is a link that leads elsewhere."""
+    return files.make_folder(files.inside(out, f"{name}/report").parent)
 
 
 def _report_of(failure: CheckFailed, wheel: str) -> Report:

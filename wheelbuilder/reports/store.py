@@ -1,6 +1,7 @@
 """The evidence store: a wheel's reports as files in a folder, with a page and a JUnit file."""
 
 import glob
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from wheelbuilder.reports.evidence import Evidence, Unreadable
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.reports.merge import merge, rerun_over, retract
 from wheelbuilder.reports.report import Kind, Report
+
+_OWN_NAME = re.compile(rf"({'|'.join(Kind)}|{Kind.GPU}(-(gfx|sm_)\w+)+)\.json")
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,14 @@ class EvidenceStore:
         return list(pages)
 
     def stored(self) -> list[Path]:
-        """Every report and page that is there."""
+        """Every report and page that is there under a name that this store gives.
+
+        A user's own `WHEEL.smoke-notes.json` is not among them, so it is never moved or deleted.
+        """
         pages = (self._file("report.html"), self._file("junit.xml"))
-        return [*self._paths(), *filter(Path.exists, pages)]
+        start = len(self._file("").name)
+        reports = (path for path in self._paths() if _OWN_NAME.fullmatch(path.name[start:]))
+        return [*reports, *filter(Path.exists, pages)]
 
     def clear(self) -> None:
         """Remove every report and page."""
