@@ -88,7 +88,7 @@ def publish(scratch: Path) -> Iterator[Row]:
     """Adding a small wheel, whose audit hides little of the index's own cost."""
     wheel = _make("members", 10, scratch / "many-1-py3-none-any.whl")
 
-    adding = ["publish", str(wheel), "--waive=smoke", "--waive=gpu", "--to"]
+    adding = ["publish", str(wheel), "--waive=smoke", "--waive=gpu", "--reason=no runner", "--to"]
     large, small = (_on_index("index", count, adding, scratch) for count in (10_000, 100))
     yield ratio("publish into 10,000 files / into 100", large, small, "<= 3")
 

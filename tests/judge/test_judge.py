@@ -73,7 +73,7 @@ def page(channel="test"):
 
 WAIVERS = {
     "none": (),
-    "gate": (*WAIVED, "--reason=no runner"),
+    "gate": WAIVED,
     "rule": ("--waive-rule=library-unresolved=never loaded",),
 }
 # For a tier: the rule that refuses with no gate waiver, and the one that still does with one.
@@ -94,7 +94,7 @@ def test_publish_and_then_promote(wb, wheel, kind, evidence, waiver):
     spoil(next(Path("dist").glob(f"*.{kind}*.json")), evidence)
     absent = evidence in ("missing", "other bytes")
     refusal = REFUSALS[evidence][waiver == "gate"]
-    if absent and kind in ("audit", "load"):  # publish audits for itself, and only warns of a load
+    if absent and kind == "audit":  # publish audits for itself
         refusal = None
     if (kind, evidence) == ("audit", "failed"):
         refusal = "some-rule"
@@ -105,12 +105,13 @@ def test_publish_and_then_promote(wb, wheel, kind, evidence, waiver):
         assert not Path("index").exists()
         return
     ran.exits(0)
-    waived = absent and kind in ("smoke", "gpu")
-    assert entry_in().waived == ({kind: "gfx942: no runner"} if waived else {})
-    assert ("gate-load" in page()) == (absent and kind == "load")
+    waived = absent and kind != "audit"
+    reason = "no runner" if kind == "load" else "gfx942: no runner"
+    assert entry_in().waived == ({kind: reason} if waived else {})
+    assert (f"{kind} waived" in page()) == waived
 
     promote = ("index", "promote", "index", "--from=test", "*", "--json")
-    strict = wb(*promote, "--to=strict", "--require=smoke", "--require=gpu")
+    strict = wb(*promote, "--to=strict", "--require=load", "--require=smoke", "--require=gpu")
     assert strict.exits(int(waived)).rules == ({"gate-waived"} if waived else set())
     assert Path("index/strict").exists() != waived
     wb(*promote, "--to=stable").exits(0)
@@ -285,7 +286,7 @@ def test_warnings_are_shown_and_recorded(wb):
     plain = wheels.triton({"triton/_C/ext.so": binaries.extension()}, tag="py3-none-linux_x86_64")
     wb("publish", plain, *WAIVED).exits(0, "no-policy")
     assert "no-policy" in page()
-    assert entry_in().waived["gpu"] == "no reason was given"
+    assert entry_in().waived["gpu"] == "no runner"
 
 
 def test_a_torch_check_that_could_not_run_does_not_pass(wb):

@@ -48,7 +48,7 @@ def test_build_makes_it_and_the_other_commands_take_the_glob(wb, monkeypatch):
     wb("diff", *both).exits(2, "was given 1")
 
     wb("publish", built["alias"]).exits(1, "gate-alias")
-    wb("publish", *both, "--pins", pins, "--waive=gpu").exits(0)
+    wb("publish", *both, "--pins", pins, "--waive=gpu", "--reason=no runner").exits(0)
     promote = ("index", "promote", "index", "--from=test", "--to=stable")
     wb(*promote, "triton-*").exits(1, "gate-alias")
     wb(*promote, "3.9.0").exits(0, *(wheel.name for wheel in both))

@@ -26,7 +26,7 @@ STORED = cli.ROOT / "tests/stored/first-release"
 
 def publish(*made, channel="test"):
     for wheel in made:
-        assert api.publish(wheel, channel=channel, waive=["smoke", "gpu"]).ok
+        assert api.publish(wheel, channel=channel, waive=["smoke", "gpu"], reason="no runner").ok
 
 
 def torch_for(number):

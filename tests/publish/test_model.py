@@ -93,7 +93,14 @@ class Run:
             wheel = wheels.torch(line, f"2.9.{number}", tag="py3-none-any")
             file = File(number, "torch", False, required)
         self.model.files[wheel.name] = file
-        run = partial(api.publish, wheel, to=self.root, channel=channel, waive=["smoke", "gpu"])
+        run = partial(
+            api.publish,
+            wheel,
+            to=self.root,
+            channel=channel,
+            waive=["smoke", "gpu"],
+            reason="no runner",
+        )
         return Command("publish", run, channel, {wheel.name: "listed"})
 
     def promote(self, source):

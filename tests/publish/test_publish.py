@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import binaries, cli, real, repos, servers, wheels
+from tests.support import binaries, cli, real, released, repos, servers, wheels
 from tests.support.indexes import WAIVED, nightly, vouch
 from wheelbuilder.base import files
 from wheelbuilder.publish import catalog, links, pages
@@ -116,7 +116,8 @@ def test_the_gate_wants_whole_reports_of_these_bytes_on_amd(wb):
 
 
 def test_a_pin_set_requires_its_whole_matrix(wb):
-    made = [wheels.triton(tag=f"cp3{n}-cp3{n}-manylinux_2_28_x86_64") for n in range(10, 15)]
+    tags = [f"cp3{n}-cp3{n}-manylinux_2_28_x86_64" for n in range(10, 15)]
+    made = [released.as_if_built(tag, "torch-2.9") for tag in tags]
     publish = ("publish", "--pins=torch-2.9", *WAIVED)
     wb(*publish, *made[:3]).exits(1, "no wheel for Python 3.13, 3.14")
     wb(*publish, *made[:3], "--waive=matrix").exits(0)
@@ -298,7 +299,15 @@ def installs(url):
 @pytest.mark.real
 def test_pip_and_uv_install_the_real_wheel_from_a_static_index(wb, index, served):
     wheel = real.default_wheel()
-    wb("publish", wheel, "--to", index.root, "--channel=test/rocm6.4", "--waive=gpu").exits(0)
+    wb(
+        "publish",
+        wheel,
+        "--to",
+        index.root,
+        "--channel=test/rocm6.4",
+        "--waive=gpu",
+        "--reason=no runner",
+    ).exits(0)
     url = f"{index.url}/test/rocm6.4/"
     repos.write_files(".", {"wanted.in": PROJECT})
     cli.uv(
@@ -320,7 +329,9 @@ def test_pip_and_uv_install_the_real_wheel_from_a_static_index(wb, index, served
 @pytest.mark.real
 @pytest.mark.slow
 def test_pip_and_uv_install_the_real_wheel_after_a_twine_upload(wb, pypiserver):
-    wb("publish", real.default_wheel(), "--to", pypiserver, "--waive=gpu").exits(0)
+    wb(
+        "publish", real.default_wheel(), "--to", pypiserver, "--waive=gpu", "--reason=no runner"
+    ).exits(0)
     installs(f"{pypiserver}/simple/")
 
 

@@ -62,4 +62,6 @@ def test_an_untouched_wheel_keeps_its_bytes(wb, built):
 def test_an_edited_wheel_is_not_published_as_the_pin_sets(wb, built):
     wheel, pins = built
     result = repaired(wb, repacked(wheel, {INIT: b"edited = True\n"}), "out")
-    wb("publish", result, "--to=index", "--pins", pins, "--waive=smoke").exits(1, "gate-pins")
+    wb(
+        "publish", result, "--to=index", "--pins", pins, "--waive=smoke", "--reason=no runner"
+    ).exits(1, "gate-pins")

@@ -17,7 +17,8 @@ from wheelbuilder.reports.report import Report
 from wheelbuilder.reports.store import EvidenceStore
 from wheelbuilder.smoke.worker.catalogue import KERNELS
 
-WAIVED = ("--waive=smoke", "--waive=gpu")
+WAIVED = ("--waive=load", "--waive=smoke", "--waive=gpu", "--reason=no runner")
+NO_GPU = ("--waive=gpu", "--reason=no runner")
 # S3 applies a conditional write atomically; moto does so only when it takes one request at a time.
 MOTO = (
     "import sys; from moto.server import DomainDispatcherApplication as App, create_backend_app;"

@@ -1,14 +1,19 @@
 """A small manylinux Triton as upstream would release it, and a pin set that `build` takes."""
 
 import hashlib
+import json
 import os
 from pathlib import Path
 
 from tests.support import binaries, repos, standin, wheels
+from wheelbuilder import pins
+from wheelbuilder.records import seal
 from wheelbuilder.toolchain.pythons import RUNNING
+from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.wheel.scan import scan
 
 CP = f"cp{RUNNING.replace('.', '')}"
-# The load gate has no oldest system for this policy, so a build needs no toolchain.
+# The load gate uses this machine for this policy, so a build needs no toolchain.
 POLICY = "manylinux_2_34"
 COMPLETE = {"HIP_STANDIN_gfx942": "complete"}
 """With this in the environment, it compiles the whole catalogue for gfx942."""
@@ -55,3 +60,14 @@ image = {repos.IMAGE}
 
 def environment(cache):
     return {**os.environ, **COMPLETE, "WHEELBUILDER_CACHE": str(cache)}
+
+
+def as_if_built(tag, pin_set):
+    """A skeleton of a wheel, with the sealed record that a build from this pin set would give it."""
+    pinned = pins.load(pin_set)
+    record = json.loads((Path(__file__).parents[1] / "stored/wheelbuilder.json").read_text())
+    record |= {"commit": pinned.triton.commit, "inputs": [], "stripped": pinned.wheel.strip}
+    record |= {"targets": [target.name for target in pinned.wheel.targets], "workloads": []}
+    with open_wheel(wheels.triton(tag=tag, info={"wheelbuilder.json": json.dumps(record)})) as made:
+        record["seal"] = seal.of(made, scan(made))
+    return wheels.triton(tag=tag, info={"wheelbuilder.json": json.dumps(record)})

@@ -1,11 +1,13 @@
 """Whether a wheel is what a pin set builds, going by its name and its build record."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from wheelbuilder.base import files
+from wheelbuilder.base import files, text
 from wheelbuilder.judge import rules
+from wheelbuilder.judge.requirements import Gate
 from wheelbuilder.pins import Pins
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.reports.findings import Finding
@@ -23,27 +25,43 @@ def is_named_for(pins: Pins, name: WheelName, commit: str, rocm: str) -> bool:
     )
 
 
-def check_record(wheel: str, record: BuildRecord | None, pins: Pins | None) -> Iterator[Finding]:
-    """What a build record shows against a pin set; with none, only whether it was modified."""
-    if pins is None:
-        if record and record.modified:
-            yield rules.MODIFIED.found(wheel, "it has changes that its commit does not")
-        return
-    if record is None:
-        message = f"it has no build record, so only its name was compared with {pins.name}"
-        yield rules.NO_RECORD.found(wheel, message)
-        return
-    for difference in _differences(record, pins):
-        yield rules.OTHER_PINS.found(wheel, f"is not of {pins.name}: {difference}")
+@dataclass(frozen=True)
+class Origin:
+    """What a wheel says that it was made from. `is_intact` if it still holds what was built."""
+
+    wheel: str
+    record: BuildRecord | None
+    is_intact: bool
+
+    def alone(self) -> Iterator[Finding]:
+        """With no pin set to hold it to: whether a wheel that was built here was changed."""
+        for change in self._changes():
+            yield rules.MISSING[Gate.UNMODIFIED].found(self.wheel, change)
+
+    def against(self, pins: Pins, toolchain: Collection[str]) -> Iterator[Finding]:
+        """How it differs from what a pin set builds. `toolchain` has its lock's hashes."""
+        if self.record is None:
+            differences = ["it has no build record, so `wheelbuilder build` did not make it"]
+        elif not self.record.seal:
+            differences = ["its build record has no seal, which would show that it is unchanged"]
+        else:
+            differences = [*self._changes(), *_differences(self.record, pins, toolchain)]
+        for difference in differences:
+            yield rules.OTHER_PINS.found(self.wheel, f"is not of {pins.name}: {difference}")
+
+    def _changes(self) -> Iterator[str]:
+        if self.record and self.record.modified:
+            yield "it has changes that its commit does not"
+        elif self.record and self.record.seal and not self.is_intact:
+            yield "its files were changed after it was built"
 
 
-def _differences(record: BuildRecord, pins: Pins) -> Iterator[str]:
-    if record.modified:
-        yield "it has changes that its commit does not"
+def _differences(record: BuildRecord, pins: Pins, toolchain: Collection[str]) -> Iterator[str]:
     settings = {
         "bundle": (record.bundle, pins.rocm.bundle),
         "ROCm": (record.rocm, pins.rocm.version),
         "policy": (record.policy, pins.wheel.policy),
+        "strip setting": (record.stripped, pins.wheel.strip),
     }
     for what, (built, pinned) in settings.items():
         if built != pinned:
@@ -54,8 +72,15 @@ def _differences(record: BuildRecord, pins: Pins) -> Iterator[str]:
     applied = [item.sha256 for item in record.inputs if item.role == "patch"]
     if applied != [files.sha256(patch) for patch in pins.triton.patches]:
         yield "its patches are not the pinned ones"
-    if record.hotfix:
-        wheels, base = pins.triton.prebuilt, record.hotfix.base_commit
-        used = {item.sha256 for item in record.inputs if item.role == "triton-wheel"}
-        if wheels is None or wheels.commit != base or used.isdisjoint(wheels.sha256.values()):
-            yield f"it is a hotfix of a wheel of {base[:10]} that is not locked"
+    prebuilt = pins.triton.prebuilt
+    if record.hotfix and not (prebuilt and prebuilt.commit == record.hotfix.base_commit):
+        yield f"it is a hotfix of a wheel of {record.hotfix.base_commit[:10]} that is not locked"
+    locked = {
+        "triton-wheel": prebuilt.sha256.values() if prebuilt else (),
+        "runtime-source": [source.sha256 for source in pins.rocm.sources],
+        "toolchain": toolchain,
+    }
+    for role, hashes in locked.items():
+        others = [i.name for i in record.inputs if i.role == role and i.sha256 not in hashes]
+        if others:
+            yield f"it was made with {text.some(others)}, of which the pins lock no such bytes"

@@ -11,10 +11,12 @@ from wheelbuilder.reports.report import Kind
 class Gate(StrEnum):
     """A check whose absence can be waived. Its failure cannot."""
 
+    LOAD = "load"
     SMOKE = "smoke"
     GPU = "gpu"
     MATRIX = "matrix"
     TORCH = "torch"
+    UNMODIFIED = "unmodified"
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Requirements:
     kernels: Collection[str] = ()
     """What must have been tried on a target: a run of some kernels does not test it."""
     workloads: Collection[str] = ()
-    """The workloads that the compile tier must have run for each target."""
+    """The workloads that each tier must have run for each target."""
     rule_waivers: Sequence[Waiver] = ()
     """The audit rules that may fail, and the workloads that need not have run."""
     gate_waivers: Mapping[Gate, str] = field(default_factory=dict)

@@ -16,11 +16,13 @@ WAS_WAIVED = Rule(
     "Publish a wheel that passed that gate with no waiver, or leave out --require.",
 )
 NO_AUDIT = Rule("gate-audit", Severity.ERROR, "Publish the wheel with `wheelbuilder publish`.")
-NOT_LOADED = Rule(
-    "gate-load", Severity.WARNING, "`wheelbuilder build` runs it, for manylinux_2_28 wheels."
-)
 
 MISSING = {
+    Gate.LOAD: Rule(
+        "gate-load",
+        Severity.ERROR,
+        "Keep the report that `wheelbuilder build` wrote beside it, or add --waive load.",
+    ),
     Gate.SMOKE: Rule(
         "gate-smoke", Severity.ERROR, "Run `wheelbuilder smoke` on it, or add --waive smoke."
     ),
@@ -37,15 +39,16 @@ MISSING = {
         Severity.NOT_RUN,
         "Check by hand that they are of one ROCm, and add --waive torch.",
     ),
+    Gate.UNMODIFIED: Rule(
+        "gate-modified",
+        Severity.ERROR,
+        "Make the change a patch of the pin set and build that, or add --waive unmodified.",
+    ),
 }
 """For each gate, the finding that its waiver covers."""
 
-OTHER_PINS = Rule("gate-pins", Severity.ERROR, "Publish it with the pin set that built it.")
-NO_RECORD = Rule(
-    "gate-no-record", Severity.WARNING, "A wheel from `wheelbuilder build` says what it is made of."
-)
-MODIFIED = Rule(
-    "gate-modified", Severity.WARNING, "Commit the change and build it, so that pins determine it."
+OTHER_PINS = Rule(
+    "gate-pins", Severity.ERROR, "Build it from these pins, or give the pin set that built it."
 )
 ALIAS = Rule(
     "gate-alias",
@@ -56,4 +59,9 @@ TORCH = Rule(
     "gate-torch",
     Severity.ERROR,
     "Publish the wheel that this torch requires, or leave out --torch.",
+)
+HELD = Rule(
+    "promote-held",
+    Severity.WARNING,
+    "`index yank --undo` takes a yank off. A pruned name cannot be used again.",
 )

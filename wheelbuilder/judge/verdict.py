@@ -1,12 +1,12 @@
 """Hold a wheel's evidence against the requirements."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from wheelbuilder.base import errors, text
 from wheelbuilder.judge import rules
 from wheelbuilder.judge.requirements import Gate, Requirements
-from wheelbuilder.reports.cells import PROGRAM, Status
+from wheelbuilder.reports.cells import Status
 from wheelbuilder.reports.evidence import Evidence
 from wheelbuilder.reports.findings import NO_REASON, Finding, Severity, exit_code, waive
 from wheelbuilder.reports.report import Kind, Outcome, Report
@@ -73,6 +73,27 @@ def judge(evidence: Evidence, requirements: Requirements) -> Verdict:
     return Verdict(tuple(findings), reports, waived, clean)
 
 
+def judge_promotion(verdicts: Sequence[Verdict], held: Mapping[str, str]) -> tuple[Finding, ...]:
+    """The findings that decide a promotion: those of the files that would go, and of the `held`.
+
+    A file is held if its name is yanked or pruned at the destination. That stops no other, but a
+    promotion in which every file is held has failed.
+    """
+    severity = rules.HELD.severity if verdicts else Severity.ERROR
+    kept_back = (replace(rules.HELD.found(*file), severity=severity) for file in held.items())
+    return (*findings_of(verdicts), *kept_back)
+
+
+def findings_of(verdicts: Iterable[Verdict]) -> tuple[Finding, ...]:
+    """Several wheels' findings, with those that they share listed once."""
+    unique = {
+        (finding.rule, finding.severity, finding.file, finding.message): finding
+        for verdict in verdicts
+        for finding in verdict.findings
+    }
+    return tuple(unique.values())
+
+
 def _with_rule_waivers(report: Report, requirements: Requirements) -> Report:
     """Outside the audit, a rule's waiver covers only what did not run, and never a failure."""
     findings = (
@@ -112,41 +133,55 @@ def _missing(evidence: Evidence, requirements: Requirements) -> Iterator[Finding
             stale = "; there is one, but of other bytes"
 
         if kind in _TIERS:
-            yield from _untested(evidence.wheel, kind, report, requirements, stale)
-        elif kind == Kind.LOAD and not (report and report.ok):
-            message = f"these bytes were not loaded on the oldest system that they claim{stale}"
-            yield rules.NOT_LOADED.found(evidence.wheel, message)
+            yield from _untested(evidence, kind, requirements, stale)
+        elif kind == Kind.LOAD and not (report and report.ok) and _may_have_binaries(evidence):
+            yield _not_loaded(evidence.wheel, report, stale)
         elif kind == Kind.AUDIT and report is None:
             yield rules.NO_AUDIT.found(evidence.wheel, f"these bytes have no audit report{stale}")
 
 
+def _may_have_binaries(evidence: Evidence) -> bool:
+    audit = evidence.reports.get(Kind.AUDIT)
+    return audit is None or audit.facts.get("binaries") != 0
+
+
+def _not_loaded(wheel: str, report: Report | None, stale: str) -> Finding:
+    rule = rules.MISSING[Gate.LOAD]
+    if report is None:
+        return rule.found(wheel, f"these bytes have no load report{stale}")
+    why = report.findings[0]
+    return replace(rule.found(wheel, why.message), severity=why.severity, remedy=why.remedy)
+
+
 def _untested(
-    wheel: str, kind: Kind, report: Report | None, requirements: Requirements, stale: str
+    evidence: Evidence, kind: Kind, requirements: Requirements, stale: str
 ) -> Iterator[Finding]:
     """The targets on which a tier has not run the whole catalogue; or else, some workload."""
-
-    def lacking_for(kernels: Collection[str]) -> list[str] | None:
-        passed = report.passed_targets(kernels) if report else []
-        lacking = [target for target in requirements.targets if target not in passed]
-        return lacking if lacking or not passed else None
-
-    rule = rules.MISSING[_TIERS[kind]]
-    lacking = lacking_for(requirements.kernels)
-    if lacking is not None:
+    rule, report = rules.MISSING[_TIERS[kind]], evidence.reports.get(kind)
+    passed = report.passed_targets(requirements.kernels) if report else []
+    lacking = [target for target in requirements.targets if target not in passed]
+    if report is None or lacking or not passed:
         targets = " ".join(lacking) or "any target"
         message = f"these bytes have no passing {kind} report for {targets}{stale}"
-        yield rule.found(wheel, message, lacking=lacking)
-        return
-    if report is None or kind != Kind.SMOKE:
+        yield rule.found(evidence.wheel, message, lacking=lacking)
         return
     not_run = {finding.workload_not_run: finding for finding in report.findings}
     for workload in requirements.workloads:
-        lacking = lacking_for([f"{workload}/{PROGRAM}"])
+        runs = [
+            cell
+            for cell in report.cells
+            if cell.is_program and cell.workload == workload and cell.counts_for_target
+        ]
+        changed = {cell.target: evidence.changed_since(cell) for cell in runs}
+        current = {cell.target for cell in runs if not evidence.changed_since(cell)}
+        lacking = [target for target in requirements.targets if target not in current]
         why = not_run.get(workload)
-        if lacking is None or (why and why.severity == Severity.WAIVED):
+        if (current and not lacking) or (why and why.severity == Severity.WAIVED):
             continue
         message = f"the workload {workload} has not run for {' '.join(lacking) or 'any target'}"
-        finding = rule.found(wheel, message, lacking=[workload])
+        if change := next(filter(None, changed.values()), None):
+            message += f" as it is now: {change}"
+        finding = rule.found(evidence.wheel, message, lacking=[workload])
         yield replace(finding, severity=why.severity, remedy=why.remedy) if why else finding
 
 

@@ -134,6 +134,7 @@ def _record(chosen: Inputs, used: tuple[Input, ...]) -> BuildRecord:
         rocm=pins.rocm.version,
         bundle=pins.rocm.bundle,
         policy=pins.wheel.policy,
+        stripped=pins.wheel.strip,
         torch=pins.rocm.public_torch,
         local=pins.wheel.local,
         workloads=pins.smoke.workload_names,

@@ -1,15 +1,14 @@
 """What `build`, `publish` and `promote` share on their way to the judge."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from wheelbuilder import audit
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.judge import Verdict
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.reports.evidence import Evidence
-from wheelbuilder.reports.findings import Finding, Waiver
+from wheelbuilder.reports.findings import Waiver
 from wheelbuilder.reports.report import Kind
 from wheelbuilder.runtime import rules as runtime_rules
 from wheelbuilder.smoke import rules as smoke_rules
@@ -41,13 +40,3 @@ def with_expectations_as_waivers(evidence: Evidence) -> Evidence:
     """
     reports = {kind: smoke_waivers.marked(report) for kind, report in evidence.reports.items()}
     return replace(evidence, reports=reports)
-
-
-def findings_of(verdicts: Iterable[Verdict]) -> tuple[Finding, ...]:
-    """Several wheels' findings, with those that they share listed once."""
-    unique = {
-        (finding.rule, finding.severity, finding.file, finding.message): finding
-        for verdict in verdicts
-        for finding in verdict.findings
-    }
-    return tuple(unique.values())

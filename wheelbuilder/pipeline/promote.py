@@ -1,19 +1,19 @@
 """Promote: judge files by what their channel has on record, and copy them to another."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from wheelbuilder.base import files
+from wheelbuilder.base import errors, files
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.judge import Gate, Requirements, Verdict, judge
+from wheelbuilder.judge import Gate, Requirements, Verdict, judge, judge_promotion
 from wheelbuilder.pipeline import judging
-from wheelbuilder.publish import completeness, rules, upkeep
+from wheelbuilder.publish import completeness, upkeep
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel
 from wheelbuilder.reports import report as report_format
 from wheelbuilder.reports.evidence import Evidence, Unreadable
-from wheelbuilder.reports.findings import Finding, Severity
+from wheelbuilder.reports.findings import Finding, exit_code
 from wheelbuilder.reports.report import Kind, Report
 
 
@@ -41,8 +41,33 @@ def promote(
             "every file that matches is yanked", "Take the mark off with `index yank --undo`."
         )
 
+    going, held, already_there = _sorted_out(selected, target)
+    afterwards = _installable_afterwards([entry for _, entry in going], target)
     to_copy: upkeep.Selection = {}
-    names, verdicts, held = [], [], []
+    verdicts = []
+    for project, entry in going:
+        evidence = _evidence(source, project, entry)
+        if entry.alias_of:
+            evidence = evidence.with_findings(completeness.alias_resolves(entry, afterwards))
+        verdicts.append(judge(evidence, Requirements(judging.to_publish(entry), unwaived=require)))
+        # With nothing to copy, a project's pages are still redone: that ends a killed run.
+        copies = to_copy.setdefault(project, [])
+        if entry.filename not in already_there:
+            copies.append(_brought_up_to_date(entry, verdicts[-1]))
+
+    findings = judge_promotion(verdicts, held)
+    applied = exit_code(findings) == errors.PASSED and not dry_run
+    if applied:
+        for project, entries in to_copy.items():
+            upkeep.copy(source, target, project, entries)
+    return Promotion(tuple(entry.filename for _, entry in going), applied, findings)
+
+
+def _sorted_out(
+    selected: upkeep.Selection, target: Channel
+) -> tuple[list[tuple[str, Entry]], dict[str, str], set[str]]:
+    """The files to judge, with their projects; why each other is held; and those that are there."""
+    going, held, already_there = [], {}, set()
     for project, entries in selected.items():
         usable = [entry for entry in entries if entry.yanked is None]
         there = target.check(project, usable)
@@ -50,39 +75,19 @@ def promote(
             twin = there.get(entry.filename)
             if twin and (twin.pruned or twin.yanked is not None):
                 state = "pruned" if twin.pruned else "yanked"
-                held.append(rules.HELD.found(entry.filename, f"stays {state} in {target.name}"))
+                held[entry.filename] = f"stays {state} in {target.name}"
                 continue
-            requirements = Requirements(judging.to_publish(entry), unwaived=require)
-            verdict = judge(_evidence(source, project, entry), requirements)
-            verdicts.append(verdict)
-            names.append(entry.filename)
-            # With nothing to copy, a project's pages are still redone: that ends a killed run.
-            copies = to_copy.setdefault(project, [])
-            if twin is None:
-                copies.append(_brought_up_to_date(entry, verdict))
-    if not names:
-        held = [replace(finding, severity=Severity.ERROR) for finding in held]
-
-    dangling = list(_dangling_aliases(to_copy, target))
-    held += dangling
-
-    passed = not dangling and all(verdict.ok for verdict in verdicts)
-    applied = bool(names) and not dry_run and passed
-    if applied:
-        for project, entries in to_copy.items():
-            upkeep.copy(source, target, project, entries)
-    return Promotion(tuple(names), applied, (*judging.findings_of(verdicts), *held))
+            going.append((project, entry))
+            if twin:
+                already_there.add(entry.filename)
+    return going, held, already_there
 
 
-def _dangling_aliases(to_copy: upkeep.Selection, target: Channel) -> Iterator[Finding]:
-    arriving = [entry for entries in to_copy.values() for entry in entries]
-    aliases = [entry for entry in arriving if entry.alias_of]
-    if not aliases:
-        return
+def _installable_afterwards(arriving: Sequence[Entry], target: Channel) -> list[Entry]:
+    if not any(entry.alias_of for entry in arriving):
+        return []  # only an alias asks, and reading every catalog is slow
     there = [entry for name in target.projects() for entry in target.catalog(name).listed]
-    afterwards = completeness.installable(arriving, there)
-    for alias in aliases:
-        yield from completeness.alias_resolves(alias, afterwards)
+    return completeness.installable(arriving, there)
 
 
 def _evidence(channel: Channel, project: str, entry: Entry) -> Evidence:

@@ -10,24 +10,29 @@ from wheelbuilder import audit
 from wheelbuilder.base import console, errors, files
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.elf import rocm
-from wheelbuilder.judge import Gate, Requirements, Verdict, judge, origin, rules
+from wheelbuilder.judge import Gate, Requirements, Verdict, findings_of, judge, rules
+from wheelbuilder.judge.origin import Origin
 from wheelbuilder.pins import Pins
 from wheelbuilder.pipeline import judging
 from wheelbuilder.publish import completeness, describe
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel, Upload
-from wheelbuilder.records import build_record, provenance
+from wheelbuilder.records import build_record, provenance, seal
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.records.torch import Torch
 from wheelbuilder.reports import export
 from wheelbuilder.reports import report as report_format
+from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.evidence import Evidence
 from wheelbuilder.reports.findings import Finding, Waiver, exit_code
 from wheelbuilder.reports.report import Kind, Report
 from wheelbuilder.reports.store import EvidenceStore
 from wheelbuilder.smoke.worker.catalogue import KERNELS
+from wheelbuilder.smoke.workloads import changed_file
+from wheelbuilder.toolchain import lock
 from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.naming import WheelName
+from wheelbuilder.wheel.scan import scan
 
 
 class Action(StrEnum):
@@ -153,10 +158,13 @@ def _candidates(request: PublishRequest) -> list[_Candidate]:
 
 def _examine(path: Path, pins: Pins | None, given: Sequence[Report]) -> _Candidate:
     """Audit a wheel afresh, and put that together with every report of its bytes."""
-    audited = audit.audit(path, audit.Options(max_size_mb=pins.wheel.max_size_mb if pins else None))
-    sha256 = audited.sha256 or ""
+    options = audit.Options(max_size_mb=pins.wheel.max_size_mb if pins else None)
     with open_wheel(path) as wheel:
+        wheel.name.require_linux()
+        scanned = scan(wheel)
+        audited, sha256 = audit.audit_scanned(wheel, scanned, options), scanned.sha256
         record = _record_of(wheel)
+        is_intact = record is not None and record.seal == seal.of(wheel, scanned)
         entry = replace(describe.entry(wheel, sha256, record), rocm=audited.facts["rocm"] or "")
         bundles_rocm = any(map(rocm.is_rocm, wheel.files))
 
@@ -164,7 +172,10 @@ def _examine(path: Path, pins: Pins | None, given: Sequence[Report]) -> _Candida
     own = [report for report in given if report.sha256 == sha256 or report.wheel == path.name]
     evidence = EvidenceStore.beside(path).read(sha256).with_reports([*own, audited])
     evidence = judging.with_expectations_as_waivers(evidence)
-    evidence = evidence.with_findings(_against_pins(entry, record, pins))
+    evidence = evidence.with_findings(
+        _against_pins(entry, Origin(path.name, record, is_intact), pins)
+    )
+    evidence = replace(evidence, outdated=tuple(_outdated(evidence, pins)))
 
     # What the wheel was built to pass counts, and so does what the given pin set asks.
     targets, workloads = ([*record.targets], [*record.workloads]) if record else ([], [])
@@ -182,15 +193,32 @@ def _record_of(wheel: Wheel) -> BuildRecord | None:
         return None  # the audit has a finding for a damaged record
 
 
-def _against_pins(entry: Entry, record: BuildRecord | None, pins: Pins | None) -> Iterator[Finding]:
+def _against_pins(entry: Entry, origin: Origin, pins: Pins | None) -> Iterator[Finding]:
     if entry.alias_of:
         if pins and entry.requires_triton != (pins.requirement,):
             yield rules.OTHER_PINS.found(entry.filename, f"is not the alias of {pins.requirement}")
     elif pins and not completeness.is_of(pins, entry):
         message = f"is not of {pins.name} ({pins.requirement}, {pins.triton.commit[:10]})"
         yield rules.OTHER_PINS.found(entry.filename, message)
+    elif pins:
+        yield from origin.against(pins, lock.load(pins.lock).hashes)
     else:
-        yield from origin.check_record(entry.filename, record, pins)
+        yield from origin.alone()
+
+
+def _outdated(evidence: Evidence, pins: Pins | None) -> Iterator[tuple[Cell, str]]:
+    """The results of scripts that have changed since, or that are only namesakes of the pinned."""
+    pinned = {Path(given).name: Path(given) for given in pins.smoke.workloads} if pins else {}
+    for report in evidence.reports.values():
+        for cell in report.cells:
+            if not (cell.is_program and cell.workload.endswith(".py")):
+                continue
+            wanted = pinned.get(cell.workload)
+            if cell.script is None:
+                if wanted:
+                    yield cell, "its report does not say which script ran"
+            elif name := changed_file(cell.script, wanted):
+                yield cell, f"{name} is not the file that ran"
 
 
 def _verdicts(
@@ -237,7 +265,7 @@ def _publication(
     candidates: Sequence[_Candidate], verdicts: Mapping[Path, Verdict], plan: Mapping[str, Action]
 ) -> Publication:
     """The result. If any wheel is refused, all are."""
-    findings = judging.findings_of(verdicts.values())
+    findings = findings_of(verdicts.values())
     entries = tuple(_judged_entry(c.entry, verdicts[c.path]) for c in candidates)
     if exit_code(findings) != errors.PASSED:
         plan = {entry.filename: Action.REFUSED for entry in entries}

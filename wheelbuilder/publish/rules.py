@@ -24,8 +24,3 @@ SKIPPED = Rule("adopt-skipped", Severity.WARNING, "It stays where it is, but no 
 OUTSIDE = Rule(
     "adopt-outside", Severity.ERROR, "Copy that file into the index, or take the link off the page."
 )
-HELD = Rule(
-    "promote-held",
-    Severity.WARNING,
-    "`index yank --undo` takes a yank off. A pruned name cannot be used again.",
-)

@@ -18,6 +18,8 @@ _SHAPE: json_shape.Shape = {
     "torch": json_shape.Omissible(str),
     "local": json_shape.Omissible(str),
     "modified": bool,
+    "stripped": json_shape.Omissible(bool),
+    "seal": json_shape.Omissible(str),
     "targets": [str],
     "workloads": json_shape.Omissible([str]),
     "inputs": [{"role": str, "name": str, "sha256": str}],
@@ -86,6 +88,9 @@ class BuildRecord:
     workloads: tuple[str, ...] = ()
     """The names of those that its pin set requires it to pass."""
     hotfix: Hotfix | None = None
+    stripped: bool = False
+    seal: str = ""
+    """See `records.seal`."""
     local: str = ""
     """The pin set's `wheel.local`, which ends the wheel's version; older records have none."""
 
@@ -110,6 +115,8 @@ def parse(data: bytes, origin: object) -> BuildRecord:
             torch=document.get("torch") or "",
             local=document.get("local") or "",
             modified=document["modified"],
+            stripped=bool(document.get("stripped")),
+            seal=document.get("seal") or "",
             targets=tuple(document["targets"]),
             workloads=tuple(document.get("workloads") or ()),
             inputs=tuple(

@@ -128,7 +128,7 @@ class Comparison:
             return "the members are equal, so the archive was packed again"
         return (
             "its record claims these very pins, so it was changed after its build, or built "
-            "with another wheel.strip or another release of wheelbuilder"
+            "by another release of wheelbuilder"
         )
 
     def _cause_in_record(self) -> str:
@@ -160,6 +160,7 @@ def _fields(record: dict[str, Any]) -> dict[str, str]:
     fields = {
         f"inputs: {item['role']} {item['name']}": item["sha256"] for item in record.pop("inputs")
     }
+    del record["seal"]  # it differs whenever anything else does
     for name, value in record.items():
         fields[name] = value if isinstance(value, str) else json.dumps(value)
     return fields

@@ -12,7 +12,7 @@ from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf import read, rocm
 from wheelbuilder.handoff import Runtime
 from wheelbuilder.pins import Pins
-from wheelbuilder.records import build_record, components, linked_llvm
+from wheelbuilder.records import build_record, components, linked_llvm, seal
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.rewrite import relink
 from wheelbuilder.wheel import edit, scan
@@ -70,13 +70,13 @@ def assemble(
         name=name,
         remove=removed,
         put=fixed | binaries,
-        info={
-            build_record.FILE: files.json_bytes(record.to_json()),
-            components.SBOM_FILE: files.json_bytes(sbom),
-        },
+        info={components.SBOM_FILE: files.json_bytes(sbom)},
         licenses=components.license_files(runtime.components),
     )
-    edit.write(triton, scanned, change, destination)
+    members = edit.planned(triton, scanned, change)
+    sealed = replace(record, seal=seal.over(members, f"{name.stem}.dist-info", record.to_json()))
+    info = {**change.info, build_record.FILE: files.json_bytes(sealed.to_json())}
+    edit.write(triton, scanned, replace(change, info=info), destination)
 
 
 def runtime_alone(runtime: Runtime, like: WheelName, destination: Path) -> WheelName:

@@ -41,6 +41,11 @@ class Lock:
     path: Path
     environments: Mapping[str, tuple[Recipe, tuple[Package, ...]]]
 
+    @property
+    def hashes(self) -> set[str]:
+        """The sha256 of every package."""
+        return {p.sha256 for _, packages in self.environments.values() for p in packages}
+
     def covers(self, recipe: Recipe) -> bool:
         """Whether this very recipe is locked."""
         return recipe.name in self.environments and self.environments[recipe.name][0] == recipe

@@ -82,8 +82,19 @@ def gives_what_record_lists(wheel: Wheel, scan: Scan, edit: WheelEdit) -> bool:
     except ValueError:
         return False
     listed = {row.path: row.hash for row in rows if row.path != f"{wheel.dist_info}/RECORD"}
-    planned = {name: _hash(scan, source) for name, source in _contents(wheel, edit).items()}
-    return planned == listed
+    return listed == {name: hashed for name, (hashed, _) in planned(wheel, scan, edit).items()}
+
+
+def planned(wheel: Wheel, scan: Scan, edit: WheelEdit) -> dict[str, tuple[str, bool]]:
+    """The hash and the execute bit of each member that `write` would give, but for RECORD."""
+    return {
+        name: (_hash(scan, source), _is_executable(source))
+        for name, source in _contents(wheel, edit).items()
+    }
+
+
+def _is_executable(source: Member | NewFile) -> bool:
+    return is_executable(source) if isinstance(source, Member) else source.executable
 
 
 def _hash(scan: Scan, source: Member | NewFile) -> str:
