@@ -60,6 +60,8 @@ class Cell:
     matrix: Mapping[str, int] = field(default_factory=dict)
     conversions: Mapping[str, int] = field(default_factory=dict)
     metrics: Mapping[str, float] = field(default_factory=dict)
+    gap: str = ""
+    """The reason that its expectation gives, if it passed as a known gap."""
     emulator: bool = False
     """Whether it was launched on something that only acts as that GPU."""
     script: Script | None = None
@@ -68,6 +70,7 @@ class Cell:
     def __post_init__(self) -> None:
         # A note is stored and published, and may quote whatever a program raised.
         object.__setattr__(self, "note", text.redact(self.note))
+        object.__setattr__(self, "gap", text.redact(self.gap))
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Cell":
@@ -121,11 +124,11 @@ class Cell:
     @property
     def is_known_gap(self) -> bool:
         """Whether it passed only because an expectation allows for it."""
-        return self.note.startswith(KNOWN_GAP)
+        return bool(self.gap)
 
     def to_json(self) -> dict[str, Any]:
         """The cell as JSON values."""
-        optional = ("emulator", "script")
+        optional = ("gap", "emulator", "script")
         return {key: value for key, value in asdict(self).items() if value or key not in optional}
 
 

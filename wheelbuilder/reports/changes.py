@@ -41,6 +41,8 @@ class Change:
     old: str
     new: str
     regression: bool = False
+    target: str = ""
+    """For a change to a kernel, the target with which `where` ends."""
 
     @property
     def row(self) -> tuple[str, ...]:
@@ -201,10 +203,9 @@ def _across_targets(changes: Sequence[Change]) -> list[Change]:
     """The changes, with one row for a kernel that changed in the same way on several targets."""
     rows: dict[tuple[str, ...], Change] = {}
     for change in changes:
-        kernel, _, target = change.where.rpartition(" on ")
-        same = (change.kind, kernel or change.where, change.old, change.new)
-        if same in rows:
-            change = replace(change, where=f"{rows[same].where}, {target}")
+        same = (change.kind, change.where.removesuffix(change.target), change.old, change.new)
+        if change.target and same in rows:
+            change = replace(change, where=f"{rows[same].where}, {change.target}")
         rows[same] = change
     return list(rows.values())
 

@@ -34,12 +34,12 @@ def compare(old: Side, new: Side, max_new_spills: int) -> Diff:
             changes += _cell(before[place], cell, max_new_spills)
         else:
             broke = cell.status == Status.FAILED
-            changes.append(Change("kernel", place, "absent", _summary(cell), broke))
+            changes.append(_change("kernel", cell, "absent", _summary(cell), broke))
     # A program that failed never reached its later kernels, and its failure says so already.
     finished = {(c.workload, c.target) for c in after.values() if c.is_program and _works(c)}
     for place, cell in before.items():
         if place not in after and (cell.workload, cell.target) in finished:
-            changes.append(Change("kernel", place, _summary(cell), "absent"))
+            changes.append(_change("kernel", cell, _summary(cell), "absent"))
     names = [{"wheel": side.audit.wheel, "sha256": side.audit.sha256 or ""} for side in (old, new)]
     return Diff(names[0], names[1], tuple(changes), tuple(_totals(before, after)))
 
@@ -55,27 +55,29 @@ def _cell(old: Cell, new: Cell, max_new_spills: int) -> Iterator[Change]:
     fails_with_both = not (_works(old) or _works(new))
     # An expectation may foresee a kernel's failure. A program's hides all that comes after it.
     if fails_with_both and (new.is_program or old.status == new.status == Status.FAILED):
-        yield Change(NOT_COMPARED, new.place, _summary(old), _summary(new))
+        yield _change(NOT_COMPARED, new, _summary(old), _summary(new))
         return
     if new.is_program:
         if not (_works(old) and _works(new)):
-            yield Change("workload", new.place, _summary(old), _summary(new), _works(old))
+            yield _change("workload", new, _summary(old), _summary(new), _works(old))
         return
     before, after = Support(old.observed), Support(new.observed)
     if before != after or old.matrix.keys() != new.matrix.keys():
         lost_matrix = bool(old.matrix and not new.matrix)
         worse = before.compiles and (lost_matrix or after.is_below(before))
         passed_over = not new.expected  # by its autotuner, which has another config
-        yield Change(
-            "instructions", new.place, _summary(old), _summary(new), worse and not passed_over
-        )
+        yield _change("instructions", new, _summary(old), _summary(new), worse and not passed_over)
     if not (before.compiles and after.compiles):
         return
     for name in _METRICS:
         was, now = old.metrics.get(name, 0), new.metrics.get(name, 0)
         if was != now:
             spilled = name == "spills" and now - was > max_new_spills
-            yield Change(name, new.place, f"{was:.0f}", f"{now:.0f}", spilled)
+            yield _change(name, new, f"{was:.0f}", f"{now:.0f}", spilled)
+
+
+def _change(kind: str, cell: Cell, old: str, new: str, regression: bool = False) -> Change:
+    return Change(kind, cell.place, old, new, regression, target=cell.column)
 
 
 def _works(cell: Cell) -> bool:

@@ -148,7 +148,7 @@ def _with_expectation(cell: Cell, plan: Plan, triton: str) -> Cell:
     if row.status not in (Support.BROKEN, cell.observed):
         return cell
     note = KNOWN_GAP + row.gap if row.gap else cell.note
-    return replace(cell, status=Status.UNSUPPORTED, expected=row.status, note=note)
+    return replace(cell, status=Status.UNSUPPORTED, expected=row.status, note=note, gap=row.gap)
 
 
 def _by_its_values(cell: Cell, launch: Json, row: Expectation | None) -> Cell:
@@ -157,4 +157,5 @@ def _by_its_values(cell: Cell, launch: Json, row: Expectation | None) -> Cell:
         return replace(cell, status=Status.PASSED)
     if row is None or launch["beyond_allowance"]:
         return replace(cell, note=launch["beyond_allowance"])
-    return replace(cell, status=Status.PASSED, note=f"{KNOWN_GAP}{row.gap} ({launch['mismatch']})")
+    note = f"{KNOWN_GAP}{row.gap} ({launch['mismatch']})"
+    return replace(cell, status=Status.PASSED, note=note, gap=row.gap)

@@ -38,7 +38,7 @@ def judged(cell: Cell, expectation: Expectation) -> Cell:
     if observed.is_below(expected):
         return replace(cell, status=Status.FAILED, note=_shortfall(cell))
     if observed == expected and expectation.gap:
-        cell = replace(cell, note=KNOWN_GAP + expectation.gap)
+        cell = replace(cell, note=KNOWN_GAP + expectation.gap, gap=expectation.gap)
     if not observed.compiles:
         return replace(cell, status=Status.UNSUPPORTED)
     return replace(cell, status=Status.PASSED if cell.is_program else Status(observed))

@@ -48,7 +48,7 @@ def _shortfall(cell: Cell, shipped: Expectations, triton: str) -> str:
     """How a cell that was let pass falls short of the shipped table; empty if it does not."""
     if cell.status == Status.PASSED:
         row = shipped.of_values(cell.kernel, cell.target, triton)
-        by_shipped_row = row is not None and cell.note.startswith(KNOWN_GAP + row.gap)
+        by_shipped_row = row is not None and cell.gap == row.gap
         return "some of its values are wrong" if cell.is_known_gap and not by_shipped_row else ""
     if not cell.is_amd or (cell.workload and not cell.expected):  # a config that was passed over
         return ""
