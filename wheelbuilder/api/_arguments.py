@@ -29,8 +29,7 @@ def text(flag: str, value: object, check: Check[str] | None = None) -> str:
     try:
         return check(value.strip())
     except Invalid as invalid:
-        problem, _, remedy = str(invalid).partition(". ")
-        raise _bad(flag, value, problem, remedy) from invalid
+        raise _bad(flag, value, invalid.problem, invalid.remedy) from invalid
 
 
 def optional_text(flag: str, value: object, check: Check[str] | None = None) -> str | None:

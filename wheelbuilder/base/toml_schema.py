@@ -30,17 +30,25 @@ _INTEGER_LIMIT = 2**63
 
 
 class Invalid(ValueError):
-    """A value is wrong. The message says how, then what to do."""
+    """A value is wrong. `problem` follows the value in a sentence, as in "is not a version"."""
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(problem, remedy)
+        self.problem = problem
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.problem}. {self.remedy}"
 
 
-def matching(pattern: str, problem: str, *, lower: bool = False) -> Check[str]:
+def matching(pattern: str, problem: str, remedy: str, *, lower: bool = False) -> Check[str]:
     """A check that the whole value matches a pattern."""
 
     def check(value: str) -> str:
         if lower:
             value = value.lower()
         if not re.fullmatch(pattern, value, re.ASCII):
-            raise Invalid(problem)
+            raise Invalid(problem, remedy)
         return value
 
     return check
@@ -52,15 +60,15 @@ def one_of(names: Iterable[str]) -> Check[str]:
 
     def check(value: str) -> str:
         if value.lower() not in known:
-            raise Invalid(f"is not known. {text.choices(value.lower(), known)}")
+            raise Invalid("is not known", text.choices(value.lower(), known))
         return value.lower()
 
     return check
 
 
-sha256 = matching("[0-9a-f]{64}", "is not a sha256. Give all 64 hex digits.", lower=True)
-words = matching(r"[^\x00-\x1f]+", "is empty or has control characters. Give one line of text.")
-file_name = matching(r"\w[\w.+~!=-]{0,200}", "is not a plain file name. Leave out any folder.")
+sha256 = matching("[0-9a-f]{64}", "is not a sha256", "Give all 64 hex digits.", lower=True)
+words = matching(r"[^\x00-\x1f]+", "is empty or has control characters", "Give one line of text.")
+file_name = matching(r"\w[\w.+~!=-]{0,200}", "is not a plain file name", "Leave out any folder.")
 
 
 def _excerpt(value: object) -> str:

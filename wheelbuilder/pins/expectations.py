@@ -109,4 +109,4 @@ def _specifier(value: str) -> str:
     try:
         return str(SpecifierSet(value))
     except InvalidSpecifier as error:
-        raise Invalid('is not a version range. Write it as in ">=3.5,<3.9".') from error
+        raise Invalid("is not a version range", 'Write it as in ">=3.5,<3.9".') from error

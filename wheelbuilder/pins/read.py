@@ -85,7 +85,7 @@ def _known_policy(value: str) -> str:
     try:
         return policy.named(values.policy(value), "x86_64").name
     except BadInput as error:
-        raise Invalid(f"is not a known policy. {error.remedy}") from error
+        raise Invalid("is not a known policy", error.remedy) from error
 
 
 def _triton(table: Table, folder: Path) -> model.TritonPins:

@@ -11,31 +11,35 @@ SHIPPED_WORKLOADS = ("inductor", "liger", "fla")
 
 project = matching(
     r"[A-Za-z0-9]([A-Za-z0-9._-]{0,98}[A-Za-z0-9])?",
-    "is not a project name. Use letters, digits and - . _ only.",
+    "is not a project name",
+    "Use letters, digits and - . _ only.",
 )
-build_tag = matching(r"(\d[\w.]{0,30})?", 'is not a build tag. Start with a digit, as in "1".')
+build_tag = matching(r"(\d[\w.]{0,30})?", "is not a build tag", 'Start with a digit, as in "1".')
 local_version = matching(
     r"([a-z0-9]{1,30}([._-][a-z0-9]{1,30}){0,7})?",
-    'is not a local version. Join letters and digits with dots, as in "acme.1".',
+    "is not a local version",
+    'Join letters and digits with dots, as in "acme.1".',
     lower=True,
 )
-python = matching(r"3\.[1-9]\d?", 'is not a Python version. Write it as in "3.11".')
+python = matching(r"3\.[1-9]\d?", "is not a Python version", 'Write it as in "3.11".')
 target = matching(
-    r"gfx\d{1,2}[0-9a-f]{2}", "is not an AMD GPU target. Write it as in gfx942.", lower=True
+    r"gfx\d{1,2}[0-9a-f]{2}", "is not an AMD GPU target", "Write it as in gfx942.", lower=True
 )
 policy = matching(
     r"manylinux(1|2010|2014|_2_\d{1,2})(_x86_64|_aarch64)?",
-    "is not a manylinux policy. Write it as in manylinux_2_28.",
+    "is not a manylinux policy",
+    "Write it as in manylinux_2_28.",
     lower=True,
 )
 rocm_version = matching(
-    r"\d{1,3}\.\d{1,3}(\.\d{1,3})?", 'is not a ROCm version. Write it as in "6.4.3" or "7.2".'
+    r"\d{1,3}\.\d{1,3}(\.\d{1,3})?", "is not a ROCm version", 'Write it as in "6.4.3" or "7.2".'
 )
 # git would take a leading dash for an option.
-location = matching(r"[^-\x00-\x1f][^\x00-\x1f]*", "is not a URL or a path. Give one.")
+location = matching(r"[^-\x00-\x1f][^\x00-\x1f]*", "is not a URL or a path", "Give one.")
 image = matching(
     r"\w[\w./:-]*@sha256:[0-9a-f]{64}",
-    "does not name an image by digest. Write NAME@sha256:DIGEST; a tag can move.",
+    "does not name an image by digest",
+    "Write NAME@sha256:DIGEST; a tag can move.",
     lower=True,
 )
 
@@ -46,8 +50,9 @@ def commit(value: str) -> str:
         return value.lower()
     kind = "a short hash" if re.fullmatch("[0-9a-fA-F]{4,39}", value) else "not a commit hash"
     raise Invalid(
-        f"is {kind}; a pin needs all 40 hex digits. Resolve it with `git rev-parse REF` in a "
-        "Triton clone, or put the old hash back and run `wheelbuilder pins bump --to REF`."
+        f"is {kind}; a pin needs all 40 hex digits",
+        "Resolve it with `git rev-parse REF` in a Triton clone, "
+        "or put the old hash back and run `wheelbuilder pins bump --to REF`.",
     )
 
 
@@ -56,7 +61,7 @@ def branch(value: str) -> str:
     # The rules of `git check-ref-format`, and no leading dash.
     forbidden = r"^$|^[-/.]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$"
     if re.search(forbidden, value):
-        raise Invalid("is not a branch name. Write it as in release/3.5.x.")
+        raise Invalid("is not a branch name", "Write it as in release/3.5.x.")
     return value.removeprefix("refs/heads/")
 
 
@@ -65,13 +70,13 @@ def any_version(value: str) -> str:
     try:
         return str(Version(value))
     except (InvalidVersion, ValueError) as error:
-        raise Invalid('is not a version. Write it as in "3.5.1".') from error
+        raise Invalid("is not a version", 'Write it as in "3.5.1".') from error
 
 
 def public_version(value: str) -> str:
     """A version without a local part, which the scheme adds."""
     if "+" in value:
-        raise Invalid("has a local part. Leave it out: wheel.scheme adds it.")
+        raise Invalid("has a local part", "Leave it out: wheel.scheme adds it.")
     return any_version(value)
 
 
@@ -82,7 +87,7 @@ def requirement(value: str) -> str:
     try:
         return str(Requirement(value))
     except InvalidRequirement as error:
-        raise Invalid('is not a requirement. Write it as in "torch==2.9.*".') from error
+        raise Invalid("is not a requirement", 'Write it as in "torch==2.9.*".') from error
 
 
 def workload(value: str) -> str:
@@ -91,5 +96,5 @@ def workload(value: str) -> str:
         return value
     if value.lower() not in SHIPPED_WORKLOADS:
         advice = text.choices(value.lower(), SHIPPED_WORKLOADS)
-        raise Invalid(f"is neither a shipped workload nor a path that ends in .py. {advice}")
+        raise Invalid("is neither a shipped workload nor a path that ends in .py", advice)
     return value.lower()
