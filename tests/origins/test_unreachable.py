@@ -66,6 +66,7 @@ def test_pip_downloads_tell_them_apart_too_however_quiet_pip_is(failing, use_ind
         use_index(f"{failing.url}/{status}")
         error = error_of(download.fetch, Cache.default(), "a.whl", None, RELEASE.origins())
         assert isinstance(error, NotThere) == (status == 404)
+    assert error.file == "a.whl"
     assert RELEASE.published() is None
 
 

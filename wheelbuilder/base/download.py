@@ -126,7 +126,7 @@ def _from_first(origins: Sequence[Origin], path: Path, sha256: str | None) -> st
     remedy = "Check the network, or name a folder or URL that has it in WHEELBUILDER_MIRRORS."
     if unreachable or mirror_refused:
         raise CouldNotRun(cause, remedy)
-    raise NotThere(cause, remedy)
+    raise NotThere(cause, remedy, file=path.name)
 
 
 def _save_afresh(origin: Origin, path: Path) -> None:

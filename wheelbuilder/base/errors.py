@@ -46,7 +46,14 @@ class CouldNotRun(WheelbuilderError):
 
 
 class NotThere(CouldNotRun):
-    """A source answered that it has no such file; another source may have it."""
+    """A source answered that it has no such file; another source may have it.
+
+    `file` is the file's name when `download.fetch` raises it, and otherwise empty.
+    """
+
+    def __init__(self, cause: str, remedy: str, output: str = "", *, file: str = "") -> None:
+        super().__init__(cause, remedy, output)
+        self.file = file
 
 
 class Refused(CouldNotRun):

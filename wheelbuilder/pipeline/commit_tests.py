@@ -43,10 +43,9 @@ class Tester:
             return CommitVerdict.SKIP, error.cause
         except NotThere as error:
             wanted = tree.archives(self.upstream.reader(commit), commit)
-            gone = [archive.file for archive in wanted if archive.file in error.cause]
-            if not gone:
+            if error.file not in (archive.file for archive in wanted):
                 raise  # every commit needs that file, so skipping would only hide the cause
-            return CommitVerdict.SKIP, f"{gone[0]} is gone from upstream and every mirror"
+            return CommitVerdict.SKIP, f"{error.file} is gone from upstream and every mirror"
         if built.path is None:
             # Without a command the gates are the test. With one, they only stand in its way.
             verdict = CommitVerdict.SKIP if self.command else CommitVerdict.BAD
