@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import cli, real
+from tests.support import cli, real, repos
 
 
 @pytest.mark.real
 def test_actionlint_and_shellcheck_pass():
     tools = real.conda_prefix("linters", "actionlint", "shellcheck") / "bin"
     workflows = sorted(cli.ROOT.glob(".github/workflows/*.yml"))
-    assert len(workflows) == 5
+    assert len(workflows) == 6
     cli.run(
         tools / "actionlint", f"-shellcheck={tools}/shellcheck", *workflows, cwd=cli.ROOT
     ).exits(0)
@@ -26,6 +26,34 @@ def test_zizmor_finds_nothing():
     # The workflows turn off `self-repository`: it asks for `uses: $/...`, which actionlint refuses.
     zizmor = Path(sys.executable).with_name("zizmor")
     cli.run(zizmor, "--offline", "--strict-collection", ".github", cwd=cli.ROOT).exits(0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "sessions"),
+    [
+        (["exhaustive"], 0, ["tests -- -m exhaustive"]),
+        (
+            [],
+            0,
+            [
+                "lint",
+                "build_wheel -- --engine docker",
+                "tests",
+                "tests -- -m slow and not exhaustive",
+            ],
+        ),
+        (["exhuastive"], 2, []),
+    ],
+)
+def test_ci_sets_up_the_engines_and_runs_the_tier_that_is_named(arguments, code, sessions):
+    # A copy of the script, beside an engines.sh in which every step only says its name.
+    steps = ["apt-get", "configure_podman", "start_docker", "make_base_image", "stop_docker"]
+    stubs = [f"{step}() {{ echo {step}; }}" for step in steps] + ['python3() { echo "$*"; }']
+    script = (cli.ROOT / ".ci/run").read_text()
+    repos.write_files(".ci", {"run": script, "engines.sh": "\n".join(stubs)})
+    printed = cli.run("bash", ".ci/run", *arguments).exits(code).out.splitlines()
+    expected = [*steps[:-1], *(f"noxfile.py -s {session}" for session in sessions), steps[-1]]
+    assert printed == (expected if sessions else [])
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def tree(folder):
 def test_this_repository_runs_what_init_writes(wb):
     wb("init", "new", "--source", ".").exits(0)
     own = tree(cli.ROOT / ".github")
-    del own["workflows/ci.yml"]
+    del own["workflows/ci.yml"], own["workflows/exhaustive.yml"]
     assert tree("new/.github") == own
     assert os.access("new/.github/retry", os.X_OK)
 
