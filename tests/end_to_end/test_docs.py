@@ -15,7 +15,7 @@ from wheelbuilder.smoke.worker.catalogue import KERNELS
 from wheelbuilder.toolchain.pythons import RUNNING
 
 DOCS = cli.ROOT / "docs"
-PAGES = [cli.ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [cli.ROOT / "README.md", cli.ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
 SOURCES = {
     "backends/amd/": "third_party/amd/backend/",
     "backends/nvidia/": "third_party/nvidia/backend/",
