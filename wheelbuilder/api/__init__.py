@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from wheelbuilder.api._bisect import bisect as bisect
     from wheelbuilder.api._build import BuildResult as BuildResult
     from wheelbuilder.api._build import build as build
-    from wheelbuilder.api._cache import CacheExportResult as CacheExportResult
     from wheelbuilder.api._cache import CacheInfoResult as CacheInfoResult
     from wheelbuilder.api._cache import CachePruneResult as CachePruneResult
-    from wheelbuilder.api._cache import cache_export as cache_export
     from wheelbuilder.api._cache import cache_info as cache_info
     from wheelbuilder.api._cache import cache_prune as cache_prune
+    from wheelbuilder.api._cache_export import CacheExportResult as CacheExportResult
+    from wheelbuilder.api._cache_export import cache_export as cache_export
     from wheelbuilder.api._diff import DiffResult as DiffResult
     from wheelbuilder.api._diff import diff as diff
     from wheelbuilder.api._diff import without_aliases as without_aliases
@@ -30,12 +30,10 @@ if TYPE_CHECKING:
     from wheelbuilder.api._index import AdoptResult as AdoptResult
     from wheelbuilder.api._index import IndexListResult as IndexListResult
     from wheelbuilder.api._index import IndexVerifyResult as IndexVerifyResult
-    from wheelbuilder.api._index import PromoteResult as PromoteResult
     from wheelbuilder.api._index import PruneResult as PruneResult
     from wheelbuilder.api._index import YankResult as YankResult
     from wheelbuilder.api._index import index_adopt as index_adopt
     from wheelbuilder.api._index import index_list as index_list
-    from wheelbuilder.api._index import index_promote as index_promote
     from wheelbuilder.api._index import index_prune as index_prune
     from wheelbuilder.api._index import index_verify as index_verify
     from wheelbuilder.api._index import index_yank as index_yank
@@ -53,6 +51,8 @@ if TYPE_CHECKING:
     from wheelbuilder.api._pins import pins_show as pins_show
     from wheelbuilder.api._pins_bump import BumpResult as BumpResult
     from wheelbuilder.api._pins_bump import pins_bump as pins_bump
+    from wheelbuilder.api._promote import PromoteResult as PromoteResult
+    from wheelbuilder.api._promote import index_promote as index_promote
     from wheelbuilder.api._publish import PublishResult as PublishResult
     from wheelbuilder.api._publish import publish as publish
     from wheelbuilder.api._repair import RepairResult as RepairResult
@@ -72,29 +72,20 @@ if TYPE_CHECKING:
     from wheelbuilder.base.errors import CouldNotRun as CouldNotRun
     from wheelbuilder.base.errors import WheelbuilderError as WheelbuilderError
     from wheelbuilder.diagnose.explain import Hit as Hit
-    from wheelbuilder.judge import Gate as Gate
-    from wheelbuilder.pins.model import BUNDLES as BUNDLES
     from wheelbuilder.pipeline.build import BuiltWheel as BuiltWheel
     from wheelbuilder.reports.findings import Finding as Finding
     from wheelbuilder.reports.findings import Severity as Severity
     from wheelbuilder.reports.findings import Waiver as Waiver
     from wheelbuilder.reports.report import Report as Report
     from wheelbuilder.rewrite.changes import Change as Change
-    from wheelbuilder.sandbox import ENGINES as ENGINES
 
 # Each module is imported at first use: an audit must not pay for rattler, requests or jinja2.
 _MODULES = {
     "api._audit": ["AuditResult", "audit"],
     "api._bisect": ["BisectResult", "bisect"],
     "api._build": ["BuildResult", "build"],
-    "api._cache": [
-        "CacheExportResult",
-        "CacheInfoResult",
-        "CachePruneResult",
-        "cache_export",
-        "cache_info",
-        "cache_prune",
-    ],
+    "api._cache": ["CacheInfoResult", "CachePruneResult", "cache_info", "cache_prune"],
+    "api._cache_export": ["CacheExportResult", "cache_export"],
     "api._doctor": ["DoctorResult", "doctor"],
     "api._explain": ["ExplainResult", "explain"],
     "api._diff": ["DiffResult", "diff", "without_aliases"],
@@ -102,12 +93,10 @@ _MODULES = {
         "AdoptResult",
         "IndexListResult",
         "IndexVerifyResult",
-        "PromoteResult",
         "PruneResult",
         "YankResult",
         "index_adopt",
         "index_list",
-        "index_promote",
         "index_prune",
         "index_verify",
         "index_yank",
@@ -125,6 +114,7 @@ _MODULES = {
         "pins_show",
     ],
     "api._pins_bump": ["BumpResult", "pins_bump"],
+    "api._promote": ["PromoteResult", "index_promote"],
     "api._publish": ["PublishResult", "publish"],
     "api._repair": ["RepairResult", "repair"],
     "api._report": ["ReportResult", "report"],
@@ -135,13 +125,10 @@ _MODULES = {
     "base.console": ["Progress", "to_stderr"],
     "base.errors": ["BadInput", "CheckFailed", "CouldNotRun", "WheelbuilderError"],
     "diagnose.explain": ["Hit"],
-    "judge": ["Gate"],
-    "pins.model": ["BUNDLES"],
     "pipeline.build": ["BuiltWheel"],
     "reports.findings": ["Finding", "Severity", "Waiver"],
     "rewrite.changes": ["Change"],
     "reports.report": ["Report"],
-    "sandbox": ["ENGINES"],
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 

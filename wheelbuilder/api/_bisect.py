@@ -1,21 +1,43 @@
 """`bisect`."""
 
-from dataclasses import asdict, dataclass
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from wheelbuilder import pins as pin_sets
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import Paths, StrPath, Texts
-from wheelbuilder.api._build import builder_for
-from wheelbuilder.api._result import CommandResult, running
-from wheelbuilder.api._smoke import kernel_choice
-from wheelbuilder.base import errors
-from wheelbuilder.base.console import Progress
-from wheelbuilder.bisection.search import CommitVerdict
-from wheelbuilder.origins.upstream import Commit
-from wheelbuilder.pipeline import culprit
-from wheelbuilder.pipeline.inputs import BuildRequest
-from wheelbuilder.smoke.plan import DEFAULT_SECONDS
+from wheelbuilder import options as declare
+from wheelbuilder.api._result import CommandResult, command
+from wheelbuilder.base import cache, console, errors, process
+from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun, NotThere
+from wheelbuilder.bisection.search import CommitVerdict, Search
+from wheelbuilder.bump import move
+from wheelbuilder.checks.options import CheckOptions
+from wheelbuilder.checks.trial import Trial
+from wheelbuilder.options import Texts, argument, refuse, required, switch
+from wheelbuilder.origins import upstream
+from wheelbuilder.origins.upstream import Commit, Upstream
+from wheelbuilder.pins import tree
+from wheelbuilder.pipeline.build import Builder
+from wheelbuilder.pipeline.options import CompilerOptions
+from wheelbuilder.reports.findings import Finding, Severity
+from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.reports.report import Outcome
+
+_SKIP = 125  # as for `git bisect run`
+_COMPILED_AFTERWARDS = {str(Kind.SMOKE): "the search compiles the chosen kernels itself"}
+
+
+class BisectOptions(CheckOptions, CompilerOptions):
+    """Of `bisect`."""
+
+    command: Texts = argument(
+        "COMMAND", "after --", declare.command_line, kw_only=False, default=(), nargs="*"
+    )
+    good: str = required("--good A", "a commit that works")
+    bad: str = required("--bad B", "a later one that does not")
+    build: bool = switch("--build", "build each commit first, and give COMMAND $WHEELBUILDER_WHEEL")
+    restart: bool = switch("--restart", "forget the verdicts of an interrupted search")
 
 
 @dataclass(frozen=True)
@@ -55,69 +77,102 @@ class BisectResult(CommandResult):
         }
 
 
-def bisect(
-    command: Texts = (),
-    *,
-    good: str,
-    bad: str,
-    pins: StrPath = pin_sets.DEFAULT,
-    llvm: StrPath | None = None,
-    engine: str = "auto",
-    bundle: str | None = None,
-    jobs: int | None = None,
-    targets: Texts = (),
-    kernels: Texts = (),
-    workloads: Paths = (),
-    all_configs: bool = True,
-    env: Texts = (),
-    torch_from: StrPath | None = None,
-    expect: StrPath | None = None,
-    timeout: int = DEFAULT_SECONDS,
-    build: bool = False,
-    restart: bool = False,
-    progress: Progress | None = None,
-) -> BisectResult:
-    """Find the Triton commit that broke the build's gates, or `command`."""
-    with running(progress):
-        request = culprit.BisectRequest(
-            good=arguments.text("--good", good),
-            bad=arguments.text("--bad", bad),
-            command=arguments.command_line("COMMAND", command),
-            build=build,
-            restart=restart,
+@command(BisectOptions)
+def bisect(options: BisectOptions) -> BisectResult:
+    """Find the Triton commit that broke the build's gates, or `command`.
+
+    An interrupted search of the same question is resumed.
+    """
+    if options.command:
+        refuse(options.part(CheckOptions).given(), "with a COMMAND")
+    else:
+        refuse(
+            options.given("build"),
+            "without a COMMAND",
+            "Leave it out: each commit is built anyway.",
         )
-        choice = kernel_choice(
-            targets, kernels, workloads, all_configs, env, torch_from, expect, timeout
-        )
-        if request.command:
-            for_gates = {
-                "--target": targets,
-                "--kernel": kernels,
-                "--workload": workloads,
-                "--no-all-configs": not all_configs,
-                "--env": env,
-                "--torch-from": torch_from,
-                "--expect": expect,
-                "--timeout": timeout != DEFAULT_SECONDS,
-            }
-            arguments.refuse_unused("with a COMMAND", "Leave out one or the other.", for_gates)
-        if request.command and not build:
-            for_build = {
-                "--llvm": llvm,
-                "--engine": engine != "auto",
-                "--bundle": bundle,
-                "--jobs": jobs,
-            }
-            arguments.refuse_unused("when nothing is built", "Add --build.", for_build)
-        if not request.command:
-            remedy = "Leave it out: each commit is then built anyway."
-            arguments.refuse_unused("without a COMMAND", remedy, {"--build": build})
-        loaded = pin_sets.load(arguments.location("--pins", pins))
-        # The search compiles the chosen kernels itself, so the builds leave that gate out.
-        each_build = BuildRequest(from_source=True, smoke=False)
-        builder = builder_for(loaded, each_build, llvm, engine, bundle, jobs)
-        found = culprit.find(request, builder, choice.smoker(loaded))
-        tested = tuple(
-            TestedCommit(commit, verdict, why) for commit, (verdict, why) in found.verdicts.items()
-        )
-        return BisectResult(found.suspects, found.only_moved_llvm, tested)
+    if options.command and not options.build:
+        for_build = options.given("llvm", "engine", "bundle", "jobs")
+        refuse(for_build, "when nothing is built", "Add --build.")
+    builder = Builder.of(options, from_source=True)
+    plan, store = builder.plan, builder.plan.toolchain.cache
+    plan.warn_of_idle_options()
+    with upstream.opened(plan.pins.triton.repository, store, use="bisect") as history:
+        good, bad = history.resolve(options.good), history.resolve(options.bad)
+        # Earlier verdicts hold only if everything that could sway them is the same.
+        test = (plan, plan.variables, builder.request, options.command, options.build)
+        state = store.folder("bisect") / f"{cache.key(good, bad, *test)}.json"
+        if options.restart:
+            state.unlink(missing_ok=True)
+        tester = _Tester(history, builder, options.command, options.build)
+        found = Search(history, tester, state).run(good, bad)
+    tested = tuple(TestedCommit(commit, *outcome) for commit, outcome in found.verdicts.items())
+    return BisectResult(found.suspects, found.only_moved_llvm, tested)
+
+
+@dataclass(frozen=True)
+class _Tester:
+    """With a `command`, a commit is built first only if `build` is set."""
+
+    upstream: Upstream
+    builder: Builder
+    command: Sequence[str]
+    build: bool
+
+    def __call__(self, commit: str) -> tuple[CommitVerdict, str]:
+        """Judge one commit."""
+        if self.command and not self.build:
+            return self._run_command(commit, {})
+        plan = self.builder.plan
+        try:
+            pins = move.at_commit(plan.pins, commit, self.upstream, plan.toolchain.cache)
+            builder = replace(self.builder, plan=replace(plan, pins=pins))
+            built = builder.build(pins.wheel.default_python, _COMPILED_AFTERWARDS)
+        except (CheckFailed, BadInput) as error:
+            # A commit that does not compile cannot be tested.
+            return CommitVerdict.SKIP, error.cause
+        except NotThere as error:
+            wanted = tree.archives(self.upstream.reader(commit), commit)
+            if error.file not in (archive.file for archive in wanted):
+                raise  # every commit needs that file, so skipping would only hide the cause
+            return CommitVerdict.SKIP, f"{error.file} is gone from upstream and every mirror"
+        if built.path is None:
+            # Without a command the gates are the test. With one, they only stand in its way.
+            verdict = CommitVerdict.SKIP if self.command else CommitVerdict.BAD
+            return verdict, _first_error(built.findings)
+        if self.command:
+            return self._run_command(commit, {"WHEELBUILDER_WHEEL": str(built.path)})
+        with Trial(plan, built.path, reuse=False) as trial:
+            report = trial.report(Kind.SMOKE)
+        if report.verdict == Outcome.INCOMPLETE:  # no verdict on the commit, nor on any other
+            why = next(f for f in report.findings if f.severity == Severity.NOT_RUN)
+            raise CouldNotRun(why.message, why.remedy)
+        if report.ok:
+            return CommitVerdict.GOOD, "it builds and passes"
+        return CommitVerdict.BAD, _first_error(report.findings)
+
+    def _run_command(self, commit: str, extra: dict[str, str]) -> tuple[CommitVerdict, str]:
+        # The command runs in the checkout, and `./check.sh` is meant from the user's folder.
+        program = shutil.which(self.command[0])
+        argv = [Path(program).absolute() if program else self.command[0], *self.command[1:]]
+        with self.builder.plan.toolchain.cache.scratch() as scratch:
+            self.upstream.git.run("worktree", "prune")
+            self.upstream.git.run(
+                "worktree", "add", "--quiet", "--detach", scratch / "triton", commit
+            )
+            # Kernels that an earlier commit compiled would hide this one's fault.
+            fresh = {"TRITON_CACHE_DIR": str(scratch / "kernels"), "WHEELBUILDER_COMMIT": commit}
+            env = process.environment(**fresh, **extra)
+            code = process.stream(argv, console.say, env=env, cwd=scratch / "triton")
+        why = f"the command {process.ending(code)}"
+        if code == errors.COULD_NOT_RUN:
+            raise CouldNotRun(why, "Fix what it lacks.")
+        verdicts = {0: CommitVerdict.GOOD, _SKIP: CommitVerdict.SKIP}
+        return verdicts.get(code, CommitVerdict.BAD), why
+
+
+def _first_error(findings: Sequence[Finding]) -> str:
+    for finding in findings:
+        if finding.severity == Severity.ERROR:
+            return f"{finding.file}: {finding.message}"
+    return "a gate failed"

@@ -1,24 +1,44 @@
-"""`build`."""
+"""`build`: wheels that passed go into the output folder, and the reports of the rest apart."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder import pins as pin_sets
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import StrPath, Texts
-from wheelbuilder.api._result import CommandResult, running
-from wheelbuilder.base import toml_schema
-from wheelbuilder.base.console import Progress
-from wheelbuilder.pins import Pins, values
-from wheelbuilder.pins.model import BUNDLES
-from wheelbuilder.pipeline import delivery
+from wheelbuilder import options as declare
+from wheelbuilder.api._result import CommandResult, command
+from wheelbuilder.base import cache, console, files
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import CheckFailed
+from wheelbuilder.checks.options import WorkloadOptions
+from wheelbuilder.judge import rules
+from wheelbuilder.options import OnePath, Texts, option, refuse, repeated, switch
+from wheelbuilder.pins import values
 from wheelbuilder.pipeline.build import Builder, BuiltWheel
-from wheelbuilder.pipeline.inputs import BuildRequest
+from wheelbuilder.pipeline.options import BuildRequest
+from wheelbuilder.records import provenance
+from wheelbuilder.records.alias import Alias
 from wheelbuilder.reports.findings import Finding
-from wheelbuilder.sandbox import ENGINES
-from wheelbuilder.toolchain import pythons as interpreters
+from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.reports.report import Outcome, Report
+from wheelbuilder.reports.store import EvidenceStore
+from wheelbuilder.rewrite import assemble
+
+FAILED_FOLDER = "failed"
+"""Below the output folder. It gets reports only, never a wheel."""
+EARLIER_FOLDER = "earlier"
+"""Below the output folder. It gets the wheel that a failed build would have replaced."""
+
+
+class BuildOptions(BuildRequest, WorkloadOptions):
+    """Of `build`."""
+
+    pythons: Texts = repeated(
+        "--python 3.N", "default: the running one", declare.checked(values.python)
+    )
+    smoke: bool = switch("--no-smoke", "skip the compile tier")
+    out: OnePath = option("--out DIR", "default: dist", declare.path, "dist")
 
 
 @dataclass(frozen=True)
@@ -67,68 +87,136 @@ class BuildResult(CommandResult):
         }
 
 
-def build(
-    *,
-    pins: StrPath = pin_sets.DEFAULT,
-    pythons: Texts = (),
-    from_source: bool = False,
-    source: StrPath | None = None,
-    llvm: StrPath | None = None,
-    engine: str = "auto",
-    bundle: str | None = None,
-    jobs: int | None = None,
-    rocm: StrPath | None = None,
-    smoke: bool = True,
-    torch_from: StrPath | None = None,
-    env: Texts = (),
-    out: StrPath = "dist",
-    progress: Progress | None = None,
-) -> BuildResult:
+@command(BuildOptions)
+def build(options: BuildOptions) -> BuildResult:
     """Turn a pin set into wheels. One reaches `out` only after the audit, load and smoke gates."""
-    with running(progress):
-        versions = arguments.texts("--python", pythons, values.python)
-        folder = arguments.path("--out", out)
-        if not smoke:
-            for_smoke = {"--torch-from": torch_from, "--env": env}
-            arguments.refuse_unused("with --no-smoke", "Leave out one or the other.", for_smoke)
-        request = BuildRequest(
-            from_source=from_source,
-            source=arguments.optional_path("--source", source),
-            rocm=arguments.optional_path("--rocm", rocm),
-            smoke=smoke,
-            env=arguments.variables("--env", env),
-            torch_from=interpreters.named(arguments.location("--torch-from", torch_from))
-            if torch_from
-            else None,
-        )
-        builder = builder_for(
-            pin_sets.load(arguments.location("--pins", pins)), request, llvm, engine, bundle, jobs
-        )
-        wheels = delivery.build_into(builder, versions, folder)
-        sizes = {wheel.path: wheel.path.stat().st_size for wheel in wheels if wheel.path}
-        alias = None
-        if builder.pins.wheel.alias and all(wheel.path for wheel in wheels):
-            alias = delivery.write_alias(builder.pins, folder)
-        return BuildResult(tuple(wheels), sizes, alias)
+    waived = {}
+    if not options.smoke:
+        refuse(options.given("torch_from", "env"), "with --no-smoke")
+        waived[str(Kind.SMOKE)] = "--no-smoke was given"
+    builder = Builder.of(options)
+    builder.plan.warn_of_idle_options()
+    pins, out = builder.plan.pins, options.out
+    wheels = _build_each(builder, options.pythons or [pins.wheel.default_python], waived, out)
+    sizes = {wheel.path: wheel.path.stat().st_size for wheel in wheels if wheel.path}
+    if not (pins.wheel.alias and all(wheel.path for wheel in wheels)):
+        return BuildResult(tuple(wheels), sizes)
+    alias = Alias(pins.wheel.name, pins.version)
+    files.write(out / alias.filename, alias.dumps())
+    return BuildResult(tuple(wheels), sizes, out / alias.filename)
 
 
-def builder_for(
-    pins: Pins,
-    request: BuildRequest,
-    llvm: StrPath | None,
-    engine: str,
-    bundle: str | None,
-    jobs: int | None,
-) -> Builder:
-    """A builder for the arguments that say how to compile, wherever a wheel is built."""
-    request = replace(
-        request,
-        llvm=arguments.optional_path("--llvm", llvm),
-        jobs=None if jobs is None else arguments.count("--jobs", jobs),
-    )
-    return Builder.of(
-        pins,
-        request,
-        arguments.text("--engine", engine, toml_schema.one_of(("auto", *ENGINES))),
-        arguments.optional_text("--bundle", bundle, toml_schema.one_of(BUNDLES)),
-    )
+def _build_each(
+    builder: Builder, pythons: Sequence[str], waived: Mapping[str, str], out: Path
+) -> list[BuiltWheel]:
+    """Build for each Python, stopping at the first that fails."""
+    files.check_can_make(out)
+    results: list[BuiltWheel] = []
+    for python in dict.fromkeys(pythons):
+        try:
+            built = builder.build(python, waived)
+        except CheckFailed as failure:
+            name = str(assemble.wheel_name(builder.plan.pins, python))
+            _keep_failure(out, [_report_of(failure, name)], ())
+            raise
+        if built.path is None:
+            _keep_failure(out, list(built.verdict.reports.values()), built.verdict.findings)
+            return [*results, built]
+        # One abi3 wheel serves several Pythons.
+        if not any(earlier.name == built.name for earlier in results):
+            results.append(_deliver(built, built.path, out))
+    return results
+
+
+def _deliver(built: BuiltWheel, wheel: Path, out: Path) -> BuiltWheel:
+    """Copy a wheel that passed and its reports. If any cannot be written, nothing changes."""
+    with _staging(out, built.name) as stage:
+        # A new run is merged with the reports that are there, such as a GPU's for these bytes.
+        earlier = EvidenceStore(out, built.name).stored()
+        for path in filter(Path.is_file, earlier):
+            files.copy(path, stage / path.name)
+        store = EvidenceStore(stage, built.name)
+        for report in built.verdict.reports.values():
+            store.record(report)
+        store.write_pages(built.sha256, built.verdict.findings)
+        for suffix in (provenance.SUFFIX, provenance.SBOM_SUFFIX, ""):
+            files.copy(wheel.with_name(built.name + suffix), stage / (built.name + suffix))
+        _switch(stage, out, built.name, earlier)
+
+    if not (out / FAILED_FOLDER).is_symlink():
+        EvidenceStore(out / FAILED_FOLDER, built.name).clear()
+    with suppress(OSError):  # there is none, or it has another wheel's reports
+        (out / FAILED_FOLDER).rmdir()
+    return replace(built, path=out / built.name)
+
+
+@contextmanager
+def _staging(out: Path, wheel: str) -> Iterator[Path]:
+    """An empty, hidden folder in `out`, from which files move there without needing room."""
+    # The name is the same each time, so that the next build removes what a killed one left.
+    name = cache.key(str(out.resolve()), wheel)
+    stage = out / files.PARTIAL_GLOB.replace("*", name)
+    with Cache.default().lock(f"deliver-{name}"):
+        files.remove_tree(stage)
+        try:
+            yield files.make_folder(stage)
+        except OSError as error:
+            # The user knows a file by the name that it was to get.
+            if error.filename and Path(error.filename).parent.name == stage.name:
+                error.filename = str(out / Path(error.filename).name)
+            raise
+        finally:
+            files.remove_tree(stage)
+
+
+def _switch(stage: Path, out: Path, wheel: str, earlier: Sequence[Path]) -> None:
+    """Move the staged files into place, so that no wheel ever lies beside another's reports."""
+    (out / wheel).unlink(missing_ok=True)
+    for path in earlier:
+        if not (stage / path.name).exists():
+            path.unlink(missing_ok=True)
+    for path in list(stage.iterdir()):
+        if path.name != wheel:
+            path.replace(out / path.name)
+    (stage / wheel).replace(out / wheel)
+
+
+def _keep_failure(out: Path, reports: Sequence[Report], judged: Sequence[Finding]) -> None:
+    store = EvidenceStore(_below(out, FAILED_FOLDER), reports[0].wheel)
+    store.clear()
+    for report in reports:
+        store.record(report)
+    page, _ = store.write_pages(reports[0].sha256, judged)
+    console.say(f"the failed build's report is {page}")
+    _withdraw(out / reports[0].wheel, reports, judged)
+
+
+def _withdraw(wheel: Path, reports: Sequence[Report], judged: Sequence[Finding]) -> None:
+    """See that a wheel from an earlier build does not pass for the result of this one."""
+    if not wheel.is_file():
+        return
+    store, sha256 = EvidenceStore.beside(wheel), files.sha256(wheel)
+    failed = [r for r in reports if r.sha256 == sha256 and r.verdict == Outcome.FAILED]
+    if failed:
+        # These very bytes have failed, and their reports must say so wherever they go.
+        for report in failed:
+            store.record(report)
+        store.write_pages(sha256, judged)
+        console.say(f"the failure is also recorded beside {wheel}, and `publish` will refuse it")
+    elif sha256 != reports[0].sha256:
+        folder = _below(wheel.parent, EARLIER_FOLDER)
+        EvidenceStore(folder, wheel.name).clear()
+        beside = (Path(f"{wheel}{s}") for s in (provenance.SUFFIX, provenance.SBOM_SUFFIX))
+        for path in (wheel, *store.stored(), *filter(Path.exists, beside)):
+            path.replace(folder / path.name)
+        console.say(f"{wheel.name} of an earlier build was moved to {folder}")
+
+
+def _below(out: Path, name: str) -> Path:
+    """A folder in `out`, made if need be. Raises BadInput if it is a link that leads elsewhere."""
+    return files.make_folder(files.inside(out, f"{name}/report").parent)
+
+
+def _report_of(failure: CheckFailed, wheel: str) -> Report:
+    finding = rules.BUILD_FAILED.found(wheel, failure.cause, output=failure.output)
+    return Report(Kind.BUILD, wheel, None, (replace(finding, remedy=failure.remedy),))

@@ -1,33 +1,40 @@
-"""`cache info`, `prune` and `export`."""
+"""`cache info` and `prune`."""
 
 import re
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from wheelbuilder import pins as pin_sets
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import Paths, StrPath, Texts
-from wheelbuilder.api._result import CommandResult, running
-from wheelbuilder.base import cache_items, files
+from wheelbuilder.api._result import CommandResult, command
+from wheelbuilder.base import cache_items
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.cache_items import CacheItem
-from wheelbuilder.base.console import Progress
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.pins import values
-from wheelbuilder.pipeline.cache_prune import prune
-
-if TYPE_CHECKING:
-    from wheelbuilder.pipeline.cache_export import ExportedFile
+from wheelbuilder.options import (
+    Options,
+    option,
+    switch,
+)
 
 _BYTES = {
     "B": 1,
     **{f"{prefix}B": 1000**power for power, prefix in enumerate("kMGT", start=1)},
     **{f"{prefix}iB": 1024**power for power, prefix in enumerate("KMGT", start=1)},
 }
+
+
 _SECONDS = {"s": 1, "h": 3600, "d": 86_400, "w": 604_800}  # `m` could be minutes or months
+
+
+class CachePruneOptions(Options):
+    """Of `cache prune`."""
+
+    max_size: str | None = option("--max-size SIZE", "what may stay, such as 5GB")
+    older_than: str | None = option("--older-than AGE", "time since the last use, such as 30d")
+    dry_run: bool = switch("--dry-run", "only say what would go")
 
 
 @dataclass(frozen=True)
@@ -67,68 +74,46 @@ class CachePruneResult(CommandResult):
         }
 
 
-@dataclass(frozen=True)
-class CacheExportResult(CommandResult):
-    """The folder, and the files that were put there or were there already."""
-
-    folder: Path
-    files: tuple["ExportedFile", ...]
-
-    def _document(self) -> dict[str, Any]:
-        return {"ok": self.ok, "folder": str(self.folder), "files": list(map(asdict, self.files))}
-
-
-def cache_info(*, progress: Progress | None = None) -> CacheInfoResult:
+@command(Options)
+def cache_info(_: Options) -> CacheInfoResult:
     """List what the cache holds."""
-    with running(progress):
-        store = Cache.default()
-        return CacheInfoResult(store.root, tuple(cache_items.items(store)))
+    store = Cache.default()
+    return CacheInfoResult(store.root, tuple(cache_items.items(store)))
 
 
-def cache_prune(
-    *,
-    max_size: str | None = None,
-    older_than: str | None = None,
-    dry_run: bool = False,
-    progress: Progress | None = None,
-) -> CachePruneResult:
-    """Remove what was used longest ago, down to a size such as "5GB" or an age such as "30d"."""
-    with running(progress):
-        size = _quantity("--max-size", max_size, _BYTES)
-        age = _quantity("--older-than", older_than, _SECONDS)
-        if size is None and age is None:
-            raise BadInput("no limit was given", "Add --max-size 5GB or --older-than 30d.")
-        done = prune(Cache.default(), size, age, dry_run=dry_run)
-        return CachePruneResult(done.removed, done.in_use, done.size, applied=not dry_run)
-
-
-def cache_export(
-    folder: StrPath, *, pins: Paths = (), pythons: Texts = (), progress: Progress | None = None
-) -> CacheExportResult:
-    """Fill a mirror with what these pin sets download; with none, with the cache's downloads."""
-    from wheelbuilder.pipeline import cache_export as export  # it imports most of a build
-
-    with running(progress):
-        target = files.expand_home(arguments.path("DIR", folder))
-        given = arguments.locations("--pins", pins)
-        chosen = arguments.texts("--python", pythons, values.python)
-        if chosen and not given:
-            raise BadInput("--python narrows what a pin set needs", "Add --pins.")
-        files.check_can_make(target)
-        store = Cache.default()
-        if given:
-            loaded = [pin_sets.load(name) for name in pin_sets.expand(given)]
-            downloads = export.needed_by(loaded, chosen, store)
+@command(CachePruneOptions)
+def cache_prune(options: CachePruneOptions) -> CachePruneResult:
+    """Remove what was used longest ago. What a running command uses stays."""
+    max_size = _quantity("--max-size", options.max_size, _BYTES)
+    max_age = _quantity("--older-than", options.older_than, _SECONDS)
+    if max_size is None and max_age is None:
+        raise BadInput("no limit was given", "Add --max-size 5GB or --older-than 30d.")
+    store = Cache.default()
+    items = cache_items.items(store)
+    size, now = sum(item.size for item in items), time.time()
+    removed, in_use = [], []
+    for item in items:
+        is_too_old = max_age is not None and now - item.last_used > max_age
+        is_over_size = max_size is not None and size > max_size
+        if not (is_too_old or is_over_size):
+            break
+        if options.dry_run:
+            goes = item.claim not in store.held()
         else:
-            downloads = export.everything(store)
-        return CacheExportResult(target, tuple(export.copy(downloads, target)))
+            goes = cache_items.remove(store, item)
+        if goes:
+            removed.append(item)
+            size -= item.size
+        else:
+            in_use.append(item)
+    return CachePruneResult(tuple(removed), tuple(in_use), size, applied=not options.dry_run)
 
 
 def _quantity(flag: str, given: str | None, units: Mapping[str, int]) -> int | None:
     """A number with its unit. Only zero may lack one: a bare 5 would empty the cache."""
     if given is None:
         return None
-    written = arguments.text(flag, given).strip().lower()
+    written = given.strip().lower()
     if written == "0":
         return 0
     scales = {unit.lower(): scale for unit, scale in units.items()}

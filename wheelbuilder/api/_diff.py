@@ -1,19 +1,53 @@
 """`diff`."""
 
-from dataclasses import dataclass
+import posixpath
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from wheelbuilder import options as declare
 from wheelbuilder import pins as pin_sets
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import Paths, StrPath, Texts
-from wheelbuilder.api._result import CommandResult, running
-from wheelbuilder.api._smoke import kernel_choice
-from wheelbuilder.base.console import Progress
-from wheelbuilder.pipeline import diff as comparing
+from wheelbuilder.api._result import CommandResult, command
+from wheelbuilder.base import files
+from wheelbuilder.base.errors import BadInput, CouldNotRun
+from wheelbuilder.checks.options import CheckOptions
+from wheelbuilder.checks.plan import Plan
+from wheelbuilder.checks.trial import Trial
+from wheelbuilder.compare import Side, compare
+from wheelbuilder.options import (
+    MaybeLocation,
+    MaybePath,
+    OnePath,
+    Options,
+    Paths,
+    argument,
+    number,
+    option,
+    switch,
+)
+from wheelbuilder.pins.option import pins_option
 from wheelbuilder.records import alias
-from wheelbuilder.reports.changes import Diff
-from wheelbuilder.smoke.plan import DEFAULT_SECONDS
+from wheelbuilder.reports.changes import Diff, Listings
+from wheelbuilder.reports.findings import Severity
+from wheelbuilder.reports.kinds import Kind
+
+
+class DiffOptions(CheckOptions):
+    """Of `diff`."""
+
+    old: OnePath = argument("OLD.whl", convert=declare.path, kw_only=False)
+    new: OnePath = argument("NEW.whl", convert=declare.path, kw_only=False)
+    pins: MaybeLocation = pins_option("torch-2.9, without its workloads")
+    max_new_spills: int = number("--max-new-spills N", "in one kernel (default: 32)", 32, least=0)
+    assembly: MaybePath = option(
+        "--assembly DIR", "write each changed cell's listings", declare.path
+    )
+    fresh: bool = switch("--fresh", "compile both wheels again, whatever the cache has")
+
+
+class _Wheels(Options):
+    wheels: Paths = argument("WHEEL", convert=declare.path, kw_only=False, many=True, default=())
 
 
 @dataclass(frozen=True)
@@ -31,41 +65,62 @@ class DiffResult(CommandResult):
         return self.diff.to_json()
 
 
-def without_aliases(wheels: Paths) -> list[Path]:
+@command(_Wheels)
+def without_aliases(options: _Wheels) -> list[Path]:
     """The given wheels but for `triton` aliases, which have nothing to compare or test."""
-    with running(None):
-        return alias.leave_out(arguments.paths("WHEEL", wheels))
+    return alias.leave_out(options.wheels)
 
 
-def diff(
-    old: StrPath,
-    new: StrPath,
-    *,
-    pins: StrPath | None = None,
-    targets: Texts = (),
-    kernels: Texts = (),
-    workloads: Paths = (),
-    all_configs: bool = True,
-    env: Texts = (),
-    torch_from: StrPath | None = None,
-    expect: StrPath | None = None,
-    timeout: int = DEFAULT_SECONDS,
-    max_new_spills: int = 32,
-    assembly: StrPath | None = None,
-    fresh: bool = False,
-    progress: Progress | None = None,
-) -> DiffResult:
+@command(DiffOptions)
+def diff(options: DiffOptions) -> DiffResult:
     """Compile the catalogue and the workloads with both wheels, and compare."""
-    with running(progress):
-        choice = kernel_choice(
-            targets, kernels, workloads, all_configs, env, torch_from, expect, timeout
-        )
-        request = comparing.DiffRequest(
-            old=arguments.path("OLD.whl", old),
-            new=arguments.path("NEW.whl", new),
-            max_new_spills=arguments.count("--max-new-spills", max_new_spills, least=0),
-            assembly=arguments.optional_path("--assembly", assembly),
-            fresh=fresh,
-        )
-        given = pin_sets.load(arguments.location("--pins", pins)) if pins else None
-        return DiffResult(comparing.run(request, choice.smoker(given)))
+    plan = Plan.of(options, pin_sets.load(options.pins) if options.pins else None)
+    plan.warn_of_idle_options()
+    if options.assembly:
+        files.check_can_make(options.assembly)
+    old, new = (Trial(plan, path, reuse=not options.fresh) for path in (options.old, options.new))
+    with old, new:
+        _ = old.wheel, new.wheel  # a mistyped second path must cost no compiling
+        before = _side(old)
+        if not before.smoke.cells:
+            raise BadInput(
+                f"{old.name} compiles nothing: {before.smoke.findings[0].message}",
+                "Compare with one that works.",
+            )
+        found = compare(before, _side(new), options.max_new_spills)
+    if options.assembly is None:
+        return DiffResult(found)
+    changed = dict.fromkeys(change.where for change in found.changes)
+    listings = tuple(
+        _write_listings(options.assembly, place, old, new)
+        for place in changed
+        if place in old.listings and place in new.listings
+    )
+    return DiffResult(replace(found, assembly=listings))
+
+
+def _side(trial: Trial) -> Side:
+    smoke = trial.report(Kind.SMOKE)
+    # A comparison that left a check out must not read as one that found nothing.
+    for finding in smoke.findings:
+        if finding.severity == Severity.NOT_RUN:
+            raise CouldNotRun(finding.message, finding.remedy)
+    wheel, binaries = trial.wheel, trial.scan.binaries
+    needed = {name for info in binaries.values() for name in info.needed}
+    return Side(
+        audit=trial.report(Kind.AUDIT),
+        smoke=smoke,
+        files={name for name in wheel.files if not name.startswith(wheel.dist_info)},
+        binaries=binaries.keys(),
+        needed=needed - set(map(posixpath.basename, binaries)),
+    )
+
+
+def _write_listings(folder: Path, place: str, before: Trial, after: Trial) -> Listings:
+    """Write `old/NAME.s` and `new/NAME.s`, so that `diff -r` compares the two folders."""
+    # The end of a long name has the hash and the target, which tell it from the others.
+    name = re.sub(r"[^\w.=,-]+", "_", place)[-200:] + ".s"
+    old, new = files.inside(folder, f"old/{name}"), files.inside(folder, f"new/{name}")
+    files.write(old, before.listings[place].encode())
+    files.write(new, after.listings[place].encode())
+    return Listings(place, str(old), str(new))

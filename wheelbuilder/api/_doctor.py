@@ -3,13 +3,25 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import StrPath
-from wheelbuilder.api._result import FindingsResult, running
-from wheelbuilder.base.console import Progress
-from wheelbuilder.pipeline import doctor as diagnosing
+from wheelbuilder import options as declare
+from wheelbuilder import pins as pin_sets
+from wheelbuilder.api._result import FindingsResult, command
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.diagnose.doctor import examine
+from wheelbuilder.options import MaybeLocation, Options, option, switch
+from wheelbuilder.sandbox import Sandbox
+from wheelbuilder.toolchain import pythons
+from wheelbuilder.worker import c_compiler
+
+
+class DoctorOptions(Options):
+    """Of `doctor`."""
+
+    python: MaybeLocation = option("--python", "default: the running one", declare.location)
+    clean_cache: bool = switch("--clean-cache", "remove the damaged entries of Triton's cache")
 
 
 @dataclass(frozen=True)
@@ -22,11 +34,12 @@ class DoctorResult(FindingsResult):
         return self._with_findings(**self.facts)
 
 
-def doctor(
-    *, python: StrPath | None = None, clean_cache: bool = False, progress: Progress | None = None
-) -> DoctorResult:
+@command(DoctorOptions)
+def doctor(options: DoctorOptions) -> DoctorResult:
     """Diagnose this machine, and the Triton of a Python: by default the running one."""
-    with running(progress):
-        named = sys.executable if python is None else arguments.location("--python", python)
-        found = diagnosing.run(named, clean_cache=clean_cache)
-        return DoctorResult(tuple(found.findings), found.facts)
+    python = pythons.named(options.python or sys.executable)
+    # The sandbox that a default build would get.
+    sandbox = Sandbox("auto", pin_sets.DEFAULT_IMAGE, Cache.default())
+    check = Path(c_compiler.__file__)
+    found = examine(python, sandbox, compiler_check=check, clean_cache=options.clean_cache)
+    return DoctorResult(tuple(found.findings), found.facts)

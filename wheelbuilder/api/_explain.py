@@ -1,14 +1,25 @@
 """`explain`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import StrPath
-from wheelbuilder.api._result import CommandResult, running
+from wheelbuilder import options as declare
+from wheelbuilder.api._result import CommandResult, command
 from wheelbuilder.base import text
-from wheelbuilder.base.console import Progress
 from wheelbuilder.diagnose.explain import Cause, Hit, explain_file
+from wheelbuilder.options import Location, Options, argument
+
+
+class ExplainOptions(Options):
+    """Of `explain`."""
+
+    log: Location = argument(
+        "LOG",
+        "a plain, gzip, xz or zip file, or - for standard input",
+        declare.location,
+        kw_only=False,
+    )
 
 
 @dataclass(frozen=True)
@@ -29,11 +40,11 @@ class ExplainResult(CommandResult):
         }
 
 
-def explain(log: StrPath, *, progress: Progress | None = None) -> ExplainResult:
+@command(ExplainOptions)
+def explain(options: ExplainOptions) -> ExplainResult:
     """Find the first real error in a log (plain, gzip, xz or zip), and its likely cause."""
-    with running(progress):
-        found = explain_file(arguments.path("LOG", log))
-        return ExplainResult(found.first, found.later, tuple(found.noise.values()))
+    found = explain_file(Path("/dev/stdin" if options.log == "-" else options.log))
+    return ExplainResult(found.first, found.later, tuple(found.noise.values()))
 
 
 def _keys_of(hit: Hit | None) -> dict[str, object]:

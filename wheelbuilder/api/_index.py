@@ -1,28 +1,90 @@
-"""`index list`, `promote`, `yank`, `prune`, `verify` and `adopt`."""
+"""`index list`, `yank`, `prune`, `verify` and `adopt`."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import Paths, StrPath, Texts
-from wheelbuilder.api._result import CommandResult, FindingsResult, running
-from wheelbuilder.base import toml_schema
-from wheelbuilder.base.console import Progress
-from wheelbuilder.judge import Gate
-from wheelbuilder.pipeline import index, promote
+from wheelbuilder import options as declare
+from wheelbuilder.api._result import CommandResult, FindingsResult, command
+from wheelbuilder.base import console, errors, text
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.options import (
+    Location,
+    Options,
+    Paths,
+    Texts,
+    argument,
+    number,
+    option,
+    refuse,
+    repeated,
+    required,
+    switch,
+)
+from wheelbuilder.publish import adopt as adoption
+from wheelbuilder.publish import prune as pruning
+from wheelbuilder.publish import rules, store, upkeep
+from wheelbuilder.publish.catalog import Entry
+from wheelbuilder.publish.channel import Channel
+from wheelbuilder.publish.survey import Survey
+from wheelbuilder.publish.verify import Verifier
+from wheelbuilder.records import torch
+from wheelbuilder.reports.findings import exit_code
 
-_requirable_gate = toml_schema.one_of(Gate)
+DEFAULT_CHANNEL = "test"
+
+
+class IndexOptions(Options):
+    """The part that every action has."""
+
+    root: Location = argument("ROOT", convert=declare.location, kw_only=False)
+
+    def channel_named(self, name: str) -> Channel:
+        """A channel of this index that can be written to."""
+        return Channel(store.writable(self.root), name)
+
+
+class ReadingOptions(IndexOptions):
+    """Of `index list` and `verify`."""
+
+    channels: Texts = repeated("--channel C", "default: every channel")
+
+
+class YankOptions(IndexOptions):
+    """Of `index yank`."""
+
+    files: Texts = argument("FILE", kw_only=False, many=True)
+    channel: str = required("--channel C")
+    reason: str = option("--reason", "shown to those who install it anyway", default="")
+    undo: bool = switch("--undo", "take the mark off")
+
+
+class PruneOptions(IndexOptions):
+    """Of `index prune`."""
+
+    channel: str = required("--channel C")
+    keep: int = number("--keep N", "versions (default: 30)", 30)
+    torch: Paths = repeated(
+        "--torch WHEEL", "a torch whose Triton must stay, beyond those in the index", declare.path
+    )
+    yes: bool = switch("--yes", "really delete")
+
+
+class AdoptOptions(IndexOptions):
+    """Of `index adopt`."""
+
+    channel: str = option(
+        "--channel C", "for files at the very top (default: test)", default=DEFAULT_CHANNEL
+    )
+    dry_run: bool = switch("--dry-run", "print the plan and change nothing")
 
 
 @dataclass(frozen=True)
-class PromoteResult(FindingsResult):
-    """The files that were chosen, and whether they were copied."""
+class ListedFile:
+    """A file that an index offers."""
 
-    files: tuple[str, ...]
-    applied: bool
-
-    def _document(self) -> dict[str, Any]:
-        return self._with_findings(applied=self.applied, files=self.files)
+    channel: str
+    project: str
+    entry: Entry
 
 
 @dataclass(frozen=True)
@@ -30,6 +92,7 @@ class YankResult(CommandResult):
     """The files whose mark was set or taken off."""
 
     files: tuple[str, ...]
+    undone: bool
 
     def _document(self) -> dict[str, Any]:
         return {"ok": self.ok, "applied": True, "files": self.files}
@@ -73,7 +136,7 @@ class AdoptResult(FindingsResult):
 class IndexListResult(FindingsResult):
     """Each file has its `channel`, its `project` and its catalog `entry`."""
 
-    files: tuple[index.ListedFile, ...]
+    files: tuple[ListedFile, ...]
 
     def _document(self) -> dict[str, Any]:
         listed = [
@@ -83,106 +146,75 @@ class IndexListResult(FindingsResult):
         return self._with_findings(files=listed)
 
 
-def index_list(
-    root: StrPath, *, channels: Texts = (), progress: Progress | None = None
-) -> IndexListResult:
+@command(ReadingOptions)
+def index_list(options: ReadingOptions) -> IndexListResult:
     """List an index's files, with their yanks and waivers."""
-    with running(progress):
-        found = index.contents(
-            arguments.location("ROOT", root), arguments.texts("--channel", channels)
-        )
-        return IndexListResult(found.findings, found.files)
+    root, channels = options.root, options.channels
+    survey = Survey.of(store.readable(root))
+    if not survey.channels:
+        raise BadInput(f"there is no index at {root}", "Give the ROOT that was published to.")
+    for name in set(channels) - survey.channels.keys():
+        raise BadInput(f"{root} has no channel {name}", text.choices(name, survey.channels))
+    listed = [
+        ListedFile(project.channel, project.name, entry)
+        for project in survey.projects
+        if project.folder in survey.catalogs and (not channels or project.channel in channels)
+        for entry in survey.catalogs[project.folder].listed
+    ]
+    damage = (rules.RECORD.found(found.key, found.problem) for found in survey.damage)
+    return IndexListResult(tuple(damage), tuple(listed))
 
 
-def index_promote(
-    root: StrPath,
-    files: Texts,
-    *,
-    source: str,
-    target: str,
-    require: Texts = (),
-    dry_run: bool = False,
-    progress: Progress | None = None,
-) -> PromoteResult:
-    """Copy the same bytes from one channel to another; yanked files stay behind."""
-    with running(progress):
-        place = arguments.location("ROOT", root)
-        done = promote.promote(
-            index.channel(place, arguments.text("--from", source)),
-            index.channel(place, arguments.text("--to", target)),
-            arguments.texts("FILE", files, required=True),
-            require=[
-                Gate(name) for name in arguments.texts("--require", require, _requirable_gate)
-            ],
-            dry_run=dry_run,
-        )
-        return PromoteResult(done.findings, done.files, done.applied)
+@command(YankOptions)
+def index_yank(options: YankOptions) -> YankResult:
+    """Mark files, and their aliases, so that installers take them only when pinned exactly."""
+    if options.undo:
+        refuse(options.given("reason"), "with --undo")
+    channel = options.channel_named(options.channel)
+    chosen = upkeep.select(channel, options.files)
+    if options.undo:
+        marked = upkeep.unyank(channel, chosen)
+    else:
+        marked = upkeep.yank(channel, chosen, text.one_line(options.reason))
+    return YankResult(upkeep.names(marked), options.undo)
 
 
-def index_yank(
-    root: StrPath,
-    files: Texts,
-    *,
-    channel: str,
-    reason: str = "",
-    undo: bool = False,
-    progress: Progress | None = None,
-) -> YankResult:
-    """Mark files so that installers take them only when pinned exactly."""
-    with running(progress):
-        if undo:
-            arguments.refuse_unused("with --undo", "Leave it out.", {"--reason": reason})
-        names = index.yank(
-            arguments.location("ROOT", root),
-            arguments.text("--channel", channel),
-            arguments.texts("FILE", files, required=True),
-            None if undo else arguments.text("--reason", reason),
-        )
-        return YankResult(names)
-
-
-def index_prune(
-    root: StrPath,
-    *,
-    channel: str,
-    keep: int = 30,
-    torch: Paths = (),
-    yes: bool = False,
-    progress: Progress | None = None,
-) -> PruneResult:
+@command(PruneOptions)
+def index_prune(options: PruneOptions) -> PruneResult:
     """List old Triton nightlies that no torch requires; with `yes`, delete them."""
-    with running(progress):
-        done = index.prune(
-            arguments.location("ROOT", root),
-            arguments.text("--channel", channel),
-            arguments.count("--keep", keep),
-            arguments.paths("--torch", torch),
-            apply=yes,
-        )
-        return PruneResult(tuple(done.files), applied=yes)
+    wanted = [line for path in options.torch for line in torch.read(path).tritons]
+    channel = options.channel_named(options.channel)
+    done = pruning.prune(channel, options.keep, wanted, apply=options.yes)
+    for filename, reason in done.kept.items():
+        console.say(f"keeping {filename}: {reason}")
+    return PruneResult(tuple(done.files), applied=options.yes)
 
 
-def index_verify(
-    root: StrPath, *, channels: Texts = (), progress: Progress | None = None
-) -> IndexVerifyResult:
+@command(ReadingOptions)
+def index_verify(options: ReadingOptions) -> IndexVerifyResult:
     """Check the records and pages, and follow and hash every link."""
-    with running(progress):
-        done = index.verify(
-            arguments.location("ROOT", root), arguments.texts("--channel", channels)
-        )
-        return IndexVerifyResult(done.findings, done.links)
+    root, channels = options.root, options.channels
+    place = store.readable(root)
+    verifier = Verifier(place)
+    with console.step(f"Verify {root}"):
+        # Pages and channels share files, and a damaged one is reported once.
+        found = {(finding.rule, finding.file): finding for finding in verifier.verify(channels)}
+    findings = list(found.values())
+    if not isinstance(place, store.Store) and place.forbids_what_it_lacks():
+        findings.append(rules.FORBIDDEN.found(root, "answers 403 for a project that it lacks"))
+    return IndexVerifyResult(tuple(findings), len(verifier.digests))
 
 
-def index_adopt(
-    root: StrPath,
-    *,
-    channel: str = index.DEFAULT_CHANNEL,
-    dry_run: bool = False,
-    progress: Progress | None = None,
-) -> AdoptResult:
+@command(AdoptOptions)
+def index_adopt(options: AdoptOptions) -> AdoptResult:
     """List the wheels that are already there, and rebuild damaged records and pages."""
-    with running(progress):
-        done = index.adopt(
-            arguments.location("ROOT", root), arguments.text("--channel", channel), dry_run=dry_run
-        )
-        return AdoptResult(done.findings, done.files, done.applied, done.rebuilt)
+    place = store.writable(options.root)
+    plan = adoption.plan(place, options.channel)
+    findings = list(plan.findings)
+    applied = not options.dry_run and exit_code(findings) == errors.PASSED
+    if applied:
+        findings += adoption.apply(place, plan)
+    skipped = {finding.file for finding in findings}
+    keys = tuple(item.key for item in plan.unlisted if item.key not in skipped)
+    rebuilt = tuple(damage.key for damage in plan.survey.damage)
+    return AdoptResult(tuple(findings), keys, applied, rebuilt)

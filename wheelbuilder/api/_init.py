@@ -1,16 +1,46 @@
 """`init`."""
 
+import os
+import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import StrPath
-from wheelbuilder.api._result import CommandResult, running
-from wheelbuilder.base.console import Progress
-from wheelbuilder.pipeline.init import FileAction, run
+from wheelbuilder import options as declare
+from wheelbuilder import pins as pin_sets
+from wheelbuilder.api._result import CommandResult, command
+from wheelbuilder.base import console, files, text
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.options import OnePath, Options, argument, option, switch
+from wheelbuilder.scaffold import source as sources
+from wheelbuilder.scaffold import templates
+
+
+class InitOptions(Options):
+    """Of `init`."""
+
+    folder: OnePath = argument("DIR", "default: here", declare.path, kw_only=False, default=".")
+    pins: str | None = option(
+        "--pins NAME", "the shipped set to start from (default: torch-2.9, if pins/ has none)"
+    )
+    source: str | None = option(
+        "--source",
+        "where the workflows get wheelbuilder: a URL for pip, wheelbuilder==VERSION or ./PATH "
+        "(default: where this copy came from)",
+    )
+    force: bool = switch("--force", "replace workflows that differ; never a pin file")
+
+
+class FileAction(StrEnum):
+    """What `init` did with a file."""
+
+    WRITTEN = "written"
+    REPLACED = "replaced"
+    UNCHANGED = "unchanged"
+    KEPT = "kept"  # it differs from the template, and is the user's own
 
 
 @dataclass(frozen=True)
@@ -30,21 +60,68 @@ class InitResult(CommandResult):
         }
 
 
-def init(
-    folder: StrPath = ".",
-    *,
-    pins: str | None = None,
-    source: str | None = None,
-    force: bool = False,
-    progress: Progress | None = None,
-) -> InitResult:
-    """Write a pin file and workflows into a repository. `pins` is the shipped set to start from."""
-    with running(progress):
-        path = arguments.path("DIR", folder)
-        chosen, actions = run(
-            path,
-            arguments.optional_text("--pins", pins),
-            arguments.optional_text("--source", source),
-            force=force,
+@command(InitOptions)
+def init(options: InitOptions) -> InitResult:
+    """Write a pin file and workflows into a repository: all of them, or none."""
+    folder, given = options.folder, options.source
+    own = {**_pin_file(folder, options.pins), **_dependabot(folder)}
+    source = sources.of_this_copy() if given is None else sources.named(given.strip())
+    contents = {name: templates.github_file(name) for name in templates.WORKFLOWS}
+    contents |= {templates.SOURCE: f"{source}\n".encode(), **own}
+
+    actions = {
+        name: _action(folder / name, content, is_own=name in own)
+        for name, content in contents.items()
+    }
+    differing = [name for name, action in actions.items() if action is FileAction.REPLACED]
+    if differing and not options.force:
+        raise BadInput(
+            f"nothing was written, as other content is in {', '.join(differing)}",
+            "Commit what is there, add --force to replace it, and review the difference.",
         )
-        return InitResult(path, chosen, MappingProxyType(actions))
+    to_write = [
+        name
+        for name, action in actions.items()
+        if action in (FileAction.WRITTEN, FileAction.REPLACED)
+    ]
+    for name in to_write:
+        files.check_can_make(files.inside(folder, name).parent)
+    for name in to_write:
+        files.write(folder / name, contents[name])
+    _make_executable(folder, templates.RETRY)
+    if actions.get(templates.DEPENDABOT) in (None, FileAction.KEPT):
+        console.warn("your Dependabot settings were kept: have them cover /.github/actions/*")
+    return InitResult(folder, source, MappingProxyType(actions))
+
+
+def _make_executable(folder: Path, name: str) -> None:
+    path = folder / name
+    # An unchanged file may lie behind a link, and is then not this folder's to change.
+    if path.resolve().is_relative_to(folder.resolve()):
+        path.chmod(path.stat().st_mode | stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH)
+
+
+def _pin_file(folder: Path, name: str | None) -> dict[str, bytes]:
+    """The pin set that was asked for; else the default, unless the repository has its own."""
+    if name is None and any(folder.glob("pins/*.toml")):
+        return {}
+    name = pin_sets.DEFAULT if name is None else name
+    shipped = pin_sets.shipped_names()
+    if name not in shipped:
+        raise BadInput(f"{name!r} is not a shipped pin set", text.choices(name, shipped))
+    return {f"pins/{name}.toml": templates.pin_file(name)}
+
+
+def _dependabot(folder: Path) -> dict[str, bytes]:
+    if (folder / templates.DEPENDABOT).with_suffix(".yaml").exists():  # its other spelling
+        return {}
+    return {templates.DEPENDABOT: templates.github_file(templates.DEPENDABOT)}
+
+
+def _action(path: Path, content: bytes, *, is_own: bool) -> FileAction:
+    if not os.path.lexists(path):  # a link that leads nowhere is still the user's
+        return FileAction.WRITTEN
+    # git may have checked it out with CRLF.
+    if path.exists() and files.read_bytes(path).replace(b"\r\n", b"\n") == content:
+        return FileAction.UNCHANGED
+    return FileAction.KEPT if is_own else FileAction.REPLACED

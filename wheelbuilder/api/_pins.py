@@ -1,19 +1,65 @@
 """`pins show`, `check`, `lock`, `import` and `export`."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from wheelbuilder import options as declare
 from wheelbuilder import pins as pin_sets
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import StrPath
-from wheelbuilder.api._result import CommandResult, FindingsResult, running
-from wheelbuilder.base.console import Progress
-from wheelbuilder.bump.check import CheckOutcome
-from wheelbuilder.pins import Pins, read
-from wheelbuilder.pins.edit import PinFile
-from wheelbuilder.pipeline import pins as upkeep
+from wheelbuilder.api._result import CommandResult, FindingsResult, command
+from wheelbuilder.base import console
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import BadInput, CouldNotRun
+from wheelbuilder.bump import locks, prebuilt, pytorch
+from wheelbuilder.bump.check import Checker, CheckOutcome
+from wheelbuilder.options import (
+    Location,
+    OnePath,
+    Options,
+    argument,
+    refuse,
+    switch,
+)
+from wheelbuilder.origins import upstream
+from wheelbuilder.pins import Pins, read, tree
+from wheelbuilder.pins.edit import PinFile, save
+from wheelbuilder.pins.option import pins_option
+from wheelbuilder.toolchain import recipes
+
+
+class PinsOptions(Options):
+    """Of `pins show`, and the part that every action has."""
+
+    pins: Location = pins_option()
+
+
+class PinsCheckOptions(PinsOptions):
+    """Of `pins check`."""
+
+    offline: bool = switch("--offline", "check only what needs no network")
+
+
+class PinsLockOptions(PinsOptions):
+    """Of `pins lock`."""
+
+    upgrade: bool = switch("--upgrade", "solve every toolchain environment afresh")
+    toolchain_only: bool = switch("--toolchain-only", "leave Triton's wheels and archives alone")
+    from_source: bool = switch("--from-source", "lock the LLVM of a prebuilt release too")
+
+
+class PinsImportOptions(PinsOptions):
+    """Of `pins import`."""
+
+    root: OnePath = argument(
+        "DIR", "a PyTorch checkout (default: this folder)", declare.path, kw_only=False, default="."
+    )
+
+
+class PinsExportOptions(PinsImportOptions):
+    """Of `pins export`."""
+
+    legacy: bool = switch("--legacy", "write triton-rocm.txt, as before torch 2.5")
 
 
 @dataclass(frozen=True)
@@ -71,67 +117,81 @@ class PinsWriteResult(CommandResult):
         return {"ok": self.ok, "changed": bool(written), "files": written}
 
 
-def pins_show(
-    *, pins: StrPath = pin_sets.DEFAULT, progress: Progress | None = None
-) -> PinsShowResult:
-    """Read a pin set."""
-    with running(progress):
-        return PinsShowResult(pin_sets.load(arguments.location("--pins", pins)).redacted())
+@command(PinsOptions)
+def pins_show(options: PinsOptions) -> PinsShowResult:
+    """Show a pin set, and the wheel that it gives."""
+    return PinsShowResult(pin_sets.load(options.pins).redacted())
 
 
-def pins_check(
-    *, pins: StrPath = pin_sets.DEFAULT, offline: bool = False, progress: Progress | None = None
-) -> PinsCheckResult:
+@command(PinsCheckOptions)
+def pins_check(options: PinsCheckOptions) -> PinsCheckResult:
     """Check a pin set against its repository and its locks."""
-    with running(progress):
-        loaded = pin_sets.load(arguments.location("--pins", pins))
-        done = upkeep.check(loaded, offline=offline)
-        return PinsCheckResult(tuple(done.findings), loaded.redacted(), done.outcomes, done.behind)
+    pins, store = pin_sets.load(options.pins), Cache.default()
+    with upstream.opened(pins.triton.repository, store, offline=options.offline) as history:
+        done = Checker(pins, history, store, options.offline).run()
+    return PinsCheckResult(tuple(done.findings), pins.redacted(), done.outcomes, done.behind)
 
 
-def pins_lock(
-    *,
-    pins: StrPath = pin_sets.DEFAULT,
-    upgrade: bool = False,
-    toolchain_only: bool = False,
-    from_source: bool = False,
-    progress: Progress | None = None,
-) -> PinsWriteResult:
+@command(PinsLockOptions)
+def pins_lock(options: PinsLockOptions) -> PinsWriteResult:
     """Lock whatever a pin set needs and lacks: toolchain, prebuilt wheels, LLVM archives."""
-    with running(progress):
-        if toolchain_only:
-            remedy = "Leave out one or the other."
-            arguments.refuse_unused("with --toolchain-only", remedy, {"--from-source": from_source})
-        file = PinFile.at(read.locate(arguments.location("--pins", pins)))
-        written = upkeep.lock(
-            file, upgrade=upgrade, toolchain_only=toolchain_only, from_source=from_source
-        )
-        return PinsWriteResult(tuple(written))
+    if options.toolchain_only:
+        refuse(options.given("from_source"), "with --toolchain-only")
+    file, store = PinFile.at(read.locate(options.pins)), Cache.default()
+    pins = file.pins
+    if not options.toolchain_only:
+        pins = _with_triton_locks(pins, store, from_source=options.from_source)
+    wanted = recipes.needed_by(pins) if options.upgrade else locks.stale_environments(pins)
+    contents = {}
+    if wanted:
+        contents[pins.lock] = locks.toolchain(pins, wanted, store)
+    contents[file.path] = file.with_pins(pins).content
+    return PinsWriteResult(tuple(save(contents)))
 
 
-def pins_import(
-    root: StrPath = ".", *, pins: StrPath = pin_sets.DEFAULT, progress: Progress | None = None
-) -> PinsWriteResult:
-    """Take the commit and version from the pin files of the PyTorch checkout at `root`."""
-    with running(progress):
-        written = upkeep.import_from(
-            PinFile.at(read.locate(arguments.location("--pins", pins))), arguments.path("DIR", root)
-        )
-        return PinsWriteResult(tuple(written))
+@command(PinsImportOptions)
+def pins_import(options: PinsImportOptions) -> PinsWriteResult:
+    """Take the commit and version from a PyTorch checkout's pin files."""
+    file = PinFile.at(read.locate(options.pins))
+    content = file.with_pins(pytorch.imported(file.pins, options.root)).content
+    return PinsWriteResult(tuple(save({file.path: content})))
 
 
-def pins_export(
-    root: StrPath = ".",
-    *,
-    pins: StrPath = pin_sets.DEFAULT,
-    legacy: bool = False,
-    progress: Progress | None = None,
-) -> PinsWriteResult:
-    """Write the commit and version as the pin files of the PyTorch checkout at `root`."""
-    with running(progress):
-        written = upkeep.export_to(
-            pin_sets.load(arguments.location("--pins", pins)),
-            arguments.path("DIR", root),
-            legacy=legacy,
-        )
-        return PinsWriteResult(tuple(written))
+@command(PinsExportOptions)
+def pins_export(options: PinsExportOptions) -> PinsWriteResult:
+    """Write the commit and version as a PyTorch checkout's pin files."""
+    checkout = options.root
+    contents = pytorch.exported(pin_sets.load(options.pins), checkout, legacy=options.legacy)
+    for path in contents:
+        if not path.resolve().is_relative_to(checkout.resolve()):
+            raise BadInput(
+                f"{path} leads out of {checkout}", "Replace the link with the file itself."
+            )
+    return PinsWriteResult(tuple(save(contents)))
+
+
+def _with_triton_locks(pins: Pins, store: Cache, *, from_source: bool) -> Pins:
+    """The pins with hashes for the prebuilt wheels, and for the LLVM if Triton is compiled."""
+    triton = pins.triton
+    wheels = triton.usable_prebuilt
+    if wheels:
+        wheels = prebuilt.completed(pins, wheels)
+        pins = replace(pins, triton=replace(triton, prebuilt=wheels))
+        if not (from_source or triton.archives):
+            return pins
+    try:
+        with upstream.opened(triton.repository, store) as history:
+            commit = history.resolve(triton.commit)
+            wanted = tree.archives(history.reader(commit), commit)
+            wheels = wheels or prebuilt.for_commit(pins, history, store)
+    except CouldNotRun as error:
+        # A prebuilt pin set builds without its archives, so it is locked without the repository.
+        if from_source or not wheels:
+            raise
+        console.warn(f"the LLVM archives, which only --from-source needs, were not locked: {error}")
+        return pins
+    if wheels and not from_source:
+        archives = locks.known_archives(wanted, pins)
+    else:
+        archives = locks.archives(wanted, pins, store)
+    return replace(pins, triton=replace(triton, archives=archives, prebuilt=wheels))

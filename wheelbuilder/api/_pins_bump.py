@@ -1,20 +1,57 @@
 """`pins bump`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder import pins as pin_sets
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import Paths, StrPath, Texts
-from wheelbuilder.api._result import CommandResult, running
-from wheelbuilder.base.console import Progress
-from wheelbuilder.bump import groups, results, summary
+from wheelbuilder import options as declare
+from wheelbuilder.api._pins import PinsOptions
+from wheelbuilder.api._result import CommandResult, command
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.bump import groups, move, results, summary
 from wheelbuilder.bump.move import BumpRequest
-from wheelbuilder.bump.pull import PullOptions
+from wheelbuilder.bump.pull import Proposal, PullAction, PullOptions
+from wheelbuilder.options import MaybePath, Paths, Texts, option, refuse, repeated, switch
+from wheelbuilder.origins import upstream
 from wheelbuilder.origins.upstream import Commit
 from wheelbuilder.pins import Pins, read, values
-from wheelbuilder.pipeline import bump as bumping
+from wheelbuilder.pins.edit import PinFile, save
+
+
+class BumpOptions(PinsOptions):
+    """Of `pins bump`."""
+
+    to: str | None = option("--to REF", "a commit, tag or branch (default: by triton.follow)")
+    branch: str | None = option("--branch", "follow another branch", declare.checked(values.branch))
+    rocm_version: str | None = option(
+        "--rocm-version V", "move ROCm too", declare.checked(values.rocm_version)
+    )
+    force: bool = switch("--force", "allow a step back, or onto a rewritten branch")
+    dry_run: bool = switch("--dry-run", "show the bump and change nothing")
+    pr: bool = switch("--pr", "open, update or close the pull request; leave this checkout alone")
+    base: str | None = option("--base", "default: origin's own", declare.checked(values.branch))
+    labels: Texts = repeated("--label LABEL", "for a new pull request")
+    reviewers: Texts = repeated("--reviewer REVIEWER", "a login or ORG/TEAM")
+    author: str | None = option('--author "NAME <EMAIL>"', "of the pull request's commit")
+    reports: Paths = repeated(
+        "--report FILE",
+        "build, audit, smoke or diff JSON to show in the pull request",
+        declare.path,
+        nargs="+",
+        action="extend",
+    )
+    build_log: MaybePath = option(
+        "--build-log FILE", "its end is shown if the build failed", declare.path
+    )
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    """What was done to the pull request. `number` and `url` are None if there is none."""
+
+    action: PullAction
+    number: int | None
+    url: str | None
 
 
 @dataclass(frozen=True)
@@ -30,7 +67,7 @@ class BumpResult(CommandResult):
     title: str
     body: str
     dry_run: bool
-    pr: bumping.PullRequest | None
+    pr: PullRequest | None
     written: tuple[Path, ...]
 
     def _document(self) -> dict[str, Any]:
@@ -49,69 +86,47 @@ class BumpResult(CommandResult):
         }
 
 
-def pins_bump(
-    *,
-    pins: StrPath = pin_sets.DEFAULT,
-    to: str | None = None,
-    branch: str | None = None,
-    rocm_version: str | None = None,
-    force: bool = False,
-    dry_run: bool = False,
-    pr: bool = False,
-    base: str | None = None,
-    labels: Texts = (),
-    reviewers: Texts = (),
-    author: str | None = None,
-    reports: Paths = (),
-    build_log: StrPath | None = None,
-    progress: Progress | None = None,
-) -> BumpResult:
-    """Move a pin set along its branch: in the file, or with `pr`, through a pull request."""
-    with running(progress):
-        request = BumpRequest(
-            to=arguments.optional_text("--to", to),
-            branch=arguments.optional_text("--branch", branch, values.branch),
-            rocm=arguments.optional_text("--rocm-version", rocm_version, values.rocm_version),
-            force=force,
-        )
-        if not pr:
-            for_pull = {
-                "--base": base,
-                "--label": labels,
-                "--reviewer": reviewers,
-                "--author": author,
-            }
-            arguments.refuse_unused("without --pr", "Add --pr, or leave that out.", for_pull)
-        options = PullOptions(
-            base=arguments.optional_text("--base", base, values.branch),
-            labels=tuple(arguments.texts("--label", labels)),
-            reviewers=tuple(
-                name.removeprefix("@") for name in arguments.texts("--reviewer", reviewers)
-            ),
-            author=arguments.optional_text("--author", author),
-        )
-        done = bumping.run(
-            read.locate(arguments.location("--pins", pins)),
-            request,
-            results.read(
-                arguments.paths("--report", reports),
-                arguments.optional_path("--build-log", build_log),
-            ),
-            pull_request=options if pr else None,
-            dry_run=dry_run,
-        )
-        return BumpResult(
-            changed=bool(done.bump.files),
-            old=done.bump.old.redacted(),
-            new=done.bump.new.redacted(),
-            commits=done.bump.commits,
-            headlines=tuple(summary.headlines(done.bump)),
-            title=done.title,
-            body=done.body,
-            dry_run=dry_run,
-            pr=done.pull_request,
-            written=done.written,
-        )
+@command(BumpOptions)
+def pins_bump(options: BumpOptions) -> BumpResult:
+    """Move a pin set along its branch, forward only: in the file, or through a pull request."""
+    if not options.pr:
+        for_pull = options.given("base", "labels", "reviewers", "author")
+        refuse(for_pull, "without --pr", "Add --pr, or leave that out.")
+    path, store = read.locate(options.pins), Cache.default()
+    trial = results.read(options.reports, options.build_log)
+    reviewers = tuple(name.removeprefix("@") for name in options.reviewers)
+    pull = PullOptions(
+        base=options.base, labels=options.labels, reviewers=reviewers, author=options.author
+    )
+    # A pull request starts from the files on its base branch, not from this checkout's.
+    proposal = Proposal.of(path, pull, dry_run=options.dry_run) if options.pr else None
+    file = proposal.file(store) if proposal else PinFile.at(path)
+    lock = proposal.from_base(file.pins.lock, store) if proposal else file.pins.lock
+    request = BumpRequest(
+        to=options.to, branch=options.branch, rocm=options.rocm_version, force=options.force
+    )
+    with upstream.opened(file.pins.triton.repository, store) as history:
+        bump = move.plan(file, request, history, store, lock)
+
+    planned = BumpResult(
+        changed=bool(bump.files),
+        old=bump.old.redacted(),
+        new=bump.new.redacted(),
+        commits=bump.commits,
+        headlines=tuple(summary.headlines(bump)),
+        title=summary.title(bump),
+        body=summary.body(bump, trial),
+        dry_run=options.dry_run,
+        pr=None,
+        written=(),
+    )
+    if options.dry_run:
+        return planned
+    if proposal is None:
+        return replace(planned, written=tuple(save(bump.files)))
+    action, opened = proposal.propose(bump.files, planned.title, planned.body)
+    number, url = (opened["number"], opened.get("html_url")) if opened else (None, None)
+    return replace(planned, pr=PullRequest(action, number, url))
 
 
 def _listed(entry: groups.Grouped) -> dict[str, str | None]:

@@ -1,23 +1,79 @@
 """`publish`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
+from wheelbuilder import options as declare
 from wheelbuilder import pins as pin_sets
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import Paths, StrPath, Texts, Waivers
-from wheelbuilder.api._result import FindingsResult, running
-from wheelbuilder.base import text, toml_schema
-from wheelbuilder.base.console import Progress
-from wheelbuilder.base.errors import BadInput
-from wheelbuilder.judge import Gate
-from wheelbuilder.pipeline import index
-from wheelbuilder.pipeline import publish as publishing
+from wheelbuilder.api._index import DEFAULT_CHANNEL
+from wheelbuilder.api._result import FindingsResult, command
+from wheelbuilder.base import console, errors, files, text
+from wheelbuilder.base.errors import BadInput, CheckFailed
+from wheelbuilder.judge import GATES, Verdict, findings_of
+from wheelbuilder.options import (
+    Location,
+    MaybeLocation,
+    Options,
+    Paths,
+    Texts,
+    Waivers,
+    argument,
+    one_of,
+    option,
+    refuse,
+    repeated,
+    switch,
+)
+from wheelbuilder.pins.option import pins_option
+from wheelbuilder.pipeline.admission import Admission, Candidate
+from wheelbuilder.publish import describe, store
 from wheelbuilder.publish.catalog import Entry
+from wheelbuilder.publish.channel import Channel, Upload
+from wheelbuilder.records import provenance
 from wheelbuilder.records import torch as torch_wheels
+from wheelbuilder.reports import export
+from wheelbuilder.reports.findings import exit_code
+from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.wheel.archive import open_wheel
 
 _TAKES_UPLOADS = ("http://", "https://", "twine:")
+
+
+class PublishOptions(Options):
+    """Of `publish`."""
+
+    wheels: Paths = argument("WHEEL", convert=declare.path, kw_only=False, many=True)
+    to: Location = option(
+        "--to DEST",
+        "a folder, s3://BUCKET/PREFIX, an upload URL, or twine:NAME (default: index)",
+        declare.location,
+        default="index",
+    )
+    channel: str | None = option("--channel C", "in a static index (default: test)")
+    pins: MaybeLocation = pins_option("none; with one, all its Pythons are required")
+    torch: Paths = repeated("--torch WHEEL", "a torch whose requirement must resolve", declare.path)
+    waive: Texts = repeated("--waive", "a gate that may be missing", **one_of(GATES))
+    reason: str = option("--reason", "why; --waive needs it, and the index shows it", default="")
+    waive_rules: Waivers = repeated(
+        "--waive-rule RULE[:GLOB]=REASON", "let an audit rule fail", declare.waiver
+    )
+    reports: Paths = repeated("--report FILE", "one that is not beside its wheel", declare.path)
+    not_pypi: bool = switch("--not-pypi", "with twine: upload what PyPI would refuse")
+    simple_url: str | None = option("--simple-url URL", "with twine: where the index's pages are")
+    dry_run: bool = switch("--dry-run", "print the plan and change nothing")
+
+
+class Action(StrEnum):
+    """What a publish does with one file."""
+
+    PUBLISH = "publish"
+    UNCHANGED = "unchanged"
+    PRUNED = "pruned"
+    REFUSED = "refused"
 
 
 @dataclass(frozen=True)
@@ -27,7 +83,7 @@ class PublishResult(FindingsResult):
     index: str
     dry_run: bool
     entries: tuple[Entry, ...]
-    actions: Mapping[str, publishing.Action]
+    actions: Mapping[str, Action]
 
     def _document(self) -> dict[str, Any]:
         listed = [
@@ -43,58 +99,135 @@ class PublishResult(FindingsResult):
         return self._with_findings(dry_run=self.dry_run, index=self.index, files=listed)
 
 
-def publish(
-    wheels: Paths,
-    *,
-    to: StrPath = "index",
-    channel: str | None = None,
-    pins: StrPath | None = None,
-    torch: Paths = (),
-    waive: Texts = (),
-    reason: str = "",
-    waive_rules: Waivers = (),
-    reports: Paths = (),
-    not_pypi: bool = False,
-    simple_url: str | None = None,
-    dry_run: bool = False,
-    progress: Progress | None = None,
-) -> PublishResult:
+@command(PublishOptions)
+def publish(options: PublishOptions) -> PublishResult:
     """Put wheels on an index, write-once. If the judge refuses one, none is published."""
-    with running(progress):
-        destination = arguments.location("--to", to)
-        channel = arguments.optional_text("--channel", channel)
-        simple_url = arguments.optional_text("--simple-url", simple_url)
-        gates = arguments.texts("--waive", waive, toml_schema.one_of(Gate))
-        reason = arguments.text("--reason", reason).strip()
-        if gates and not reason:
-            raise BadInput("--waive needs a reason", "Add --reason WHY; the index will show it.")
-        if not gates:
-            remedy = "Add --waive, or leave it out. A --waive-rule has its reason after the `=`."
-            arguments.refuse_unused("without --waive", remedy, {"--reason": reason})
-        request = publishing.PublishRequest(
-            wheels=arguments.paths("WHEEL", wheels, required=True),
-            gate_waivers={Gate(gate): reason for gate in gates},
-            rule_waivers=arguments.waivers("--waive-rule", waive_rules),
-            pins=pin_sets.load(arguments.location("--pins", pins)) if pins else None,
-            torches=[torch_wheels.read(path) for path in arguments.paths("--torch", torch)],
-            reports=arguments.paths("--report", reports),
-            dry_run=dry_run,
-        )
-        if destination.startswith(_TAKES_UPLOADS):
-            if channel:
-                raise BadInput(
-                    "an index that takes uploads has no channels", "Leave out --channel."
-                )
-            where = text.redact(destination)
-            done = publishing.through_twine(
-                request, destination, simple_url, like_pypi=not not_pypi
+    if options.waive and not options.reason.strip():
+        raise BadInput("--waive needs a reason", "Add --reason WHY; the index will show it.")
+    if not options.waive:
+        remedy = "Add --waive, or leave it out. A --waive-rule has its reason after the `=`."
+        refuse(options.given("reason"), "without --waive", remedy)
+    takes_uploads = options.to.startswith(_TAKES_UPLOADS)
+    if takes_uploads and options.channel:
+        raise BadInput("an index that takes uploads has no channels", "Leave out --channel.")
+    if not takes_uploads:
+        refuse(options.given("not_pypi", "simple_url"), "in a static index", "Leave that out.")
+    pins = pin_sets.load(options.pins) if options.pins else None
+    gate = Admission(
+        pins=pins,
+        torches=[torch_wheels.read(path) for path in options.torch],
+        rule_waivers=(*(pins.waivers if pins else ()), *options.waive_rules),
+        gate_waivers=dict.fromkeys(options.waive, options.reason.strip()),
+    )
+    return _through_twine(options, gate) if takes_uploads else _to_channel(options, gate)
+
+
+def _to_channel(options: PublishOptions, gate: Admission) -> PublishResult:
+    name = DEFAULT_CHANNEL if options.channel is None else options.channel
+    channel = Channel(store.writable(options.to), name)
+    candidates = gate.candidates(options.wheels, options.reports)
+    by_project: dict[str, list[Candidate]] = {}
+    for candidate in candidates:
+        by_project.setdefault(candidate.project, []).append(candidate)
+
+    existing: dict[str, Entry] = {}
+    for project, group in by_project.items():
+        existing |= channel.check(project, [candidate.entry for candidate in group])
+    published = list(existing.values())
+    # A torch or an alias may require a Triton of another name than those given.
+    requires_others = gate.torches or any(c.entry.alias_of for c in candidates)
+    if gate.pins or requires_others:
+        for project in channel.projects() if requires_others else by_project:
+            published += channel.catalog(project).listed
+
+    verdicts = gate.verdicts(candidates, published)
+    actions = {c.path.name: _action(existing.get(c.path.name)) for c in candidates}
+    where = f"{options.to.rstrip('/')}/{channel.name}/"
+    result = _result(where, options, candidates, verdicts, actions)
+    if options.dry_run or Action.REFUSED in result.actions.values():
+        return result
+    with tempfile.TemporaryDirectory() as scratch, console.step(f"Publish to {channel.name}"):
+        # All are staged first, so that a fault in the last one stops the first one too.
+        uploads = [
+            _upload(candidate, verdicts[candidate.path], Path(scratch, candidate.entry.sha256))
+            for candidate in candidates
+            if candidate.path.name not in existing
+        ]
+        for project in sorted(by_project):
+            channel.add(project, [upload for upload in uploads if upload.project == project])
+    return result
+
+
+def _through_twine(options: PublishOptions, gate: Admission) -> PublishResult:
+    """Publish to an index that takes uploads. It has no place for reports or waivers."""
+    from wheelbuilder.publish import twine
+
+    repository = twine.Repository.at(options.to, options.simple_url)
+    where = text.redact(options.to)
+    candidates = []
+    for candidate in gate.candidates(options.wheels, options.reports):
+        with open_wheel(candidate.path) as wheel:
+            refusals = [] if options.not_pypi else list(twine.refusals(wheel))
+        candidates.append(replace(candidate, evidence=candidate.evidence.with_findings(refusals)))
+    verdicts = gate.verdicts(candidates, [])
+    if not all(verdict.ok for verdict in verdicts.values()):
+        return _result(where, options, candidates, verdicts, {})
+
+    actions = {}
+    for candidate in candidates:
+        there = repository.has(candidate.project, candidate.path.name, candidate.entry.sha256)
+        actions[candidate.path.name] = Action.UNCHANGED if there else Action.PUBLISH
+    for candidate in candidates:
+        if actions[candidate.path.name] == Action.PUBLISH and not options.dry_run:
+            with console.step(f"Upload {candidate.path.name}"):
+                repository.upload(candidate.project, candidate.path, candidate.entry.sha256)
+    return _result(where, options, candidates, verdicts, actions)
+
+
+def _action(existing: Entry | None) -> Action:
+    if existing is None:
+        return Action.PUBLISH
+    return Action.PRUNED if existing.pruned else Action.UNCHANGED
+
+
+def _result(
+    where: str,
+    options: PublishOptions,
+    candidates: Sequence[Candidate],
+    verdicts: Mapping[Path, Verdict],
+    plan: Mapping[str, Action],
+) -> PublishResult:
+    """The result. If any wheel is refused, all are."""
+    findings = findings_of(verdicts.values())
+    entries = tuple(_judged_entry(c.entry, verdicts[c.path]) for c in candidates)
+    if exit_code(findings) != errors.PASSED:
+        plan = {entry.filename: Action.REFUSED for entry in entries}
+    return PublishResult(findings, where, options.dry_run, entries, plan)
+
+
+def _judged_entry(entry: Entry, verdict: Verdict) -> Entry:
+    return replace(
+        entry,
+        compiled=verdict.clean_targets[Kind.SMOKE],
+        tested=verdict.clean_targets[Kind.GPU],
+        waived=verdict.waived,
+        warnings=verdict.warnings,
+    )
+
+
+def _upload(candidate: Candidate, verdict: Verdict, scratch: Path) -> Upload:
+    with open_wheel(candidate.path) as wheel:
+        extras = describe.own_extras(wheel)
+    for kind, report in verdict.reports.items():
+        extras[f".{kind}.json"] = files.json_bytes(report.to_json())
+    extras[".report.html"] = export.html(list(verdict.reports.values()), verdict.findings)
+
+    statement = candidate.path.with_name(candidate.path.name + provenance.SUFFIX)
+    if statement.exists():
+        extras[provenance.SUFFIX] = files.read_bytes(statement)
+        if candidate.entry.sha256 not in provenance.subjects(extras[provenance.SUFFIX], statement):
+            raise CheckFailed(
+                f"{statement} is about other bytes", "Build the wheel again, or delete that file."
             )
-        else:
-            for_twine = {"--not-pypi": not_pypi, "--simple-url": simple_url}
-            arguments.refuse_unused("in a static index", "Leave that out.", for_twine)
-            target = index.channel(
-                destination, index.DEFAULT_CHANNEL if channel is None else channel
-            )
-            where = f"{destination.rstrip('/')}/{target.name}/"
-            done = publishing.to_channel(request, target)
-        return PublishResult(done.findings, where, dry_run, done.entries, done.actions)
+    entry = _judged_entry(candidate.entry, verdict)
+    return Upload(candidate.project, entry, candidate.path, describe.staged(extras, scratch))

@@ -1,20 +1,53 @@
 """`repair`."""
 
+import platform
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import Paths, StrPath, Texts, Waivers
-from wheelbuilder.api._audit import audit_options
-from wheelbuilder.api._result import CommandResult, running
-from wheelbuilder.base.console import Progress, warn
-from wheelbuilder.base.errors import BadInput
+from wheelbuilder import audit
+from wheelbuilder import options as declare
+from wheelbuilder.api._audit import AuditChoices
+from wheelbuilder.api._result import CommandResult, command
+from wheelbuilder.base import files
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.console import warn
+from wheelbuilder.base.errors import BadInput, CouldNotRun
+from wheelbuilder.base.toml_schema import Invalid
+from wheelbuilder.options import OnePath, Paths, Texts, argument, option, repeated, required, switch
 from wheelbuilder.pins import values
-from wheelbuilder.pipeline import repair as repairing
 from wheelbuilder.reports.report import Report
+from wheelbuilder.rewrite import cautions, changes, records
 from wheelbuilder.rewrite.changes import Change
-from wheelbuilder.rewrite.repair import RepairRequest
+from wheelbuilder.rewrite.repair import RepairRequest, prepare
+from wheelbuilder.wheel import edit, scan
+from wheelbuilder.wheel.archive import Wheel, open_wheel
+from wheelbuilder.wheel.naming import WheelName
+from wheelbuilder.wheel.scan import Scan
+
+
+def _library_folder(given: object) -> Path:
+    folder = declare.path(given)
+    if not folder.is_dir():
+        raise Invalid("is not a folder", "Check the path.")
+    return folder
+
+
+class RepairOptions(AuditChoices):
+    """Of `repair`. `policy` is also the one that the copy is tagged with."""
+
+    wheel: OnePath = argument("WHEEL", convert=declare.path, kw_only=False)
+    out: OnePath = required("--out DIR", "where to write", declare.path)
+    name: str | None = option("--name", "the new project name", declare.checked(values.project))
+    version: str | None = option("--version", "a new version", declare.checked(values.any_version))
+    lib_dirs: Paths = repeated("--lib-dir DIR", "a folder to bundle from", _library_folder)
+    add: Texts = repeated("--add LIB", "a library to bundle that is opened with dlopen")
+    remove: Texts = repeated("--remove GLOB", "members to leave out")
+    strip: bool = switch("--strip", "remove symbols and debug data")
 
 
 @dataclass(frozen=True)
@@ -41,48 +74,95 @@ class RepairResult(CommandResult):
         }
 
 
-def repair(
-    wheel: StrPath,
-    *,
-    out: StrPath,
-    name: str | None = None,
-    version: str | None = None,
-    policy: str | None = None,
-    lib_dirs: Paths = (),
-    add: Texts = (),
-    remove: Texts = (),
-    strip: bool = False,
-    torch: StrPath | None = None,
-    max_size_mb: float | None = None,
-    exclude: Texts = (),
-    waive: Waivers = (),
-    progress: Progress | None = None,
-) -> RepairResult:
+class _Rejected(Exception):
+    """The audit failed, so the output must not get its name."""
+
+
+@command(RepairOptions)
+def repair(options: RepairOptions) -> RepairResult:
     """Write a repaired copy of a wheel into `out`, if the copy passes the audit."""
-    with running(progress):
-        source, folder = arguments.path("WHEEL", wheel), arguments.path("--out", out)
-        options = audit_options(policy, torch, max_size_mb, exclude, waive)
-        request = RepairRequest(
-            name=arguments.optional_text("--name", name, values.project),
-            version=arguments.optional_text("--version", version, values.any_version),
-            policy=options.policy,
-            lib_dirs=_library_folders(lib_dirs),
-            add=arguments.texts("--add", add),
-            exclude=options.exclude,
-            remove=arguments.texts("--remove", remove),
-            strip_tool=repairing.strip_tool(source) if strip else None,
-            waivers=options.waivers,
+    auditing = options.for_audit()
+    request = RepairRequest(
+        name=options.name,
+        version=options.version,
+        policy=options.policy,
+        lib_dirs=options.lib_dirs,
+        add=options.add,
+        exclude=options.exclude,
+        remove=options.remove,
+        strip_tool=_strip_tool(options.wheel) if options.strip else None,
+        waivers=options.waive,
+    )
+    with open_wheel(options.wheel) as source, tempfile.TemporaryDirectory() as scratch:
+        source.name.require_linux()
+        before = scan.scan(source)
+        prepared = prepare(source, before, request, Path(scratch))
+        change = records.kept_true(source, before, prepared.edit)
+        destination = options.out / str(change.name)
+        if destination.exists() and destination.samefile(options.wheel):
+            cause = f"the result would replace {options.wheel}"
+            raise BadInput(cause, "Choose another --out folder.")
+        with suppress(_Rejected), files.replacing(destination) as partial:
+            copied = edit.write(source, before, change, partial)
+            with open_wheel(partial, destination.name) as result:
+                after = _rescan(result, source, before, copied)
+                report = audit.audit_scanned(result, after, auditing)
+            if not report.ok:
+                raise _Rejected
+        warnings = (
+            *cautions.idle_options(source, request, prepared),
+            *_idle_waivers(report, auditing),
+            *cautions.risks(request, prepared),
         )
-        outcome = repairing.run(source, folder, request, options)
-        for warning in outcome.warnings:
-            warn(warning)
-        path = folder / outcome.report.wheel if outcome.report.ok else None
-        return RepairResult(outcome.report, path, outcome.changes, outcome.warnings)
+        changed = tuple(changes.listed(source, change, prepared.bundle))
+    for warning in warnings:
+        warn(warning)
+    return RepairResult(report, destination if report.ok else None, changed, warnings)
 
 
-def _library_folders(given: Paths) -> list[Path]:
-    folders = arguments.paths("--lib-dir", given)
-    for folder in folders:
-        if not folder.is_dir():
-            raise BadInput(f"--lib-dir {folder} is not a folder", "Check the path.")
-    return folders
+def _idle_waivers(report: Report, options: audit.Options) -> Iterator[str]:
+    for waiver in options.waivers:
+        # `apply` gives back the very finding that it does not cover.
+        if all(waiver.apply(finding) is finding for finding in report.findings):
+            yield f"--waive {waiver.rule}:{waiver.files} matched nothing"
+
+
+def _strip_tool(wheel: Path) -> Path:
+    """A strip for the wheel's CPU: this machine's, or else the pinned one."""
+    from wheelbuilder.toolchain import recipes
+    from wheelbuilder.toolchain.install import Toolchain
+
+    arch = WheelName.parse(wheel.name).arch or "x86_64"
+    is_native = arch == platform.machine()
+    # A plain `strip` knows this machine's CPU alone; LLVM's knows them all.
+    names = [f"{arch}-linux-gnu-strip"]
+    if is_native:
+        names.append("strip")
+    names.append("llvm-strip")
+    for name in names:
+        found = shutil.which(name)
+        if found:
+            return Path(found)
+    if is_native and arch == "x86_64":
+        return Toolchain.of(Cache.default()).install(recipes.BINUTILS).tool("strip")
+    raise CouldNotRun(f"there is no strip for {arch}", f"Install {names[0]} or llvm-strip.")
+
+
+def _rescan(result: Wheel, source: Wheel, before: Scan, copied: Mapping[str, str]) -> Scan:
+    """Scan the result. A member whose stored bytes read back unchanged needs no second inflate."""
+    same = {
+        new: before.members[old]
+        for new, old in copied.items()
+        if _stored_alike(result, new, source, old)
+    }
+    rest = scan.scan(result, result.files.keys() - same.keys())
+    return Scan(rest.sha256, dict(sorted({**same, **rest.members}.items())))
+
+
+def _stored_alike(result: Wheel, new: str, source: Wheel, old: str) -> bool:
+    ours, theirs = result.files[new], source.files[old]
+    fields = ("compress_type", "compress_size", "file_size", "CRC")
+    if any(getattr(ours, field) != getattr(theirs, field) for field in fields):
+        return False
+    pieces = zip(result.raw(ours), source.raw(theirs), strict=True)
+    return all(written == original for written, original in pieces)

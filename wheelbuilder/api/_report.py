@@ -4,11 +4,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import Paths, StrPath
-from wheelbuilder.api._result import ReportsResult, running
-from wheelbuilder.base.console import Progress
-from wheelbuilder.pipeline.report import merge_into
+from wheelbuilder import options as declare
+from wheelbuilder.api._result import ReportsResult, command
+from wheelbuilder.base import files
+from wheelbuilder.base.errors import BadInput
+from wheelbuilder.options import MaybePath, Options, Paths, argument, option
+from wheelbuilder.reports import report as report_format
+from wheelbuilder.reports.merge import merge
+from wheelbuilder.reports.report import Report
+from wheelbuilder.reports.store import EvidenceStore
+
+
+class ReportOptions(Options):
+    """Of `report`."""
+
+    files: Paths = argument(
+        "FILE", "a report, or a wheel for those beside it", declare.path, kw_only=False, many=True
+    )
+    out: MaybePath = option("--out DIR", "default: the first file's folder", declare.path)
 
 
 @dataclass(frozen=True)
@@ -25,12 +38,26 @@ class ReportResult(ReportsResult):
         }
 
 
-def report(
-    files: Paths, *, out: StrPath | None = None, progress: Progress | None = None
-) -> ReportResult:
-    """Merge one wheel's reports into JSON, JUnit and HTML. A wheel stands for those beside it."""
-    with running(progress):
-        paths = arguments.paths("FILE", files, required=True)
-        folder = arguments.optional_path("--out", out) or paths[0].parent
-        reports, written = merge_into(folder, paths)
-        return ReportResult(tuple(reports), tuple(written))
+@command(ReportOptions)
+def report(options: ReportOptions) -> ReportResult:
+    """Merge one wheel's reports, and those that `out` has, into JSON, JUnit and HTML."""
+    merged = list(merge(found for path in options.files for found in _reports(path)).values())
+    wheel, sha256 = merged[0].wheel, merged[0].sha256
+    store = EvidenceStore(options.out or options.files[0].parent, wheel)
+    written = [store.add(each) for each in merged]
+    written += store.write_pages(sha256)
+    return ReportResult(tuple(store.read(sha256).reports.values()), tuple(written))
+
+
+def _reports(path: Path) -> list[Report]:
+    """The report in a file, or those beside a wheel."""
+    if path.suffix != ".whl":
+        return [report_format.load(path)]
+    evidence = EvidenceStore.beside(path).read(files.sha256(path))
+    if evidence.unreadable:
+        raise BadInput(evidence.unreadable[0].cause, evidence.unreadable[0].remedy)
+    if not evidence.reports:
+        raise BadInput(
+            f"no report of {path}'s bytes lies beside it", "Run `wheelbuilder smoke` on it."
+        )
+    return list(evidence.reports.values())

@@ -1,18 +1,24 @@
 """What every function returns, and the setting that every function runs in."""
 
 import errno
+import functools
+import inspect
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from wheelbuilder.base import console, errors, leases, text, variables
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.reports import findings
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.reports.report import Report
+
+P = ParamSpec("P")
+Chosen = TypeVar("Chosen")
+R = TypeVar("R")
 
 # The errors that a wrong path causes. Any other is the machine's, and worth a retry.
 _BAD_PATH = (
@@ -88,8 +94,28 @@ class ReportsResult(CommandResult):
         return {"ok": self.ok, "wheels": [report.to_json() for report in self.reports]}
 
 
+def command(kind: Callable[P, Chosen]) -> Callable[[Callable[[Chosen], R]], Callable[P, R]]:
+    """Make a function of `api` from one that takes an options value.
+
+    The result has that class's constructor as its signature, and the class as `options`.
+    """
+
+    def decorate(run: Callable[[Chosen], R]) -> Callable[P, R]:
+        @functools.wraps(run)
+        def call(*arguments: P.args, **named: P.kwargs) -> R:
+            with running(named.get("progress")):
+                return run(kind(*arguments, **named))
+
+        returned = inspect.signature(run).return_annotation
+        signature = inspect.signature(kind).replace(return_annotation=returned)
+        vars(call).update(options=kind, __signature__=signature)
+        return call
+
+    return decorate
+
+
 @contextmanager
-def running(progress: console.Progress | None) -> Iterator[None]:
+def running(progress: object) -> Iterator[None]:
     """Send progress to the callback alone, and raise the system's errors as wheelbuilder's."""
     if progress is not None and not callable(progress):
         raise BadInput(f"progress {progress!r} cannot be called", "Give a function, as `print`.")

@@ -1,24 +1,43 @@
 """`smoke`."""
 
+import errno
 from dataclasses import dataclass
 from pathlib import Path
 
+from wheelbuilder import options as declare
 from wheelbuilder import pins as pin_sets
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import Paths, StrPath, Texts
-from wheelbuilder.api._result import running
+from wheelbuilder.api._result import command
 from wheelbuilder.api._wheels import WheelsResult
-from wheelbuilder.base import toml_schema
-from wheelbuilder.base.console import Progress
+from wheelbuilder.base import console
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.pins import values
-from wheelbuilder.pipeline.smoke import GpuOptions
-from wheelbuilder.pipeline.smoke_run import KernelChoice, SmokeRun
-from wheelbuilder.records import alias
-from wheelbuilder.sandbox import ENGINES
-from wheelbuilder.smoke.plan import DEFAULT_SECONDS
-from wheelbuilder.smoke.worker.catalogue import KERNELS
-from wheelbuilder.toolchain import pythons
+from wheelbuilder.checks.options import CheckOptions, GpuOptions, interpreter
+from wheelbuilder.checks.plan import Plan
+from wheelbuilder.checks.trial import Trial
+from wheelbuilder.options import (
+    MaybeLocation,
+    MaybePath,
+    Paths,
+    argument,
+    option,
+    refuse,
+)
+from wheelbuilder.pins.option import pins_option
+from wheelbuilder.records import alias, build_record
+from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.reports.report import Outcome, Report
+from wheelbuilder.reports.store import EvidenceStore
+from wheelbuilder.wheel.archive import open_wheel
+
+
+class SmokeOptions(GpuOptions, CheckOptions):
+    """Of `smoke`."""
+
+    wheels: Paths = argument("WHEEL", convert=declare.path, kw_only=False, many=True, default=())
+    installed: MaybePath = option(
+        "--installed PYTHON", "test this Python's own Triton", interpreter
+    )
+    pins: MaybeLocation = pins_option("the wheel's own targets, or else torch-2.9's")
+    out: MaybePath = option("--out DIR", "where to write the reports", declare.path)
 
 
 @dataclass(frozen=True)
@@ -26,90 +45,64 @@ class SmokeResult(WheelsResult):
     """A report for each wheel, in the order given; or one for the installed Triton."""
 
 
-def smoke(
-    wheels: Paths = (),
-    *,
-    installed: StrPath | None = None,
-    pins: StrPath | None = None,
-    targets: Texts = (),
-    kernels: Texts = (),
-    workloads: Paths = (),
-    all_configs: bool = True,
-    env: Texts = (),
-    expect: StrPath | None = None,
-    timeout: int = DEFAULT_SECONDS,
-    out: StrPath | None = None,
-    gpu: bool = False,
-    torch_from: StrPath | None = None,
-    engine: str = "host",
-    launcher: Texts = (),
-    allow_cuda: bool = False,
-    progress: Progress | None = None,
-) -> SmokeResult:
+@command(SmokeOptions)
+def smoke(options: SmokeOptions) -> SmokeResult:
     """Compile the kernel catalogue for AMD targets, with no GPU; or, with `gpu`, run it."""
-    with running(progress):
-        paths = alias.leave_out(arguments.paths("WHEEL", wheels))
-        choice = kernel_choice(
-            targets, kernels, workloads, all_configs, env, torch_from, expect, timeout
+    wheels = alias.leave_out(options.wheels)
+    if bool(wheels) == bool(options.installed):
+        raise BadInput(
+            "give either a wheel or --installed PYTHON", "See `wheelbuilder smoke --help`."
         )
-        engine = arguments.text("--engine", engine, toml_schema.one_of(ENGINES))
-        launch_with = arguments.command_line("--launcher", launcher)
-        if bool(paths) == bool(installed):
-            raise BadInput(
-                "give either a wheel or --installed PYTHON", "See `wheelbuilder smoke --help`."
-            )
-        if installed and (engine != "host" or torch_from):
-            raise BadInput(
-                "--installed tests an interpreter as it is", "Drop --engine and --torch-from."
-            )
-        if launch_with and (engine != "host" or not gpu):
-            raise BadInput(
-                "--launcher starts GPU workers outside any sandbox", "Add --gpu, and drop --engine."
-            )
-
-        gpu_options = None
-        if gpu:
-            gpu_options = GpuOptions(engine, allow_cuda, launch_with)
-        else:
-            for_gpu = {"--engine": engine != "host", "--allow-cuda": allow_cuda}
-            arguments.refuse_unused("without --gpu", "Add --gpu, or leave that out.", for_gpu)
-        run = SmokeRun(
-            choice,
-            pins=pin_sets.load(arguments.location("--pins", pins)) if pins else None,
-            gpu=gpu_options,
-            out=arguments.optional_path("--out", out),
+    if options.installed:
+        refuse(
+            options.given("engine", "torch_from"), "with --installed, which tests a Python as it is"
         )
-        if installed:
-            return SmokeResult.of([run.on_installed(_python("--installed", installed))])
-        return SmokeResult.of_each(paths, run.wheel_tester())
+    if not options.gpu:
+        for_gpu = options.given("engine", "launcher", "allow_cuda")
+        refuse(for_gpu, "without --gpu", "Add --gpu, or leave that out.")
+    if options.launcher:
+        refuse(options.given("engine"), "with --launcher, which starts workers outside any sandbox")
+
+    pins = pin_sets.load(options.pins) if options.pins else None
+    plan = Plan.of(options, pins)  # a mistake in the options is no wheel's fault
+    if options.installed:
+        return SmokeResult.of([_tested(plan, options.installed, options)])
+
+    def test(path: Path) -> Report:
+        with open_wheel(path) as wheel:
+            record = build_record.of(wheel)
+        return _tested(
+            Plan.of(options, pins, record) if record and not pins else plan, path, options
+        )
+
+    return SmokeResult.of_each(wheels, test)
 
 
-def kernel_choice(
-    targets: Texts,
-    kernels: Texts,
-    workloads: Paths,
-    all_configs: bool,
-    env: Texts,
-    torch_from: StrPath | None,
-    expect: StrPath | None,
-    timeout: int,
-) -> KernelChoice:
-    """The arguments that choose kernels and targets, wherever they are compiled."""
-    named = [
-        arguments.location("--workload", given)
-        for given in arguments.several("--workload", workloads)
-    ]
-    return KernelChoice(
-        workloads=arguments.texts("--workload", named, values.workload),
-        all_configs=all_configs,
-        env=arguments.variables("--env", env),
-        torch_from=_python("--torch-from", torch_from) if torch_from else None,
-        targets=arguments.texts("--target", targets, values.target),
-        kernels=arguments.texts("--kernel", kernels, toml_schema.one_of(KERNELS)),
-        expect=arguments.optional_path("--expect", expect),
-        seconds=arguments.count("--timeout", timeout),
-    )
+def _tested(plan: Plan, path: Path, options: SmokeOptions) -> Report:
+    """Run one tier. Its report is stored in `out`, or else beside the wheel if there is one."""
+    plan.warn_of_idle_options()
+    with Trial(plan, path, reuse=False, installed=bool(options.installed)) as trial:
+        report = trial.report(Kind.GPU if options.gpu else Kind.SMOKE)
+    if options.installed:
+        if options.out:
+            _store(options.out, report)
+    # A run that tested nothing must not stand beside the results of one that did.
+    elif report.cells or report.verdict == Outcome.FAILED:
+        _store_if_writable(options.out or path.parent, report)
+    return report
 
 
-def _python(flag: str, given: StrPath) -> Path:
-    return pythons.named(arguments.location(flag, given))
+def _store_if_writable(folder: Path, report: Report) -> None:
+    """A wheel may lie on a read-only share, and its results are still worth returning."""
+    try:
+        _store(folder, report)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EROFS):
+            raise
+        console.warn(f"the reports were not saved ({error.strerror}); choose a folder with --out")
+
+
+def _store(folder: Path, report: Report) -> None:
+    store = EvidenceStore(folder, report.wheel)
+    store.record(report)
+    store.write_pages(report.sha256)

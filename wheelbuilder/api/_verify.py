@@ -1,20 +1,33 @@
 """`verify`."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder import pins as pin_sets
-from wheelbuilder.api import _arguments as arguments
-from wheelbuilder.api._arguments import StrPath
-from wheelbuilder.api._build import builder_for
-from wheelbuilder.api._result import CommandResult, running
+from wheelbuilder import options as declare
+from wheelbuilder.api._result import CommandResult, command
 from wheelbuilder.base import errors
-from wheelbuilder.base.console import Progress
-from wheelbuilder.pipeline import verify as verifying
-from wheelbuilder.pipeline.inputs import BuildRequest
+from wheelbuilder.base.cache import Cache, Entry
+from wheelbuilder.base.errors import CheckFailed
+from wheelbuilder.options import OnePath, argument
+from wheelbuilder.pins import Pins
+from wheelbuilder.pipeline import assembly, inputs
+from wheelbuilder.pipeline.build import Builder
+from wheelbuilder.pipeline.options import RouteOptions
 from wheelbuilder.records import alias
-from wheelbuilder.records.comparison import DifferentField, DifferentMember
+from wheelbuilder.records.comparison import Comparison, Contents, DifferentField, DifferentMember
+from wheelbuilder.wheel.naming import WheelName
+
+# The entries that are only unpacked from pinned inputs. Every other is something that was built.
+_UNPACKED_KINDS = ("toolchain", "llvm", "source")
+_COMPILER_STATE = ("work", "ccache")
+
+
+class VerifyOptions(RouteOptions):
+    """Of `verify`. Give the flags that the wheel was built with."""
+
+    wheel: OnePath = argument("WHEEL", convert=declare.path, kw_only=False)
 
 
 @dataclass(frozen=True)
@@ -39,34 +52,61 @@ class VerifyResult(CommandResult):
         return {"ok": self.ok, **asdict(self), "pins": str(self.pins)}
 
 
-def verify(
-    wheel: StrPath,
-    *,
-    pins: StrPath = pin_sets.DEFAULT,
-    from_source: bool = False,
-    llvm: StrPath | None = None,
-    engine: str = "auto",
-    bundle: str | None = None,
-    jobs: int | None = None,
-    rocm: StrPath | None = None,
-    progress: Progress | None = None,
-) -> VerifyResult:
-    """Build the pin set's wheel afresh, and compare `wheel` with it."""
-    with running(progress):
-        (path,) = alias.leave_out([arguments.path("WHEEL", wheel)])
-        request = BuildRequest(
-            from_source=from_source, rocm=arguments.optional_path("--rocm", rocm)
-        )
-        loaded = pin_sets.load(arguments.location("--pins", pins))
-        builder = builder_for(loaded, request, llvm, engine, bundle, jobs)
-        compared = verifying.against_rebuild(path, builder)
-        return VerifyResult(
-            wheel=compared.given.name,
-            sha256=compared.given.sha256,
-            pins=loaded.path,
-            rebuilt=compared.rebuilt.name,
-            rebuilt_sha256=compared.rebuilt.sha256,
-            members=compared.members,
-            fields=compared.fields,
-            cause=compared.likely_cause,
-        )
+@dataclass(frozen=True)
+class _InputsOnly(Cache):
+    """The usual cache for a build's inputs, and an empty one for all that is made of them."""
+
+    empty: Cache
+
+    def folder(self, *parts: str) -> Path:
+        if parts and parts[0] in _COMPILER_STATE:
+            return self.empty.folder(*parts)
+        return super().folder(*parts)
+
+    def has(self, kind: str, name: str) -> bool:
+        return super().has(kind, name) if kind in _UNPACKED_KINDS else self.empty.has(kind, name)
+
+    def obtain(
+        self, kind: str, name: str, fill: Callable[[Path], None], *, hashed: bool = True
+    ) -> Entry:
+        if kind in _UNPACKED_KINDS:
+            return super().obtain(kind, name, fill, hashed=hashed)
+        return self.empty.obtain(kind, name, fill, hashed=hashed)
+
+
+@command(VerifyOptions)
+def verify(options: VerifyOptions) -> VerifyResult:
+    """Build the pin set's wheel afresh, and compare `wheel` with it.
+
+    Nothing in the given wheel is run, and neither wheel is put through the gates.
+    """
+    (path,) = alias.leave_out([options.wheel])
+    builder = Builder.of(options)
+    pins, store = builder.plan.pins, builder.plan.toolchain.cache
+    given = Contents.of(path)  # an unreadable wheel must not cost a build
+    python = _python_for(WheelName.parse(path.name), pins)
+    with store.scratch() as scratch:
+        toolchain = replace(builder.plan.toolchain, cache=_InputsOnly(store.root, Cache(scratch)))
+        chosen = inputs.choose(pins, python, builder.request, toolchain, builder.sandbox)
+        rebuilt = assembly.assembled(chosen, python, toolchain, vet_runtime=lambda _: None)
+        compared = Comparison(given, Contents.of(rebuilt.path))
+    return VerifyResult(
+        wheel=given.name,
+        sha256=given.sha256,
+        pins=pins.path,
+        rebuilt=compared.rebuilt.name,
+        rebuilt_sha256=compared.rebuilt.sha256,
+        members=compared.members,
+        fields=compared.fields,
+        cause=compared.likely_cause,
+    )
+
+
+def _python_for(name: WheelName, pins: Pins) -> str:
+    for python in pins.wheel.pythons:
+        if name.runs_on(python):
+            return python
+    raise CheckFailed(
+        f"{pins.name} is for Python {', '.join(pins.wheel.pythons)}, so it does not give {name}",
+        "Give --pins the pin set that the wheel was built from.",
+    )

@@ -10,49 +10,12 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.base.console import to_stderr
-from wheelbuilder.cli.build import add_builder_flags
-from wheelbuilder.cli.common import Args, Parser, Printout, lines
-from wheelbuilder.cli.smoke import add_plan_flags
+from wheelbuilder.cli.common import Parser, lines
 
 
 def configure(parser: Parser) -> None:
     """Declare the command."""
-    parser.add_argument("--good", metavar="A", required=True, help="a commit that works")
-    parser.add_argument("--bad", metavar="B", required=True, help="a later one that does not")
-    parser.add_pins()
-    add_builder_flags(parser)
-    add_plan_flags(parser)
-    parser.add_switch("--build", "build each commit first, and give COMMAND $WHEELBUILDER_WHEEL")
-    parser.add_switch("--restart", "forget the verdicts of an interrupted search")
-    parser.add_argument("command", metavar="COMMAND", nargs="*", help="after --")
-    parser.runs(run)
-
-
-def run(args: Args) -> Printout:
-    """Search."""
-    result = api.bisect(
-        args.command,
-        good=args.good,
-        bad=args.bad,
-        pins=args.pins,
-        llvm=args.llvm,
-        engine=args.engine,
-        bundle=args.bundle,
-        jobs=args.jobs,
-        targets=args.target,
-        kernels=args.kernel,
-        workloads=args.workload,
-        all_configs=args.all_configs,
-        env=args.env,
-        torch_from=args.torch_from,
-        expect=args.expect,
-        timeout=args.timeout,
-        build=args.build,
-        restart=args.restart,
-        progress=to_stderr,
-    )
-    return Printout(result, _describe(result))
+    parser.runs(api.bisect, _describe)
 
 
 def _describe(result: api.BisectResult) -> str:

@@ -1,14 +1,15 @@
-"""What every command shares: its parser, common flags, and the shape of its result."""
+"""What every command shares: its parser, which is made from its function in `api`."""
 
 import argparse
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
-from wheelbuilder import api
+from wheelbuilder import api, options
 from wheelbuilder.base import console, text
 
 Args = argparse.Namespace
+R = TypeVar("R", bound=api.CommandResult)
 
 
 @dataclass(frozen=True)
@@ -42,42 +43,47 @@ class Parser(argparse.ArgumentParser):
         self.description, marker, examples = docstring.partition("examples:")
         self.epilog = marker + examples
 
-    def runs(self, run: Callable[[Args], Printout]) -> None:
-        """Say which function is this command."""
+    def declare(self, function: Callable[..., object]) -> None:
+        """Add the flags of a function of `api`. Those that are not given stay out of the Args."""
+        for field, flag in options.flags(vars(function)["options"]):
+            settings = {"default": argparse.SUPPRESS, **flag.parsing}
+            if flag.name.startswith("-"):
+                self.add_argument(flag.name, dest=field.name, **settings)
+            else:
+                self.add_argument(field.name, metavar=flag.name, **settings)
+
+    def runs(self, function: Callable[..., R], describe: Callable[[R], str]) -> None:
+        """Make this the command for a function of `api`. `describe` gives its text for people."""
+
+        def run(args: Args) -> Printout:
+            result = call(function, vars(args))
+            return Printout(result, describe(result))
+
+        self.declare(function)
         self.set_defaults(run=run)
 
-    def subcommand(
-        self,
-        actions: "argparse._SubParsersAction[Parser]",
-        name: str,
-        run: Callable[[Args], Printout],
-    ) -> "Parser":
-        """Add an action that is described by its function's docstring, and shows its examples."""
-        made = actions.add_parser(name, help=run.__doc__, description=run.__doc__)
-        own = [line for line in (self.epilog or "").splitlines() if f"{self.prog} {name}" in line]
-        made.epilog = lines("examples:", *own) if own else None
-        made.runs(run)
-        return made
+    def offers(self, **actions: tuple[Callable[..., Any], Callable[[Any], str]]) -> None:
+        """Add actions, each as for `runs`. Its help is its function's, and its examples ours."""
+        parsers = self.add_subparsers(metavar="ACTION", required=True)
+        for keyword, (function, describe) in actions.items():
+            name = keyword.removesuffix("_")
+            summary = (function.__doc__ or "").partition("\n")[0]
+            made = parsers.add_parser(name, help=summary, description=summary)
+            own = [row for row in (self.epilog or "").splitlines() if f"{self.prog} {name}" in row]
+            made.epilog = lines("examples:", *own) if own else None
+            made.runs(function, describe)
 
-    def add_pins(self, default: str | None = "torch-2.9", without: str = "") -> None:
-        """Add `--pins`. `without` says what applies if it has no default and is not given."""
-        hint = f"a pin file, or a name in ./pins or a shipped one (default: {default or without})"
-        self.add_argument("--pins", metavar="P", default=default, help=hint)
 
-    def add_list(self, flag: str, metavar: str, hint: str) -> None:
-        """Add a flag that may be repeated."""
-        self.add_argument(
-            flag, metavar=metavar, action="append", default=[], help=f"{hint}; repeatable"
-        )
-
-    def add_switch(self, flag: str, hint: str) -> None:
-        """Add a flag that takes no value."""
-        self.add_argument(flag, action="store_true", help=hint)
+def call(function: Callable[..., R], given: dict[str, Any]) -> R:
+    """Call a function of `api` with those of the parsed arguments that are its own."""
+    names = [field.name for field, _ in options.flags(vars(function)["options"])]
+    own = {name: given[name] for name in names if name in given}
+    return function(**own, progress=console.to_stderr)
 
 
 def for_each_wheel(
     result: "api.AuditResult | api.SmokeResult", describe: "Callable[[api.Report], str]"
-) -> Printout:
+) -> str:
     """Each wheel's report in turn, or why it has none."""
     parts = []
     for outcome in result.outcomes:
@@ -91,7 +97,7 @@ def for_each_wheel(
     if result.unreadable:
         names = text.one_line(text.some(wheel.path.name for wheel in result.unreadable))
         parts.append(f"{len(result.unreadable)} of {len(result.outcomes)} not checked: {names}")
-    return Printout(result, "\n\n".join(parts))
+    return "\n\n".join(parts)
 
 
 def lines(*parts: str) -> str:

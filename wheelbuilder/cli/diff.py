@@ -12,32 +12,19 @@ examples:
 import argparse
 
 from wheelbuilder import api
-from wheelbuilder.base.console import to_stderr
-from wheelbuilder.cli.common import Args, Parser, Printout
-from wheelbuilder.cli.smoke import add_plan_flags
+from wheelbuilder.cli.common import Args, Parser, Printout, call
 
 
 def configure(parser: Parser) -> None:
     """Declare the command."""
-    parser.add_argument("old", metavar="OLD.whl")
-    parser.add_argument("new", metavar="NEW.whl")
+    parser.declare(api.diff)
     # `old/*.whl dist/*.whl` also catches their aliases.
     parser.add_argument("more", nargs="*", help=argparse.SUPPRESS)
-    parser.add_pins(None, "torch-2.9, without its workloads")
-    add_plan_flags(parser)
-    parser.add_argument(
-        "--max-new-spills", metavar="N", type=int, default=32, help="in one kernel (default: 32)"
-    )
-    parser.add_argument(
-        "--assembly", metavar="DIR", help="write both listings of each changed cell"
-    )
-    parser.add_switch("--fresh", "compile both wheels again, whatever the cache has")
-    parser.add_switch("--markdown", "print Markdown for a pull request")
-    parser.runs(run)
+    parser.add_argument("--markdown", action="store_true", help="print Markdown for a pull request")
+    parser.set_defaults(run=_run)
 
 
-def run(args: Args) -> Printout:
-    """Compile the catalogue with both wheels, and compare."""
+def _run(args: Args) -> Printout:
     if args.markdown and "json" in args:
         raise api.BadInput("--markdown would be ignored with --json", "Give one of them.")
     wheels = api.without_aliases([args.old, args.new, *args.more])
@@ -46,21 +33,5 @@ def run(args: Args) -> Printout:
             f"diff compares two wheels, and was given {len(wheels)}",
             "Name one old and one new wheel, for the same Python.",
         )
-    result = api.diff(
-        wheels[0],
-        wheels[1],
-        pins=args.pins,
-        targets=args.target,
-        kernels=args.kernel,
-        workloads=args.workload,
-        all_configs=args.all_configs,
-        env=args.env,
-        torch_from=args.torch_from,
-        expect=args.expect,
-        timeout=args.timeout,
-        max_new_spills=args.max_new_spills,
-        assembly=args.assembly,
-        fresh=args.fresh,
-        progress=to_stderr,
-    )
+    result = call(api.diff, {**vars(args), "old": wheels[0], "new": wheels[1]})
     return Printout(result, result.diff.to_markdown() if args.markdown else result.diff.to_text())

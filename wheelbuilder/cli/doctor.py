@@ -8,26 +8,19 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.base.console import to_stderr
-from wheelbuilder.cli.common import Args, Parser, Printout, lines
+from wheelbuilder.cli.common import Parser, lines
 from wheelbuilder.reports import findings
 
 
 def configure(parser: Parser) -> None:
     """Declare the command."""
-    parser.add_argument("--python", help="default: the running one")
-    parser.add_switch("--clean-cache", "remove the damaged entries of Triton's cache")
-    parser.runs(run)
+    parser.runs(api.doctor, _describe)
 
 
-def run(args: Args) -> Printout:
-    """Examine and report."""
-    result = api.doctor(python=args.python, clean_cache=args.clean_cache, progress=to_stderr)
+def _describe(result: api.DoctorResult) -> str:
     rows = [(name.replace("_", " "), _shown(value)) for name, value in result.facts.items()]
     closing = f"doctor: {findings.tally(result.findings)}"
-    return Printout(
-        result, lines(text.table(rows) + "\n", findings.render(result.findings), closing)
-    )
+    return lines(text.table(rows) + "\n", findings.render(result.findings), closing)
 
 
 def _shown(value: object) -> str:

@@ -7,8 +7,7 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.base.console import to_stderr
-from wheelbuilder.cli.common import Args, Parser, Printout, lines
+from wheelbuilder.cli.common import Parser, lines
 
 _NOTHING_FOUND = (
     "No error was found in this log. If the run failed, its message is elsewhere:\n"
@@ -18,23 +17,18 @@ _NOTHING_FOUND = (
 
 def configure(parser: Parser) -> None:
     """Declare the command."""
-    parser.add_argument(
-        "log", metavar="LOG", help="a plain, gzip, xz or zip file, or - for standard input"
-    )
-    parser.runs(run)
+    parser.runs(api.explain, _describe)
 
 
-def run(args: Args) -> Printout:
-    """Explain one log."""
-    result = api.explain("/dev/stdin" if args.log == "-" else args.log, progress=to_stderr)
-    parts = [_describe(result.first) if result.first else _NOTHING_FOUND]
+def _describe(result: api.ExplainResult) -> str:
+    parts = [_hit(result.first) if result.first else _NOTHING_FOUND]
     if result.later:
-        parts += ["\nFurther down, and perhaps only a consequence:", _describe(result.later)]
+        parts += ["\nFurther down, and perhaps only a consequence:", _hit(result.later)]
     parts += [f"noise: {cause.cause} {cause.remedy}" for cause in result.noise]
-    return Printout(result, lines(*parts))
+    return lines(*parts)
 
 
-def _describe(hit: api.Hit) -> str:
+def _hit(hit: api.Hit) -> str:
     where = f"line {hit.number}: {text.one_line(hit.line)}" if hit.number else ""
     if hit.file:
         where = lines(f"in {text.one_line(hit.file)}", where)

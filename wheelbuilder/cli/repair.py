@@ -11,49 +11,19 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.base.console import to_stderr
-from wheelbuilder.cli.audit import add_audit_flags, describe
-from wheelbuilder.cli.common import Args, Parser, Printout, lines
+from wheelbuilder.cli.audit import describe
+from wheelbuilder.cli.common import Parser, lines
 
 
 def configure(parser: Parser) -> None:
     """Declare the command."""
-    parser.add_argument("wheel", metavar="WHEEL")
-    parser.add_argument("--out", metavar="DIR", required=True, help="where to write")
-    parser.add_argument("--name", help="the new project name")
-    parser.add_argument("--version", help="the new version")
-    parser.add_argument("--policy", help="the policy to tag it with")
-    parser.add_list("--lib-dir", "DIR", "a folder to bundle needed libraries from")
-    parser.add_list("--add", "LIB", "a library to bundle that is opened with dlopen")
-    parser.add_list("--remove", "GLOB", "members to leave out")
-    parser.add_switch("--strip", "remove symbols and debug data")
-    add_audit_flags(parser)
-    parser.runs(run)
+    parser.runs(api.repair, _describe)
 
 
-def run(args: Args) -> Printout:
-    """Repair one wheel."""
-    result = api.repair(
-        args.wheel,
-        out=args.out,
-        name=args.name,
-        version=args.version,
-        policy=args.policy,
-        lib_dirs=args.lib_dir,
-        add=args.add,
-        remove=args.remove,
-        strip=args.strip,
-        torch=args.torch,
-        max_size_mb=args.max_size_mb,
-        exclude=args.exclude,
-        waive=args.waive,
-        progress=to_stderr,
-    )
+def _describe(result: api.RepairResult) -> str:
     if not result.path:
-        return Printout(result, lines(describe(result.report), "nothing was written"))
-    return Printout(
-        result, lines(describe(result.report), _changes(result), f"wrote {result.path}")
-    )
+        return lines(describe(result.report), "nothing was written")
+    return lines(describe(result.report), _changes(result), f"wrote {result.path}")
 
 
 def _changes(result: api.RepairResult) -> str:

@@ -6,20 +6,14 @@ examples:
 """
 
 from wheelbuilder import api
-from wheelbuilder.base.console import to_stderr
-from wheelbuilder.cli.common import Args, Parser, Printout, lines
+from wheelbuilder.cli.common import Parser, lines
 
 
 def configure(parser: Parser) -> None:
     """Declare the command."""
-    hint = "a report, or a wheel to take those beside it"
-    parser.add_argument("paths", metavar="FILE", nargs="+", help=hint)
-    parser.add_argument("--out", metavar="DIR", help="default: the first file's folder")
-    parser.runs(run)
+    parser.runs(api.report, _describe)
 
 
-def run(args: Args) -> Printout:
-    """Merge and write."""
-    result = api.report(args.paths, out=args.out, progress=to_stderr)
+def _describe(result: api.ReportResult) -> str:
     outcomes = ", ".join(f"{report.kind} {report.verdict}" for report in result.reports)
-    return Printout(result, lines(outcomes, *map(str, result.files)))
+    return lines(outcomes, *map(str, result.files))

@@ -7,37 +7,14 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.base.console import to_stderr
-from wheelbuilder.cli.build import add_builder_flags
-from wheelbuilder.cli.common import Args, Parser, Printout, lines
+from wheelbuilder.cli.common import Parser, lines
 
 _ROWS_SHOWN = 40
 
 
 def configure(parser: Parser) -> None:
     """Declare the command."""
-    parser.add_argument("wheel", metavar="WHEEL")
-    parser.add_pins()
-    parser.add_switch("--from-source", "the wheel was built with this flag")
-    add_builder_flags(parser)
-    parser.add_argument("--rocm", metavar="PREFIX", help="the ROCm install that it bundles from")
-    parser.runs(run)
-
-
-def run(args: Args) -> Printout:
-    """Rebuild and compare."""
-    result = api.verify(
-        args.wheel,
-        pins=args.pins,
-        from_source=args.from_source,
-        llvm=args.llvm,
-        engine=args.engine,
-        bundle=args.bundle,
-        jobs=args.jobs,
-        rocm=args.rocm,
-        progress=to_stderr,
-    )
-    return Printout(result, _describe(result))
+    parser.runs(api.verify, _describe)
 
 
 def _describe(result: api.VerifyResult) -> str:

@@ -1,1 +1,1 @@
-"""Wiring: the flows that join stages. Stages never import each other."""
+"""Building: the flow that `build`, `verify` and `bisect` share."""

@@ -1,9 +1,8 @@
 """Choose a build's Triton and runtime. Each is known by a key before any work is done."""
 
 import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from wheelbuilder import amd_backend
 from wheelbuilder.base import cache, console
@@ -11,6 +10,7 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.handoff import Runtime, TritonWheel
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.model import Bundle, Route
+from wheelbuilder.pipeline.options import BuildRequest
 from wheelbuilder.runtime import compiled as compiled_runtime
 from wheelbuilder.runtime import installed
 from wheelbuilder.sandbox import Sandbox
@@ -18,20 +18,6 @@ from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.triton import compiled as compiled_triton
 from wheelbuilder.triton import hotfix, llvm, prebuilt, source, syntax
 from wheelbuilder.wheel.archive import open_wheel
-
-
-@dataclass(frozen=True)
-class BuildRequest:
-    """What `wheelbuilder build` was asked, beyond the pin set."""
-
-    from_source: bool = False
-    source: Path | None = None
-    llvm: Path | None = None
-    rocm: Path | None = None
-    jobs: int | None = None
-    smoke: bool = True
-    torch_from: Path | None = None
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)

@@ -1,41 +1,63 @@
-"""Promote: judge files by what their channel has on record, and copy them to another."""
+"""`index promote`."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+from wheelbuilder.api._index import IndexOptions
+from wheelbuilder.api._result import FindingsResult, command
 from wheelbuilder.base import errors, files
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.judge import Gate, Requirements, Verdict, judge, judge_promotion
-from wheelbuilder.pipeline import judging
+from wheelbuilder.judge import GATES, Requirements, Verdict, judge, judge_promotion
+from wheelbuilder.options import (
+    Texts,
+    argument,
+    one_of,
+    repeated,
+    required,
+    switch,
+)
 from wheelbuilder.publish import completeness, upkeep
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel
+from wheelbuilder.reports import kinds
 from wheelbuilder.reports import report as report_format
 from wheelbuilder.reports.evidence import Evidence, Unreadable
-from wheelbuilder.reports.findings import Finding, exit_code
-from wheelbuilder.reports.report import Kind, Report
+from wheelbuilder.reports.findings import exit_code
+from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.reports.report import Report
+
+
+class PromoteOptions(IndexOptions):
+    """Of `index promote`."""
+
+    files: Texts = argument("FILE", "'*' for every file", kw_only=False, many=True)
+    source: str = required("--from C", "the channel to copy from")
+    target: str = required("--to C", "the channel to copy to")
+    require: Texts = repeated("--require", "refuse a wheel that had this waived", **one_of(GATES))
+    dry_run: bool = switch("--dry-run", "print the plan and change nothing")
 
 
 @dataclass(frozen=True)
-class Promotion:
-    """The files that were chosen, whether they were copied, and the judge's findings."""
+class PromoteResult(FindingsResult):
+    """The files that were chosen, and whether they were copied."""
 
     files: tuple[str, ...]
     applied: bool
-    findings: tuple[Finding, ...]
+
+    def _document(self) -> dict[str, Any]:
+        return self._with_findings(applied=self.applied, files=self.files)
 
 
-def promote(
-    source: Channel,
-    target: Channel,
-    patterns: Sequence[str],
-    *,
-    require: Collection[Gate] = (),
-    dry_run: bool = False,
-) -> Promotion:
-    """Copy the files that match and are not yanked. If the judge refuses one, none is copied."""
-    selected = upkeep.with_aliases(source, upkeep.select(source, patterns))
+@command(PromoteOptions)
+def index_promote(options: PromoteOptions) -> PromoteResult:
+    """Copy the same bytes from one channel to another; yanked files stay behind.
+
+    Each is judged by what its channel has on record. If one is refused, none is copied.
+    """
+    source, target = options.channel_named(options.source), options.channel_named(options.target)
+    selected = upkeep.with_aliases(source, upkeep.select(source, options.files))
     if all(entry.yanked is not None for entries in selected.values() for entry in entries):
         raise BadInput(
             "every file that matches is yanked", "Take the mark off with `index yank --undo`."
@@ -49,18 +71,19 @@ def promote(
         evidence = _evidence(source, project, entry)
         if entry.alias_of:
             evidence = evidence.with_findings(completeness.alias_resolves(entry, afterwards))
-        verdicts.append(judge(evidence, Requirements(judging.to_publish(entry), unwaived=require)))
+        reports = kinds.to_publish(is_alias=bool(entry.alias_of))
+        verdicts.append(judge(evidence, Requirements(reports, unwaived=options.require)))
         # With nothing to copy, a project's pages are still redone: that ends a killed run.
         copies = to_copy.setdefault(project, [])
         if entry.filename not in already_there:
             copies.append(_brought_up_to_date(entry, verdicts[-1]))
 
     findings = judge_promotion(verdicts, held)
-    applied = exit_code(findings) == errors.PASSED and not dry_run
+    applied = exit_code(findings) == errors.PASSED and not options.dry_run
     if applied:
         for project, entries in to_copy.items():
             upkeep.copy(source, target, project, entries)
-    return Promotion(tuple(entry.filename for _, entry in going), applied, findings)
+    return PromoteResult(findings, tuple(entry.filename for _, entry in going), applied)
 
 
 def _sorted_out(
@@ -104,7 +127,7 @@ def _evidence(channel: Channel, project: str, entry: Entry) -> Evidence:
     evidence = Evidence(
         entry.filename, entry.sha256, unreadable=tuple(unreadable), waived_before=entry.waived
     )
-    return judging.with_expectations_as_waivers(evidence.with_reports(reports))
+    return evidence.with_reports(reports)
 
 
 def _published_report(channel: Channel, project: str, entry: Entry, suffix: str) -> Report:

@@ -1,20 +1,44 @@
-"""Copy downloads into one flat folder, which serves as a mirror where there is no network."""
+"""`cache export`: fill one flat folder, which serves as a mirror where there is no network."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
+from wheelbuilder import options as declare
+from wheelbuilder.api._result import CommandResult, command
 from wheelbuilder.base import cache_items, console, download, files, text
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.isolation import cpu_torch
+from wheelbuilder.kernels import workloads
+from wheelbuilder.options import (
+    Locations,
+    OnePath,
+    Options,
+    Texts,
+    argument,
+    repeated,
+)
 from wheelbuilder.origins import pinned, pip
-from wheelbuilder.pins import Pins
+from wheelbuilder.pins import Pins, expand, load, values
 from wheelbuilder.pins.model import Bundle
 from wheelbuilder.runtime import rocr
-from wheelbuilder.smoke import cpu_torch, workloads
 from wheelbuilder.toolchain import recipes
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.triton import llvm, prebuilt, source
+
+
+class CacheExportOptions(Options):
+    """Of `cache export`."""
+
+    folder: OnePath = argument("DIR", "the folder to fill", declare.path, kw_only=False)
+    pins: Locations = repeated(
+        "--pins P", "fetch all that this set needs (default: what is cached)", declare.location
+    )
+    pythons: Texts = repeated(
+        "--python 3.N", "default: each Python of the pin set", declare.checked(values.python)
+    )
 
 
 @dataclass(frozen=True)
@@ -26,7 +50,34 @@ class ExportedFile:
     size: int
 
 
-def everything(store: Cache) -> list[Path]:
+@dataclass(frozen=True)
+class CacheExportResult(CommandResult):
+    """The folder, and the files that were put there or were there already."""
+
+    folder: Path
+    files: tuple[ExportedFile, ...]
+
+    def _document(self) -> dict[str, Any]:
+        return {"ok": self.ok, "folder": str(self.folder), "files": list(map(asdict, self.files))}
+
+
+@command(CacheExportOptions)
+def cache_export(options: CacheExportOptions) -> CacheExportResult:
+    """Copy hash-checked downloads into a flat folder, for WHEELBUILDER_MIRRORS."""
+    target = files.expand_home(options.folder)
+    if options.pythons and not options.pins:
+        raise BadInput("--python narrows what a pin set needs", "Add --pins.")
+    files.check_can_make(target)
+    store = Cache.default()
+    if options.pins:
+        loaded = [load(name) for name in expand(options.pins)]
+        downloads = _needed_by(loaded, options.pythons, store)
+    else:
+        downloads = _everything(store)
+    return CacheExportResult(target, tuple(_copy(downloads, target)))
+
+
+def _everything(store: Cache) -> list[Path]:
     """Each undamaged download in the cache. Of namesakes, it is the one that was used last."""
     by_name: dict[str, Path] = {}
     for item in reversed(cache_items.items(store)):
@@ -46,7 +97,7 @@ def everything(store: Cache) -> list[Path]:
     return list(by_name.values())
 
 
-def needed_by(pin_sets: Sequence[Pins], pythons: Sequence[str], store: Cache) -> list[Path]:
+def _needed_by(pin_sets: Sequence[Pins], pythons: Sequence[str], store: Cache) -> list[Path]:
     """What builds of these pin sets download, fetched unless the cache has it."""
     listed = dict.fromkeys(python for pins in pin_sets for python in pins.wheel.pythons)
     for python in pythons:
@@ -68,7 +119,7 @@ def needed_by(pin_sets: Sequence[Pins], pythons: Sequence[str], store: Cache) ->
     return downloads
 
 
-def copy(downloads: Iterable[Path], folder: Path) -> list[ExportedFile]:
+def _copy(downloads: Iterable[Path], folder: Path) -> list[ExportedFile]:
     """Put verified downloads in a folder, under the names by which a mirror is asked for them."""
     by_name: dict[str, Path] = {}
     for path in downloads:
