@@ -104,7 +104,7 @@ def apt(url, env):
 
 def torch(url, env):
     return calling(
-        "from wheelbuilder.smoke.environment import add_torch; "
+        "from wheelbuilder.isolation.environment import add_torch; "
         f"rocm = SimpleNamespace(version='6.4.3', torch='torch', torch_index='{url}'); "
         "add_torch(Path(sys.executable), rocm, Path.cwd())"
     )

@@ -10,8 +10,8 @@ import pytest
 from tests.support import cli
 from tests.support.indexes import WAIVED, nightly
 from wheelbuilder import pins
+from wheelbuilder.kernels import expectations
 from wheelbuilder.reports import changes, report
-from wheelbuilder.smoke import expectations
 from wheelbuilder.toolchain import lock
 
 STORED = cli.ROOT / "tests/stored/first-release"

@@ -11,12 +11,15 @@ from pathlib import Path
 import pytest
 
 from wheelbuilder.base.cache import Cache
+from wheelbuilder.checks.options import CheckOptions
+from wheelbuilder.checks.plan import Plan
+from wheelbuilder.checks.workload import Program, kernels_of
 from wheelbuilder.cli import main
+from wheelbuilder.isolation import environment
+from wheelbuilder.isolation import interpreter as workers
+from wheelbuilder.kernels import workloads
 from wheelbuilder.pins.values import SHIPPED_WORKLOADS
 from wheelbuilder.sandbox import Sandbox
-from wheelbuilder.smoke import environment, expectations, packages, workers, workloads
-from wheelbuilder.smoke.plan import Plan
-from wheelbuilder.smoke.workload_tier import Program, kernels_of
 
 ROUND = "tl.load(source + at).to(out.dtype.element_ty)"
 WRONG = {
@@ -157,8 +160,7 @@ def test_a_workload_passes_and_launches_what_the_stand_in_does(name, capsys, tmp
     gpu = json.loads(subprocess.check_output([sys.executable, "-c", script]))
     store, workload = Cache.default(), workloads.load(name)
     python = environment.installed(Path(sys.executable), Sandbox("host", "", store), tmp_path)
-    plan = Plan([], expectations.load())
-    program = Program(workload, packages.folders_for(workload, python, store), python, plan)
+    program = Program.of(workload, python, Plan.of(CheckOptions(), None))
     task = program.task(gpu=gpu)
     _, (answer,) = program.pretend([task], hip=report["hip"])
     assert not (answer.error or answer.values["error"]), answer

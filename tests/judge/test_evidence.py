@@ -11,10 +11,10 @@ from tests.support import cli, released, repos, wheels
 from tests.support.indexes import NO_GPU, WAIVED, vouch
 from wheelbuilder import api
 from wheelbuilder.base import files
+from wheelbuilder.kernels import workloads
 from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.report import Report
 from wheelbuilder.reports.store import EvidenceStore
-from wheelbuilder.smoke import workloads
 
 PINNED = '[smoke]\nworkloads = ["a/kernels.py"]'
 

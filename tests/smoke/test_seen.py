@@ -9,7 +9,7 @@ import pytest
 
 from tests.smoke.test_workloads import FILL, ONE_KERNEL, cells_of, scripts
 from tests.support import real, repos
-from wheelbuilder.smoke import workloads
+from wheelbuilder.kernels import workloads
 
 GOOD, BAD = "fill[(1,)](x, 16)\n", "fill[(1,)](x, 3)"
 THREADS = "import threading, time\n"

@@ -13,18 +13,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import cli, repos, standin, wheels
-from wheelbuilder import gpus, pins
+from wheelbuilder import api, gpus, pins
 from wheelbuilder.base import machine
+from wheelbuilder.checks import gpu as gpu_tier
+from wheelbuilder.checks.plan import Plan
+from wheelbuilder.isolation import environment
+from wheelbuilder.isolation.interpreter import Answer
 from wheelbuilder.reports import export, report
 from wheelbuilder.reports.cells import Cell, Status
 from wheelbuilder.reports.findings import Finding, Severity
+from wheelbuilder.reports.kinds import Kind
 from wheelbuilder.reports.report import Report
 from wheelbuilder.reports.store import EvidenceStore
-from wheelbuilder.smoke import environment, expectations, gpu_tier
-from wheelbuilder.smoke.plan import Plan
-from wheelbuilder.smoke.worker import references
-from wheelbuilder.smoke.worker.catalogue import KERNELS
-from wheelbuilder.smoke.workers import Answer
+from wheelbuilder.worker import references
+from wheelbuilder.worker.catalogue import KERNELS
 
 
 @pytest.fixture
@@ -213,6 +215,10 @@ class Scripted:
         return Answer({**values, "microseconds": 1, "runtimes": self.runtimes})
 
 
+def gpu_plan(targets, kernel):
+    return Plan.of(api.smoke.options(gpu=True, targets=targets, kernels=kernel), None)
+
+
 def with_element(index, value):
     def changed(output):
         output.flat[index] = value
@@ -241,9 +247,9 @@ def with_element(index, value):
     ],
 )
 def test_an_allowance_covers_its_own_fault_only_and_shows(kernel, target, output, status, note):
-    plan = Plan([], expectations.load(), [kernel])
+    plan = gpu_plan([], kernel)
     gpu = Scripted("hip", target=target, output=output)
-    result = gpu_tier.run(gpu, plan, Report("gpu", "w", "0"), allow_cuda=False)
+    result = gpu_tier.launch(gpu, plan, Report("gpu", "w", "0"))
     (cell,) = result.cells
     assert (cell.status, result.ok) == (status, status == "passed")
     assert note in cell.note
@@ -278,8 +284,7 @@ def test_a_bad_allowance_is_refused(wb, wheel, row, problem):
     ],
 )
 def test_what_a_gpu_run_counts_for(gpu, targets, rules, counted):
-    plan = Plan(list(map(pins.Target, targets)), expectations.load(), ["dot_bf16"])
-    result = gpu_tier.run(gpu, plan, Report("gpu", "w", "0"), allow_cuda=False)
+    result = gpu_tier.launch(gpu, gpu_plan(targets, "dot_bf16"), Report("gpu", "w", "0"))
     assert [finding.rule for finding in result.findings] == rules
     assert result.passed_targets(["dot_bf16"]) == counted
     assert result.passed_targets(KERNELS) == []
@@ -315,7 +320,7 @@ def test_references_cover_every_code_and_tie_and_reject_wrong_answers():
 TEXT = st.text(max_size=20)
 REPORTS = st.builds(
     Report,
-    st.sampled_from(report.Kind),
+    st.sampled_from(Kind),
     TEXT,
     TEXT,
     st.lists(st.builds(Finding, TEXT, st.sampled_from(Severity), TEXT, TEXT), max_size=3).map(

@@ -11,10 +11,10 @@ from tests.support import cli, real, repos, standin, wheels
 from wheelbuilder import gpus, pins
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun
+from wheelbuilder.isolation import environment
 from wheelbuilder.sandbox import Sandbox
-from wheelbuilder.smoke import environment
-from wheelbuilder.smoke.worker import hardware
 from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.worker import hardware
 
 
 def host():
@@ -72,7 +72,7 @@ def test_what_a_launch_lacks_is_no_fault_of_the_wheel(wb, installed, monkeypatch
     ("recorded", "wanted"),
     [
         ({"rocm": "7.1", "torch": "torch==2.10.0"}, ("7.1", "torch==2.10.0")),
-        ({"rocm": "7.2", "triton_version": "3.8.0"}, ("7.2", "torch==2.14.*")),
+        ({"rocm": "7.2", "triton_version": "3.8.0"}, ("7.2", "torch")),
         ({"rocm": "7.0"}, ("7.0", "torch")),
     ],
 )

@@ -10,9 +10,9 @@ from tests.support import cgroups, cli, real, wheels
 from wheelbuilder import pins
 from wheelbuilder.base import machine
 from wheelbuilder.base.errors import CouldNotRun
-from wheelbuilder.smoke import codeobject
-from wheelbuilder.smoke.worker.catalogue import KERNELS
+from wheelbuilder.machine_code import codeobject
 from wheelbuilder.toolchain import pythons
+from wheelbuilder.worker.catalogue import KERNELS
 
 pytestmark = pytest.mark.real
 

@@ -12,12 +12,12 @@ from tests.support import cli, real, released, repos, wheels
 from tests.support.indexes import vouch
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.bump import summary
+from wheelbuilder.kernels import workloads
 from wheelbuilder.reports import export
 from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.report import Report, from_json
 from wheelbuilder.reports.store import EvidenceStore
-from wheelbuilder.smoke import workloads
-from wheelbuilder.smoke.worker.catalogue import KERNELS
+from wheelbuilder.worker.catalogue import KERNELS
 
 ONE_KERNEL = ("--kernel=dot_bf16", "--out=.")
 GEMM = """import torch, triton, triton.language as tl

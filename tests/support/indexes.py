@@ -15,7 +15,7 @@ from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.reports.report import Report
 from wheelbuilder.reports.store import EvidenceStore
-from wheelbuilder.smoke.worker.catalogue import KERNELS
+from wheelbuilder.worker.catalogue import KERNELS
 
 WAIVED = ("--waive=load", "--waive=smoke", "--waive=gpu", "--reason=no runner")
 NO_GPU = ("--waive=gpu", "--reason=no runner")

@@ -17,7 +17,8 @@ from wheelbuilder.audit.subject import Options, Subject
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.reports.findings import waive
-from wheelbuilder.reports.report import Kind, Report
+from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.reports.report import Report
 from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.scan import Scan, scan
 

@@ -7,7 +7,6 @@ from packaging.utils import canonicalize_name
 
 from wheelbuilder.base import files, text
 from wheelbuilder.judge import rules
-from wheelbuilder.judge.requirements import Gate
 from wheelbuilder.pins import Pins
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.reports.findings import Finding
@@ -36,7 +35,7 @@ class Origin:
     def alone(self) -> Iterator[Finding]:
         """With no pin set to hold it to: whether a wheel that was built here was changed."""
         for change in self._changes():
-            yield rules.MISSING[Gate.UNMODIFIED].found(self.wheel, change)
+            yield rules.MODIFIED.found(self.wheel, change)
 
     def against(self, pins: Pins, toolchain: Collection[str]) -> Iterator[Finding]:
         """How it differs from what a pin set builds. `toolchain` has its lock's hashes."""

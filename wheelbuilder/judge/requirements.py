@@ -2,21 +2,9 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from wheelbuilder.reports.findings import Waiver
-from wheelbuilder.reports.report import Kind
-
-
-class Gate(StrEnum):
-    """A check whose absence can be waived. Its failure cannot."""
-
-    LOAD = "load"
-    SMOKE = "smoke"
-    GPU = "gpu"
-    MATRIX = "matrix"
-    TORCH = "torch"
-    UNMODIFIED = "unmodified"
+from wheelbuilder.reports.kinds import Kind
 
 
 @dataclass(frozen=True)
@@ -33,7 +21,7 @@ class Requirements:
     """The workloads that each tier must have run for each target."""
     rule_waivers: Sequence[Waiver] = ()
     """The audit rules that may fail, and the workloads that need not have run."""
-    gate_waivers: Mapping[Gate, str] = field(default_factory=dict)
+    gate_waivers: Mapping[str, str] = field(default_factory=dict)
     """The gates that may be missing, each with the reason."""
-    unwaived: Collection[Gate] = ()
+    unwaived: Collection[str] = ()
     """The gates for which no waiver counts, of whatever kind or age."""

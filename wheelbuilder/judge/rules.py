@@ -1,7 +1,7 @@
 """The judge's findings."""
 
-from wheelbuilder.judge.requirements import Gate
 from wheelbuilder.reports.findings import Rule, Severity
+from wheelbuilder.reports.kinds import KINDS
 
 BUILD_FAILED = Rule("build-failed", Severity.ERROR, "Mend the cause, and build again.")
 FAILED = Rule("gate-failed", Severity.ERROR, "Fix the wheel. A failure cannot be waived.")
@@ -15,37 +15,25 @@ WAS_WAIVED = Rule(
     Severity.ERROR,
     "Publish a wheel that passed that gate with no waiver, or leave out --require.",
 )
-NO_AUDIT = Rule("gate-audit", Severity.ERROR, "Publish the wheel with `wheelbuilder publish`.")
+MATRIX = Rule("gate-matrix", Severity.ERROR, "Build those Pythons too, or add --waive matrix.")
+TORCH_UNKNOWN = Rule(
+    "gate-torch-unknown",
+    Severity.NOT_RUN,
+    "Check by hand that they are of one ROCm, and add --waive torch.",
+)
+MODIFIED = Rule(
+    "gate-modified",
+    Severity.ERROR,
+    "Make the change a patch of the pin set and build that, or add --waive unmodified.",
+)
 
-MISSING = {
-    Gate.LOAD: Rule(
-        "gate-load",
-        Severity.ERROR,
-        "Keep the report that `wheelbuilder build` wrote beside it, or add --waive load.",
-    ),
-    Gate.SMOKE: Rule(
-        "gate-smoke", Severity.ERROR, "Run `wheelbuilder smoke` on it, or add --waive smoke."
-    ),
-    Gate.GPU: Rule(
-        "gate-gpu",
-        Severity.ERROR,
-        "Run `wheelbuilder smoke --gpu` on those GPUs, or add --waive gpu.",
-    ),
-    Gate.MATRIX: Rule(
-        "gate-matrix", Severity.ERROR, "Build those Pythons too, or add --waive matrix."
-    ),
-    Gate.TORCH: Rule(
-        "gate-torch-unknown",
-        Severity.NOT_RUN,
-        "Check by hand that they are of one ROCm, and add --waive torch.",
-    ),
-    Gate.UNMODIFIED: Rule(
-        "gate-modified",
-        Severity.ERROR,
-        "Make the change a patch of the pin set and build that, or add --waive unmodified.",
-    ),
+GATES = {
+    **{str(kind): row.missing for kind, row in KINDS.items() if row.missing and row.waivable},
+    "matrix": MATRIX,
+    "torch": TORCH_UNKNOWN,
+    "unmodified": MODIFIED,
 }
-"""For each gate, the finding that its waiver covers."""
+"""What `--waive` may name, each with the finding that it covers. None is a check's failure."""
 
 OTHER_PINS = Rule(
     "gate-pins", Severity.ERROR, "Build it from these pins, or give the pin set that built it."

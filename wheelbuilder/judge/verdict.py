@@ -5,17 +5,19 @@ from dataclasses import dataclass, replace
 
 from wheelbuilder.base import errors, text
 from wheelbuilder.judge import rules
-from wheelbuilder.judge.requirements import Gate, Requirements
+from wheelbuilder.judge.requirements import Requirements
 from wheelbuilder.reports.cells import Status
 from wheelbuilder.reports.evidence import Evidence
-from wheelbuilder.reports.findings import NO_REASON, Finding, Severity, exit_code, waive
-from wheelbuilder.reports.report import Kind, Outcome, Report
+from wheelbuilder.reports.findings import NO_REASON, Finding, Rule, Severity, exit_code, waive
+from wheelbuilder.reports.kinds import KINDS, Kind
+from wheelbuilder.reports.report import Outcome, Report
 
 EVERY_GATE = "every gate"
 """What an index has on record as waived for a file that it adopted."""
 
-_TIERS = {Kind.SMOKE: Gate.SMOKE, Kind.GPU: Gate.GPU}
-_GATE_OF_RULE = {rule.id: gate for gate, rule in rules.MISSING.items()}
+_TIERS = [kind for kind, row in KINDS.items() if row.for_each_target]
+_GATE_OF_RULE = {rule.id: gate for gate, rule in rules.GATES.items()}
+_OF_A_MISSING_REPORT = {row.missing.id for row in KINDS.values() if row.missing}
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ def _with_rule_waivers(report: Report, requirements: Requirements) -> Report:
     """Outside the audit, a rule's waiver covers only what did not run, and never a failure."""
     findings = (
         waive([finding], requirements.rule_waivers)[0]
-        if report.kind == Kind.AUDIT or finding.workload_not_run
+        if KINDS[report.kind].only_reads or finding.workload_not_run
         else finding
         for finding in report.findings
     )
@@ -112,7 +114,7 @@ def _unreadable(evidence: Evidence) -> Iterator[Finding]:
 
 def _in_report(report: Report, evidence: Evidence) -> Iterator[Finding]:
     """An audit's findings as they are. Of any other report, its waivers, warnings and failure."""
-    if report.kind == Kind.AUDIT:
+    if KINDS[report.kind].only_reads:
         yield from report.findings
         return
     yield from (f for f in report.findings if f.severity in (Severity.WAIVED, Severity.WARNING))
@@ -124,40 +126,30 @@ def _in_report(report: Report, evidence: Evidence) -> Iterator[Finding]:
 
 
 def _missing(evidence: Evidence, requirements: Requirements) -> Iterator[Finding]:
+    audit = evidence.reports.get(Kind.AUDIT)
+    has_no_binaries = audit is not None and audit.facts.get("binaries") == 0
     for kind in requirements.reports:
-        report = evidence.reports.get(kind)
+        row, report = KINDS[kind], evidence.reports.get(kind)
+        if row.missing is None or (row.only_for_binaries and has_no_binaries):
+            continue
         if report and report.verdict == Outcome.FAILED:
             continue  # it has its finding, and that one is not waivable
-        stale = ""
-        if kind in evidence.of_other_bytes:
-            stale = "; there is one, but of other bytes"
-
-        if kind in _TIERS:
-            yield from _untested(evidence, kind, requirements, stale)
-        elif kind == Kind.LOAD and not (report and report.ok) and _may_have_binaries(evidence):
-            yield _not_loaded(evidence.wheel, report, stale)
-        elif kind == Kind.AUDIT and report is None:
-            yield rules.NO_AUDIT.found(evidence.wheel, f"these bytes have no audit report{stale}")
-
-
-def _may_have_binaries(evidence: Evidence) -> bool:
-    audit = evidence.reports.get(Kind.AUDIT)
-    return audit is None or audit.facts.get("binaries") != 0
-
-
-def _not_loaded(wheel: str, report: Report | None, stale: str) -> Finding:
-    rule = rules.MISSING[Gate.LOAD]
-    if report is None:
-        return rule.found(wheel, f"these bytes have no load report{stale}")
-    why = report.findings[0]
-    return replace(rule.found(wheel, why.message), severity=why.severity, remedy=why.remedy)
+        stale = "; there is one, but of other bytes" if kind in evidence.of_other_bytes else ""
+        if row.for_each_target:
+            yield from _untested(evidence, kind, row.missing, requirements, stale)
+        elif report is None:
+            yield row.missing.found(evidence.wheel, f"these bytes have no {kind} report{stale}")
+        elif not (report.ok or row.only_reads):
+            why = next(each for each in report.findings if each.severity == Severity.NOT_RUN)
+            finding = row.missing.found(evidence.wheel, why.message)
+            yield replace(finding, severity=why.severity, remedy=why.remedy)
 
 
 def _untested(
-    evidence: Evidence, kind: Kind, requirements: Requirements, stale: str
+    evidence: Evidence, kind: Kind, rule: Rule, requirements: Requirements, stale: str
 ) -> Iterator[Finding]:
     """The targets on which a tier has not run the whole catalogue; or else, some workload."""
-    rule, report = rules.MISSING[_TIERS[kind]], evidence.reports.get(kind)
+    report = evidence.reports.get(kind)
     passed = report.passed_targets(requirements.kernels) if report else []
     lacking = [target for target in requirements.targets if target not in passed]
     if report is None or lacking or not passed:
@@ -188,7 +180,7 @@ def _untested(
 def _with_gate_waiver(finding: Finding, evidence: Evidence, requirements: Requirements) -> Finding:
     """The finding, waived if it is of a missing check for which a waiver is given or on record."""
     gate = _GATE_OF_RULE.get(finding.rule)
-    if gate is None and finding.rule != rules.NO_AUDIT.id:
+    if gate is None and finding.rule not in _OF_A_MISSING_REPORT:
         return finding
     if gate is not None and gate in requirements.gate_waivers:
         return finding.waived(requirements.gate_waivers[gate])

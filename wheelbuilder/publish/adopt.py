@@ -24,7 +24,7 @@ from wheelbuilder.publish.store import Store
 from wheelbuilder.publish.survey import Survey
 from wheelbuilder.records import build_record
 from wheelbuilder.reports.findings import Finding
-from wheelbuilder.reports.report import Kind
+from wheelbuilder.reports.kinds import Kind
 from wheelbuilder.wheel.archive import open_wheel
 from wheelbuilder.wheel.naming import WheelName
 

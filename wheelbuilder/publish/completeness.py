@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from wheelbuilder.judge import Gate, origin, rules
+from wheelbuilder.judge import origin, rules
 from wheelbuilder.pins import Pins
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.records import torch
@@ -38,7 +38,7 @@ def every_python(pins: Pins, wheels: Sequence[Entry]) -> Iterator[Finding]:
     ]
     if lacking:
         message = f"there is no wheel for Python {', '.join(lacking)}"
-        yield rules.MISSING[Gate.MATRIX].found(pins.name, message, lacking=lacking)
+        yield rules.MATRIX.found(pins.name, message, lacking=lacking)
 
 
 def alias_resolves(alias: Entry, wheels: Sequence[Entry]) -> Iterator[Finding]:
@@ -79,7 +79,7 @@ def torch_resolves(
             yield rules.TORCH.found(where, message)
         elif peer.rocm and not best.rocm and best.filename not in without_runtime:
             message = f"would get {best.filename}, whose ROCm is unknown and was not compared"
-            yield rules.MISSING[Gate.TORCH].found(where, message)
+            yield rules.TORCH_UNKNOWN.found(where, message)
 
 
 def _admits(entry: Entry, python: str) -> bool:

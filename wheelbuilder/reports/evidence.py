@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.findings import Finding
+from wheelbuilder.reports.kinds import Kind
 from wheelbuilder.reports.merge import merge
-from wheelbuilder.reports.report import Kind, Report
+from wheelbuilder.reports.report import Report
 
 
 @dataclass(frozen=True)

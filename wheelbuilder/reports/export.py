@@ -10,18 +10,12 @@ from wheelbuilder.base import text
 from wheelbuilder.reports import cells
 from wheelbuilder.reports.cells import Cell, Status
 from wheelbuilder.reports.findings import Finding, Severity
-from wheelbuilder.reports.report import Kind, Report
+from wheelbuilder.reports.kinds import KINDS
+from wheelbuilder.reports.report import Report
 
 STYLE = Path(__file__).with_name("style.css")
 """The style that every page shares."""
 _MOST_FINDINGS = 20  # in view; the rest are folded
-TITLES = {
-    Kind.BUILD: "Build",
-    Kind.AUDIT: "Audit",
-    Kind.LOAD: "Oldest system",
-    Kind.SMOKE: "Compile tier",
-    Kind.GPU: "GPU tier",
-}
 
 
 class _Element(StrEnum):
@@ -62,7 +56,10 @@ def html(reports: Sequence[Report], judged: Sequence[Finding] = ()) -> bytes:
         sha256=reports[0].sha256,
         reports={report.kind: report for report in reports},
         judged=[finding for finding in judged if finding not in in_a_report],
-        titles=TITLES,
+        kinds=KINDS,
+        summary=lambda report: environment.from_string(KINDS[report.kind].summary).render(
+            report.facts
+        ),
         versions=_versions(reports),
         most_findings=_MOST_FINDINGS,
         heavy_spills=cells.HEAVY_SPILLS,

@@ -11,7 +11,8 @@ from typing import Any
 from wheelbuilder.base.errors import CheckFailed
 from wheelbuilder.reports.cells import Cell, Script, Status
 from wheelbuilder.reports.findings import Finding, Severity
-from wheelbuilder.reports.report import Kind, Report
+from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.reports.report import Report
 from wheelbuilder.reports.shared_rules import NAMESAKE_FAILED
 
 _PRECEDENCE = (Status.UNSUPPORTED, Status.EMULATED, Status.NATIVE, Status.PASSED, Status.FAILED)

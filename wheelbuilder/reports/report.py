@@ -10,20 +10,11 @@ from wheelbuilder.base import errors, files
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.reports.cells import Cell, Status
 from wheelbuilder.reports.findings import Finding, exit_code
+from wheelbuilder.reports.kinds import Kind
 
 FORMAT = 1
 _FACT_TYPES = {"ceilings": dict, "loaded": list, "devices": list, "triton": str}
 _OWN_KEYS = ("format", "kind", "wheel", "sha256", "ok", "findings", "cells", "programs")
-
-
-class Kind(StrEnum):
-    """The checks that leave a report, in the order in which a wheel meets them."""
-
-    BUILD = "build"  # only of a build that failed before there was a wheel
-    AUDIT = "audit"
-    LOAD = "load"
-    SMOKE = "smoke"
-    GPU = "gpu"
 
 
 class Outcome(StrEnum):

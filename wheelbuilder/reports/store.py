@@ -12,10 +12,11 @@ from wheelbuilder.reports import export
 from wheelbuilder.reports import report as report_format
 from wheelbuilder.reports.evidence import Evidence, Unreadable
 from wheelbuilder.reports.findings import Finding
+from wheelbuilder.reports.kinds import KINDS, Kind
 from wheelbuilder.reports.merge import merge, rerun_over, retract
-from wheelbuilder.reports.report import Kind, Report
+from wheelbuilder.reports.report import Report
 
-_OWN_NAME = re.compile(rf"({'|'.join(Kind)}|{Kind.GPU}(-(gfx|sm_)\w+)+)\.json")
+_OWN_NAME = re.compile(rf"({'|'.join(Kind)})(-(gfx|sm_)\w+)*\.json")
 
 
 @dataclass(frozen=True)
@@ -109,9 +110,9 @@ class EvidenceStore:
             yield from sorted(self.folder.glob(glob.escape(self._file(kind).name) + "*.json"))
 
     def _path_for(self, report: Report) -> Path:
-        """`WHEEL.KIND.json`. A GPU report is named after its targets, so that machines differ."""
+        """`WHEEL.KIND.json`. Or with its targets after the kind, so that machines differ."""
         parts = [str(report.kind)]
-        if report.kind == Kind.GPU:
+        if KINDS[report.kind].file_for_each_machine:
             parts += sorted({Path(cell.target).name for cell in report.cells})
         return self._file("-".join(parts) + ".json")
 

@@ -12,7 +12,8 @@ from wheelbuilder.base import files, machine_faults, process
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.elf import rocm
-from wheelbuilder.reports.report import Kind, Report
+from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.reports.report import Report
 from wheelbuilder.runtime import rules
 from wheelbuilder.sandbox import faults
 from wheelbuilder.toolchain import pythons, recipes

@@ -6,17 +6,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wheelbuilder.base import machine, text
+from wheelbuilder.base import cache, console, machine, text, variables
+from wheelbuilder.base.code_key import code_key
+from wheelbuilder.checks import observed, rules, verdicts
+from wheelbuilder.checks.observed import Compiled
+from wheelbuilder.checks.plan import Plan
+from wheelbuilder.checks.trial import Checked, Trial
+from wheelbuilder.isolation import cpu_torch, environment, packages
+from wheelbuilder.isolation.interpreter import Answer, Interpreter, Json, shortened
+from wheelbuilder.kernels.workloads import Workload
 from wheelbuilder.pins import Target
 from wheelbuilder.pins.expectations import Support
 from wheelbuilder.reports.cells import PROGRAM, Cell, Script, Status
 from wheelbuilder.reports.findings import Finding
-from wheelbuilder.smoke import observed, rules
-from wheelbuilder.smoke.observed import Compiled, Observed
-from wheelbuilder.smoke.plan import Plan
-from wheelbuilder.smoke.worker.journal import Journal
-from wheelbuilder.smoke.workers import Answer, Interpreter, Json, shortened
-from wheelbuilder.smoke.workloads import Workload
+from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.reports.merge import merge
+from wheelbuilder.reports.report import Report
+from wheelbuilder.worker.journal import Journal
 
 # torch and Inductor, and a compiler in a fork of them.
 WORKER_BYTES = 2_500_000_000
@@ -26,46 +32,112 @@ _USE_THE_DRIVERS_DEVICE = (
 )
 
 
+def run(trial: Trial) -> Checked:
+    """Run each of the plan's workloads under the stand-in driver."""
+    plan, blank = trial.plan, trial.blank(Kind.SMOKE)
+    if not plan.workloads:
+        return Checked(blank)
+    if not environment.has_torch(trial.interpreter.python):
+        findings = tuple(_not_run(trial, workload) for workload in plan.workloads)
+        return Checked(replace(blank, findings=findings))
+    parts = []
+    for workload in plan.workloads:
+        program = Program.of(workload, trial.interpreter, plan)
+        program = replace(program, stages=_stages_folder(trial), reuse=trial.reuse)
+        with console.step(f"Run {workload.name} for {text.plural(len(plan.targets), 'target')}"):
+            parts.append(program.compile(blank))
+    return Checked(
+        merge(part.report for part in parts)[Kind.SMOKE],
+        {place: code for part in parts for place, code in part.listings.items()},
+        any(part.timed_out for part in parts),
+    )
+
+
+def depends_on(trial: Trial) -> object | None:
+    """A script of the user's may read anything, and a lent torch or a variable may change."""
+    plan, options = trial.plan, trial.plan.options
+    if not plan.workloads:
+        return ()
+    if options.torch_from or options.env or not all(each.lock for each in plan.workloads):
+        return None
+    python = environment.python_for(trial.wheel, None)
+    rocm = plan.pins.rocm
+    torch = (rocm.version, rocm.torch, python, cpu_torch.key(plan.toolchain, rocm.torch, python))
+    chosen = (plan.workloads, plan.targets, plan.expectations, options.all_configs)
+    return chosen, torch, variables.for_compilers()
+
+
+def _stages_folder(trial: Trial) -> Path | None:
+    """Where this wheel's compiled kernels are kept. Nothing names an installed Triton's bytes."""
+    if trial.installed:
+        return None
+    key = cache.key(trial.sha256, variables.for_compilers(), code_key("wheelbuilder.worker"))
+    return trial.plan.toolchain.cache.folder("cells", key)
+
+
+def _not_run(trial: Trial, workload: Workload) -> Finding:
+    if trial.plan.options.torch_from or trial.installed:
+        why = "that interpreter has no torch"
+    else:
+        why = f"no CPU build of {trial.plan.pins.rocm.public_torch} is locked for this Python"
+    message = f"{workload.name} was not run: {why}"
+    return rules.WORKLOAD_NOT_RUN.found(trial.name, message, workload=workload.name)
+
+
 @dataclass(frozen=True)
 class Program:
-    """A workload that is ready to run: `packages` has what it imports besides torch and Triton."""
+    """A workload that is ready to run: `folders` have what it imports besides torch and Triton."""
 
     workload: Workload
-    packages: Sequence[Path]
+    folders: Sequence[Path]
     interpreter: Interpreter
     plan: Plan
     stages: Path | None = None
     """Where this wheel's compiled kernels are kept. With `reuse`, they are taken from there."""
     reuse: bool = False
 
-    def observe(self, rocm: str, wheel: str) -> Observed:
+    @classmethod
+    def of(cls, workload: Workload, interpreter: Interpreter, plan: Plan) -> "Program":
+        """The workload, with its packages installed. Raises CouldNotRun."""
+        store, mirrors = plan.toolchain.cache, plan.pins.mirrors
+        return cls(
+            workload, packages.folders_for(workload, interpreter, store, mirrors), interpreter, plan
+        )
+
+    def compile(self, blank: Report) -> Checked:
         """Run it under the stand-in driver, once for each target."""
         tasks = [self.task(gpu=stand_in_for(target)) for target in self.plan.targets]
-        about, answers = self.pretend(tasks, hip=rocm)
+        about, answers = self.pretend(tasks, hip=self.plan.pins.rocm.version)
         if about.error:
-            return Observed(findings=(rules.UNUSABLE.found(wheel, about.error),))
+            unusable = rules.UNUSABLE.found(blank.wheel, about.error)
+            return Checked(replace(blank, findings=(unusable,)))
 
         cells: list[Cell] = []
-        listings = {}
+        listings, tried = {}, []
         for target, task, answer in zip(self.plan.targets, tasks, answers, strict=True):
             own, why = [], _error_of(answer)
             for name, entry in kernels_of(task).items():
                 folder, label = Path(task["out"]), entry["kernel"]
-                compiled = self.interpreter.answer_in(folder, label, self.plan.seconds)
+                compiled = self.interpreter.answer_in(folder, label, self.plan.options.timeout)
                 if compiled is None:
                     why = why or f"it ended while {name} was being compiled"
                     continue
+                tried.append((target.name, compiled))
                 result = observed.compiled(self._named(name), target, compiled, f"{folder}/{label}")
                 own.append(_kernel_cell(result, compiled, entry))
                 if result.code:
                     listings[result.cell.place] = result.code.listing
             program = self._program_cell(target, task, why or _why_idle(task, own), answer.seconds)
             cells += [program, *own]
-        return Observed(tuple(cells), self.waivers(cells), about.values, listings)
+        facts = {**blank.facts, **about.values}
+        seen = replace(blank, findings=self.waivers(cells), cells=tuple(cells), facts=facts)
+        report = verdicts.of_compiled(seen, self.plan.expectations, observed.unknown_targets(tried))
+        is_late = any(answer.late for answer in (*answers, *(answer for _, answer in tried)))
+        return Checked(report, listings, is_late)
 
     def waivers(self, cells: Iterable[Cell]) -> tuple[Finding, ...]:
         """For each of its runs, that the configs after an autotuner's first were not seen."""
-        if self.plan.all_configs:
+        if self.plan.options.all_configs:
             return ()
         message = "only the first config of each autotuner was compiled"
         return tuple(
@@ -86,7 +158,7 @@ class Program:
         return interpreter.fork_each(
             "workload",
             [{**task, "hip": hip} for task in tasks],
-            self.plan.seconds,
+            self.plan.options.timeout,
             machine.workers(WORKER_BYTES),
             needs=("torch",),
             settings={"hip": hip, "preload_inductor": preload},
@@ -96,7 +168,7 @@ class Program:
         """Run it for real on a GPU, where it checks its own values."""
         task = self.task(device=device)
         (answer,) = self._interpreter().run_in_turn(
-            "workload", [task], self.plan.seconds, ["torch"]
+            "workload", [task], self.plan.options.timeout, ["torch"]
         )
         why = _error_of(answer) or _why_idle(task, [])
         passed = replace(blank, status=Status.PASSED)
@@ -113,19 +185,19 @@ class Program:
             **where,
             "script": str(self.workload.script),
             "track_files": self.workload.lock is None,
-            "packages": list(map(str, self.packages)),
+            "packages": list(map(str, self.folders)),
             "cwd": str(Path.cwd()),
             "out": tempfile.mkdtemp(dir=self.interpreter.scratch),
             "cache": str(self.interpreter.sandbox.cache.root),
             "stages": str(self.stages or ""),
             "reuse": self.reuse,
-            "seconds": self.plan.seconds,
-            "all_configs": self.plan.all_configs,
+            "seconds": self.plan.options.timeout,
+            "all_configs": self.plan.options.all_configs,
         }
 
     def _interpreter(self) -> Interpreter:
-        visible = (*self.interpreter.inputs, self.workload.script.parent, *self.packages)
-        return replace(self.interpreter, inputs=visible, passed=self.plan.env)
+        visible = (*self.interpreter.inputs, self.workload.script.parent, *self.folders)
+        return replace(self.interpreter, inputs=visible, passed=self.plan.variables)
 
     def _named(self, kernel: str) -> str:
         return f"{self.workload.name}/{kernel}"

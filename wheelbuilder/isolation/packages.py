@@ -8,11 +8,11 @@ from packaging.utils import canonicalize_name
 
 from wheelbuilder.base import cache, console, files
 from wheelbuilder.base.cache import Cache
+from wheelbuilder.isolation import environment
+from wheelbuilder.isolation.interpreter import Interpreter
+from wheelbuilder.kernels.workloads import Workload
 from wheelbuilder.origins.pip import locked_wheels, planned
 from wheelbuilder.records.torch import TRITON_PROJECT
-from wheelbuilder.smoke import environment
-from wheelbuilder.smoke.workers import Interpreter
-from wheelbuilder.smoke.workloads import Workload
 
 _SETTING = "[sysconfig.get_python_version(), importlib.metadata.version('torch')]"
 

@@ -1,33 +1,21 @@
 """What a compiler did with some kernels, before any expectation is held against it."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from wheelbuilder.isolation.interpreter import Answer
+from wheelbuilder.machine_code import codeobject
+from wheelbuilder.machine_code.codeobject import CodeObject
 from wheelbuilder.pins import Target
 from wheelbuilder.pins.expectations import Support
 from wheelbuilder.reports.cells import Cell, Status
-from wheelbuilder.reports.findings import Finding
-from wheelbuilder.smoke import codeobject
-from wheelbuilder.smoke.codeobject import CodeObject
-from wheelbuilder.smoke.workers import Answer
 
 _REFUSAL = re.compile(r"not supported|unsupported|has no attribute .dot_scaled|NYI", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Observed:
-    """The cells of the catalogue or of one workload. Each has `observed`, and no status yet."""
-
-    cells: tuple[Cell, ...] = ()
-    findings: tuple[Finding, ...] = ()
-    """What was not seen, such as why there are no cells."""
-    facts: Mapping[str, str] = field(default_factory=dict)
-    """The versions of `triton` and, for a workload, `torch`."""
-    listings: Mapping[str, str] = field(default_factory=dict)
-    """Each compiled cell's assembly, by its place."""
-    timed_out: bool = False
+_UNKNOWN_TARGET = re.compile(
+    r"unsupported (target|arch)[^;]*|[^;]*not a recognized processor", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -78,6 +66,18 @@ def failure(answer: Answer) -> tuple[Support, str]:
     diagnostics.sort(key=lambda line: line.startswith("Failures have been detected"))
     why = "; ".join([*diagnostics[:1], answer.error])
     return Support.UNSUPPORTED if _REFUSAL.search(why) else Support.BROKEN, why
+
+
+def unknown_targets(tried: Iterable[tuple[str, Answer]]) -> dict[str, str]:
+    """Of these targets and their answers, those that Triton does not know, with its own words."""
+    said: dict[str, str] = {}
+    works = set()
+    for target, answer in tried:
+        if not answer.error:
+            works.add(target)
+        elif match := _UNKNOWN_TARGET.search(failure(answer)[1]):
+            said.setdefault(target, match[0].strip())
+    return {target: words for target, words in said.items() if target not in works}
 
 
 def _text(path: str) -> str:

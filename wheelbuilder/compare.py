@@ -7,8 +7,8 @@ from wheelbuilder.base import text
 from wheelbuilder.pins.expectations import Support
 from wheelbuilder.reports.cells import Cell, Status
 from wheelbuilder.reports.changes import NOT_COMPARED, TOTALLED, Change, Diff, Total
+from wheelbuilder.reports.findings import Severity
 from wheelbuilder.reports.report import Report
-from wheelbuilder.smoke import rules
 
 _METRICS = ("spills", "vgprs", "agprs", "sgprs", "lds", "occupancy")
 
@@ -28,7 +28,7 @@ def compare(old: Side, new: Side, max_new_spills: int) -> Diff:
     """Losing a native instruction, ceasing to work, or spilling more than allowed regresses."""
     before = {cell.place: cell for cell in old.smoke.cells}
     after = {cell.place: cell for cell in new.smoke.cells}
-    changes = [*_contents(old, new), *_unusable(new.smoke)]
+    changes = [*_contents(old, new), *_new_errors(old.smoke, new.smoke)]
     for place, cell in after.items():
         if place in before:
             changes += _cell(before[place], cell, max_new_spills)
@@ -44,11 +44,14 @@ def compare(old: Side, new: Side, max_new_spills: int) -> Diff:
     return Diff(names[0], names[1], tuple(changes), tuple(_totals(before, after)))
 
 
-def _unusable(smoke: Report) -> Iterator[Change]:
-    for finding in smoke.findings:
-        if finding.rule == rules.UNUSABLE.id:
-            where = "the workloads" if smoke.cells else "every kernel"
-            yield Change("compiles", where, "yes", finding.message, regression=True)
+def _new_errors(old: Report, new: Report) -> Iterator[Change]:
+    """The errors that no cell shows, such as a Triton that cannot be started."""
+    of_cells = {where for cell in new.cells for where in (cell.place, cell.target)}
+    known = {(finding.rule, finding.message) for finding in old.findings}
+    for finding in new.findings:
+        is_new = finding.file not in of_cells and (finding.rule, finding.message) not in known
+        if is_new and finding.severity == Severity.ERROR:
+            yield Change("compiles", finding.rule, "yes", finding.message, regression=True)
 
 
 def _cell(old: Cell, new: Cell, max_new_spills: int) -> Iterator[Change]:

@@ -16,10 +16,10 @@ from packaging.version import Version
 from wheelbuilder import amd_backend, gpus
 from wheelbuilder.base import console, process, variables
 from wheelbuilder.base.errors import BadInput, CouldNotRun
+from wheelbuilder.isolation.interpreter import FOLDER, START_SECONDS, Interpreter
 from wheelbuilder.origins.pip import INDEX, PIP, planned
 from wheelbuilder.pins.model import RocmPins
 from wheelbuilder.sandbox import Sandbox
-from wheelbuilder.smoke.workers import FOLDER, START_SECONDS, Interpreter
 from wheelbuilder.toolchain import pythons, recipes
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.versions import rocm_series
@@ -110,6 +110,11 @@ def with_references(interpreter: Interpreter) -> Interpreter:
     pip_install(interpreter.python, exact, "--no-deps", f"--target={extra}")
     path = os.pathsep.join(filter(None, (interpreter.env.get("PYTHONPATH"), str(extra))))
     return replace(interpreter, env={**interpreter.env, "PYTHONPATH": path})
+
+
+def has_torch(python: Path) -> bool:
+    """Whether an interpreter could import torch. It is not made to."""
+    return bool(ask(python, "bool(importlib.util.find_spec('torch'))"))
 
 
 def python_for(wheel: Wheel, lender: Path | None) -> str:

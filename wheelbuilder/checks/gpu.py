@@ -1,45 +1,58 @@
 """The GPU tier: launch every kernel on every visible GPU, and compare with the references."""
 
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 from wheelbuilder import gpus
 from wheelbuilder.base import console, text
 from wheelbuilder.base.errors import CouldNotRun
+from wheelbuilder.checks import rules, verdicts
+from wheelbuilder.checks.observed import failure, unknown_targets
+from wheelbuilder.checks.plan import Plan
+from wheelbuilder.checks.trial import Checked, Trial
+from wheelbuilder.checks.workload import Program
+from wheelbuilder.isolation import environment
+from wheelbuilder.isolation.interpreter import Answer, Interpreter, Json
 from wheelbuilder.pins.expectations import Allowance, Expectation, Support
 from wheelbuilder.reports.cells import KNOWN_GAP, Cell, Status
 from wheelbuilder.reports.findings import Finding
+from wheelbuilder.reports.kinds import Kind
 from wheelbuilder.reports.report import Report
-from wheelbuilder.smoke import rules, verdicts, waivers
-from wheelbuilder.smoke.observed import failure
-from wheelbuilder.smoke.plan import Plan
-from wheelbuilder.smoke.worker.catalogue import FNUZ, KERNELS
-from wheelbuilder.smoke.workers import Answer, Interpreter, Json, NeverStarted
-from wheelbuilder.smoke.workload_tier import Program
+from wheelbuilder.worker.catalogue import FNUZ, KERNELS
 
 # What the worker imports that is no part of the wheel.
 _NEEDS = ("torch", "numpy", "ml_dtypes")
 
 
-def run(
-    interpreter: Interpreter,
-    plan: Plan,
-    blank: Report,
-    *,
-    allow_cuda: bool,
-    prepare: Callable[[], Sequence[Program]] = tuple,
-) -> Report:
-    """Fill in a report. Each of `plan.targets` that no GPU here has is reported as not run.
+def run(trial: Trial) -> Checked:
+    """Set up an environment that can launch kernels, and launch them."""
+    plan, blank = trial.plan, trial.blank(Kind.GPU)
+    lender, launcher = plan.options.torch_from, plan.launching.launcher
+    if trial.installed:
+        python = trial.interpreter
+    elif gpus.amd() or lender or launcher:  # a launcher may lead to GPUs elsewhere
+        sandbox = trial.sandbox(plan.launching.engine)
+        python = environment.for_launching(
+            trial.wheel, plan.toolchain, sandbox, trial.scratch, lender
+        )
+        if not lender:
+            environment.add_torch(python.python, plan.pins.rocm, trial.scratch)
+    else:
+        return Checked(_without_gpu(blank, plan))  # before gigabytes of torch are fetched
+    if not (launcher or environment.has_torch(python.python)):
+        return Checked(_without_gpu(blank, plan, "this interpreter has no torch"))
+    python = replace(environment.with_references(python), launcher=launcher)
+    return Checked(launch(python, plan, blank))
 
-    `prepare` gives the workloads, and is called only if there is a GPU to run them on.
-    """
-    try:
-        described = interpreter.ask("launching", plan.seconds, _NEEDS)
-    except NeverStarted as error:
-        if "No module named 'torch'" in error.output:
-            return without_gpu(blank, plan, "this interpreter has no torch")
-        raise
+
+def depends_on(trial: Trial) -> None:
+    """Hardware is asked anew each time."""
+
+
+def launch(interpreter: Interpreter, plan: Plan, blank: Report) -> Report:
+    """Fill in a report. Each of `plan.targets` that no GPU here has is reported as not run."""
+    described = interpreter.ask("launching", plan.options.timeout, _NEEDS)
     if described.error:
         return replace(blank, findings=(rules.UNUSABLE.found(blank.wheel, described.error),))
     about = described.values
@@ -51,23 +64,25 @@ def run(
 
     devices = about["devices"]
     cells: list[Cell] = []
+    tried = []
     findings = [finding for device in devices for finding in _device(device, about)]
     for device in devices:
         with console.step(f"Run the kernels on GPU {device['index']}, {device['name']}"):
             tasks = [_task(kernel, device, plan, about["triton"]) for kernel in plan.kernels]
-            answers = interpreter.run_in_turn("launching", tasks, plan.seconds, _NEEDS)
+            answers = interpreter.run_in_turn("launching", tasks, plan.options.timeout, _NEEDS)
         for kernel, answer in zip(plan.kernels, answers, strict=True):
             cells.append(_cell(kernel, device, answer, plan, about["triton"]))
+        tried += [(device["target"], answer) for answer in answers]
         findings += _runtimes(device, answers)
-    for program in prepare() if devices else ():
+    for workload in plan.workloads if devices else ():
+        program = Program.of(workload, interpreter, plan)
         for device in devices:
             with console.step(f"Run {program.workload.name} on GPU {device['index']}"):
                 launched = program.launch(_blank_cell("", device), device["index"])
             cells += [_with_expectation(cell, plan, about["triton"]) for cell in launched]
             findings += program.waivers(launched)
-    findings += verdicts.failures(cells)
     amd = {device["target"] for device in devices if device["backend"] == "hip"}
-    findings += _untested(plan, amd, enough=bool(amd or (allow_cuda and devices)))
+    findings += _untested(plan, amd, enough=bool(amd or (plan.launching.allow_cuda and devices)))
 
     facts = dict(blank.facts)
     facts |= {key: about[key] for key in ("triton", "torch", "hip", "file", "devices")}
@@ -75,10 +90,10 @@ def run(
     if interpreter.launcher:
         facts["launcher"] = text.redact(shlex.join(interpreter.launcher))
     report = replace(blank, findings=tuple(findings), cells=tuple(cells), facts=facts)
-    return waivers.marked(report, plan.expectations)
+    return verdicts.concluded(report, plan.expectations, unknown_targets(tried))
 
 
-def without_gpu(blank: Report, plan: Plan, why: str = "no AMD GPU is visible") -> Report:
+def _without_gpu(blank: Report, plan: Plan, why: str = "no AMD GPU is visible") -> Report:
     """The report of a machine that has nothing to run on."""
     return replace(blank, findings=tuple(_untested(plan, set(), enough=False, why=why)))
 

@@ -16,7 +16,7 @@ from typing import Any
 from wheelbuilder.base import console, machine_faults, process, text
 from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.sandbox import Job, Sandbox
-from wheelbuilder.smoke.worker import answers as protocol
+from wheelbuilder.worker import answers as protocol
 
 FOLDER = Path(protocol.__file__).parent
 Json = dict[str, Any]
@@ -27,10 +27,6 @@ START_SECONDS = 120
 _KILLED = {code for kill in machine_faults.KILLS for code in (-kill, 128 + kill)}
 _LOG_BYTES = 1 << 20
 _MESSAGE_CHARACTERS = 600
-
-
-class NeverStarted(CouldNotRun):
-    """The worker ended or hung before it had imported anything of the Triton under test."""
 
 
 @dataclass(frozen=True)
@@ -190,9 +186,9 @@ class Interpreter:
             remedy = (
                 "Try the launcher with `python -c 'import torch'`; for a queue, raise --timeout."
             )
-            return NeverStarted(f"the launcher started no worker: it {how}", remedy, output)
+            return CouldNotRun(f"the launcher started no worker: it {how}", remedy, output)
         remedy = "Mend what its output names: this Python, or its torch or numpy."
-        return NeverStarted(f"{self.python} {how} before it reached Triton", remedy, output)
+        return CouldNotRun(f"{self.python} {how} before it reached Triton", remedy, output)
 
     def _job(self, home: Path) -> Job:
         argv: list[str | Path] = [self.python, "-B", FOLDER / "main.py", home]

@@ -3,23 +3,25 @@
 import re
 from dataclasses import replace
 
-from wheelbuilder.base import machine
+from wheelbuilder.base import console, machine, variables
+from wheelbuilder.checks import observed, rules, verdicts
+from wheelbuilder.checks.observed import Compiled
+from wheelbuilder.checks.trial import Checked, Trial
+from wheelbuilder.isolation.interpreter import Json
+from wheelbuilder.machine_code.codeobject import CodeObject
 from wheelbuilder.pins import Target
 from wheelbuilder.pins.expectations import Support
 from wheelbuilder.reports.cells import Cell
-from wheelbuilder.smoke import observed, rules
-from wheelbuilder.smoke.codeobject import CodeObject
-from wheelbuilder.smoke.observed import Compiled, Observed
-from wheelbuilder.smoke.plan import Plan
-from wheelbuilder.smoke.worker.catalogue import FNUZ, KERNELS, OCP, Kernel
-from wheelbuilder.smoke.workers import Interpreter, Json
+from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.worker.catalogue import FNUZ, KERNELS, OCP, Kernel
 
 WORKER_BYTES = 1_500_000_000
 _ARITHMETIC = r"v_(mfma|wmma|(pk_|dual_)?(fma|mac|mad|dot))"
 
 
-def observe(interpreter: Interpreter, plan: Plan, wheel: str) -> Observed:
+def run(trial: Trial) -> Checked:
     """Compile the plan's kernels."""
+    plan, interpreter, blank = trial.plan, trial.interpreter, trial.blank(Kind.SMOKE)
     places = [(kernel, target) for kernel in plan.kernels for target in plan.targets]
     tasks: list[Json] = [
         {
@@ -31,21 +33,31 @@ def observe(interpreter: Interpreter, plan: Plan, wheel: str) -> Observed:
         for kernel, target in places
     ]
     at_once = machine.workers(WORKER_BYTES)
-    about, answers = interpreter.fork_each("compiling", tasks, plan.seconds, at_once)
+    with console.step(f"Compile the kernels with {trial.name}"):
+        about, answers = interpreter.fork_each("compiling", tasks, plan.options.timeout, at_once)
     if about.error or "amd" not in about.values["backends"]:
         why = about.error or f"it has no AMD back end, only {about.values['backends']}"
-        return Observed(findings=(rules.UNUSABLE.found(wheel, why),))
+        unusable = rules.UNUSABLE.found(trial.name, why)
+        return Checked(replace(blank, findings=(unusable,)), ends_its_kind=True)
 
     results = [
         observed.compiled(kernel, target, answer, task["out"])
         for (kernel, target), task, answer in zip(places, tasks, answers, strict=True)
     ]
-    return Observed(
-        cells=tuple(map(_cell, results)),
-        facts={"triton": about.values["triton"]},
+    facts = {**blank.facts, "triton": about.values["triton"]}
+    seen = replace(blank, cells=tuple(map(_cell, results)), facts=facts)
+    unknown = observed.unknown_targets(zip((t.name for _, t in places), answers, strict=True))
+    return Checked(
+        verdicts.of_compiled(seen, plan.expectations, unknown),
         listings={result.cell.place: result.code.listing for result in results if result.code},
         timed_out=any(answer.late for answer in answers),
     )
+
+
+def depends_on(trial: Trial) -> object:
+    """No torch and no workload sways the catalogue."""
+    plan = trial.plan
+    return plan.kernels, plan.targets, plan.expectations, variables.for_compilers()
 
 
 def _cell(result: Compiled) -> Cell:

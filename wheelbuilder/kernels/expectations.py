@@ -11,7 +11,7 @@ from wheelbuilder.base.toml_schema import Table
 from wheelbuilder.pins import Pins
 from wheelbuilder.pins.expectations import Expectation, rows_in
 from wheelbuilder.pins.values import SHIPPED_WORKLOADS
-from wheelbuilder.smoke.worker.catalogue import KERNELS
+from wheelbuilder.worker.catalogue import KERNELS
 
 FORMAT = 1
 SHIPPED = Path(__file__).with_name("expectations.toml")

@@ -1,0 +1,90 @@
+"""The plan: what is to be checked, worked out once from the pins and the options."""
+
+import os
+from dataclasses import dataclass, replace
+
+from wheelbuilder import pins as pin_sets
+from wheelbuilder.base import console
+from wheelbuilder.base.cache import Cache
+from wheelbuilder.checks.options import CheckOptions, GpuOptions
+from wheelbuilder.kernels import expectations, workloads
+from wheelbuilder.kernels.expectations import Expectations
+from wheelbuilder.kernels.workloads import Workload
+from wheelbuilder.options import Options
+from wheelbuilder.pins import Pins, Target
+from wheelbuilder.pins.model import RocmPins
+from wheelbuilder.pins.values import SHIPPED_WORKLOADS
+from wheelbuilder.records.build_record import BuildRecord
+from wheelbuilder.toolchain.install import Toolchain
+from wheelbuilder.worker.catalogue import KERNELS
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A check reads from here all that it needs besides the wheel."""
+
+    pins: Pins
+    toolchain: Toolchain
+    options: CheckOptions
+    launching: GpuOptions
+    targets: tuple[Target, ...]
+    """To compile for; or with `launching.gpu`, those that this machine must have."""
+    kernels: tuple[str, ...]
+    workloads: tuple[Workload, ...]
+    expectations: Expectations
+
+    @classmethod
+    def of(cls, given: Options, pins: Pins | None, record: BuildRecord | None = None) -> "Plan":
+        """The plan for any command's options. Raises BadInput.
+
+        What they leave open comes from `pins`; or else from a wheel's own `record`; or else from
+        the default pin set, without its workloads.
+        """
+        options = given.part(CheckOptions)
+        launching = given.part(GpuOptions) if isinstance(given, GpuOptions) else GpuOptions()
+        if pins is None:
+            pins = _implied_by(record)
+        named = tuple(map(Target, dict.fromkeys(options.targets)))
+        is_narrowed = options.workloads or options.kernels
+        return cls(
+            pins=pins,
+            toolchain=Toolchain.of(Cache.default(), pins),
+            options=options,
+            launching=launching,
+            # A machine answers for the GPUs that it has, unless told which it must have.
+            targets=named if named or launching.gpu else pins.wheel.targets,
+            kernels=tuple(dict.fromkeys(options.kernels or KERNELS)),
+            workloads=workloads.load_all(
+                options.workloads if is_narrowed else pins.smoke.workloads
+            ),
+            expectations=expectations.load(options.expect, pins),
+        )
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Those that workloads get beyond the allowed ones. They may be secret."""
+        return {name: os.environ[name] for name in self.options.env}
+
+    def warn_of_idle_options(self) -> None:
+        """Whether there is a workload depends on the pin set or the wheel, so this is no error."""
+        for_workloads = ["env", "all_configs"]
+        if not self.launching.gpu:
+            for_workloads.append("torch_from")
+        idle = [] if self.workloads else self.options.given(*for_workloads)
+        for flag in idle:
+            console.warn(f"{flag} has no effect, as there is no workload to run")
+
+
+def _implied_by(record: BuildRecord | None) -> Pins:
+    """The default pin set, with whatever a wheel says of itself in its place."""
+    pins = pin_sets.load()
+    if record is None:
+        return replace(pins, smoke=replace(pins.smoke, workloads=()))
+    # A record names a script, but only its pin file says where that is.
+    shipped = tuple(name for name in record.workloads if name in SHIPPED_WORKLOADS)
+    return replace(
+        pins,
+        wheel=replace(pins.wheel, targets=tuple(map(Target, record.targets))),
+        rocm=RocmPins(record.rocm, record.bundle, sources=(), torch=record.torch, torch_index=""),
+        smoke=replace(pins.smoke, workloads=shipped),
+    )

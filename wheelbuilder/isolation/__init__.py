@@ -1,0 +1,1 @@
+"""Run the Triton under test in an environment and in processes of its own."""

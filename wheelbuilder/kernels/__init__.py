@@ -1,0 +1,1 @@
+"""What is compiled besides the catalogue, and what is expected of each kernel."""

@@ -1,0 +1,1 @@
+"""What is read from the code that a compiler made."""

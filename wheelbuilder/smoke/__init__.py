@@ -1,1 +1,0 @@
-"""Smoke tests: compile one catalogue of kernels for AMD targets, and run it on GPUs."""
