@@ -192,7 +192,7 @@ def test_build(wb, wheel, monkeypatch, evidence, let_through_by, waiver):
     if passes:
         reason = reasons.get((evidence, waiver))
         assert [reason in said for said in result["waived"].values()] == [True] * bool(reason)
-        assert (reason or "passed") in html
+        assert (reason or 'class="badge passed"') in html
         assert EvidenceStore.beside(wheel).read(result["sha256"]).reports["audit"].ok
     else:
         assert "<failure" in Path(f"dist/failed/{wheel.name}.junit.xml").read_text()

@@ -59,18 +59,18 @@ def test_the_shipped_sets_are_whole(wb, name, requirement, route, bundle):
 
 
 @pytest.mark.parametrize(
-    ("scheme", "expected"),
+    ("scheme", "expected", "short"),
     [
-        ("release", "3.2.0"),
-        ("nightly", "3.2.0+git6da9e660"),
-        ("legacy-nightly", "3.2.0+6da9e66001"),
-        ("amd", "3.2.0+rocm6.4.1.git6da9e660"),
+        ("release", "3.2.0", None),
+        ("nightly", "3.2.0+git6da9e660", "6da9e660"),
+        ("legacy-nightly", "3.2.0+6da9e66001", "6da9e66001"),
+        ("amd", "3.2.0+rocm6.4.1.git6da9e660", "6da9e660"),
     ],
 )
-def test_version_schemes(scheme, expected):
+def test_version_schemes(scheme, expected, short):
     commit = "6da9e66001" + "f" * 30
     assert versions.wheel_version(scheme, "3.2.0", commit, "6.4.1") == expected
-    assert commit.startswith(versions.commit_in(expected) or "")
+    assert versions.commit_in(expected) == short
     assert versions.rocm_in(expected) == ("6.4.1" if scheme == "amd" else None)
 
 
@@ -221,9 +221,8 @@ def test_a_toolchain_lock_reads_back(named):
 def test_the_shipped_lock_has_no_address():
     content = lock.load().path.read_text()
     assert "://" not in content
-    assert all(
-        len(p["sha256"]) == 64 for e in tomllib.loads(content)["environment"] for p in e["packages"]
-    )
+    environments = tomllib.loads(content)["environment"]
+    assert {len(p["sha256"]) for e in environments for p in e["packages"]} == {64}
 
 
 def test_matrix_lists_each_set_and_python(wb):

@@ -262,7 +262,7 @@ def test_a_store_that_ignores_conditions_or_times_out(wb, monkeypatch):
     with servers.serving(CarelessStore) as server:
         monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
         wb(*command).exits(2, "ignores conditional writes")
-        assert all("probe" in path for path in server.requests)
+        assert {"probe" in path for path in server.requests} == {True}
         server.faults.append("RequestTimeout")
         assert "rights" not in wb(*command).exits(3, "slow or down").err
 

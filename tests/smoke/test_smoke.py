@@ -64,7 +64,7 @@ def test_a_cell_is_judged_by_operand_tile_and_target(
     )
     (cell,) = ran.json["cells"]
     assert cell["status"] == status
-    assert note in cell["note"]
+    assert note in cell["note"] if note else not cell["note"]
 
 
 def test_a_crash_or_a_hang_fails_its_own_cell_only(wb, wheel, monkeypatch):
