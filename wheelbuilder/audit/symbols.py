@@ -110,7 +110,7 @@ def _cpu_level(member: str, info: ElfInfo, policy: Policy) -> Iterator[Finding]:
         return
     message = f"is marked as needing {level}, but {policy.tag} is installed on older CPUs too"
     finding = rules.CPU_LEVEL.found(member, message, level=level)
-    is_the_images_own = level == "x86-64-v2" and policy.glibc >= _FIRST_GLIBC_WITH_V2
+    is_the_images_own = info.cpu_level == 2 and policy.glibc >= _FIRST_GLIBC_WITH_V2
     yield replace(finding, severity=Severity.WARNING) if is_the_images_own else finding
 
 

@@ -153,7 +153,7 @@ def _bundle(
     wanted += [(library, member) for member, info in infos.items() for library in info.needed]
     found = closure.gather(wanted, request.lib_dirs, policy.arch, provided)
     # Any other missing library is left for the audit, which says what loads it.
-    absent = [library for library, who in found.missing if who == "--add"]
+    absent = [library for library, _ in found.missing if library in request.add]
     if absent:
         raise BadInput(
             f"no --lib-dir holds {', '.join(absent)} for {policy.arch}",

@@ -45,6 +45,8 @@ class _Fault:
     message: str
     in_header: bool = False
     """Whether it shows in a header that the line includes."""
+    missing_header: str | None = None
+    """The header that the compiler did not find, if that is the fault."""
 
     def __str__(self) -> str:
         return f"{self.member}:{self.line}: {self.message}"
@@ -139,14 +141,16 @@ class _Compiler:
                 "Check that this compiler works.",
                 result.tail,
             )
+        missing = _NO_HEADER.match(error[3])
+        header = (missing[1] or missing[2]) if missing else None
         if self.folder / error[1] == source:
-            yield _Fault(member, int(error[2]), error[3])
+            yield _Fault(member, int(error[2]), error[3], missing_header=header)
         else:
             # The error shows in a header. The compiler has said which line includes that.
             including = re.search(rf"{re.escape(source.name)}:(\d+)", printed)
             line = int(including[1]) if including else 1
             message = f"{error[3]} (in {Path(error[1]).name}:{error[2]})"
-            yield _Fault(member, line, message, in_header=True)
+            yield _Fault(member, line, message, in_header=True, missing_header=header)
 
     def _run(self, *arguments: str | Path, stdin: bytes = b"") -> process.Finished:
         argv = [self.program, *_C_OPTIONS, f"-I{self.python_headers}", *arguments]
@@ -181,12 +185,11 @@ def _line_in_template(template: str, generated: str, line: int) -> int:
 
 def _lacks_usual_header(fault: _Fault, released: Wheel | None) -> bool:
     """Whether a header is missing that no hotfix brought in, and that users may well have."""
-    missing = _NO_HEADER.match(fault.message)
-    if missing is None:
+    if fault.missing_header is None:
         return False
     if released is None or fault.in_header:  # a hotfix changes no header
         return True
-    include = re.compile(rf'include\s*[<"]{re.escape(missing[1] or missing[2])}[>"]')
+    include = re.compile(rf'include\s*[<"]{re.escape(fault.missing_header)}[>"]')
     before = (released.content(fault.member) or b"").decode(errors="replace")
     return include.search(before) is not None
 
