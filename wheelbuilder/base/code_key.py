@@ -5,9 +5,9 @@ It is derived from the import statements, as a list that is kept by hand goes st
 
 import ast
 import functools
+import importlib.util
 import re
 import textwrap
-from collections.abc import Iterator
 from pathlib import Path
 
 from wheelbuilder.base import cache, files
@@ -20,6 +20,7 @@ _OWN_IMPORT = re.compile(
     r"^[ \t]*(?:import wheelbuilder.*|from (?:wheelbuilder|\.)[\w.]* import (?:\([^)]*\)|.*))",
     re.MULTILINE,
 )
+_sha256 = functools.cache(files.sha256)  # the keys of one command share most of their files
 
 
 @functools.cache
@@ -51,48 +52,29 @@ def covered(*names: str) -> list[Path]:
 @functools.cache
 def _imports(source: Path) -> tuple[str, ...]:
     """The dotted names that a file imports, in functions too. Some are not modules."""
-    package = source.relative_to(ROOT).parent.parts
+    package = ".".join(source.relative_to(ROOT).parent.parts)
     names = []
     for statement in _OWN_IMPORT.findall(source.read_text(encoding="utf-8")):
         node = ast.parse(textwrap.dedent(statement)).body[0]
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            module = _absolute_module(node, package)
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             # Each name may be a submodule. One that is not matches no file later on.
             names += [f"{module}.{alias.name}" for alias in node.names]
     return tuple(names)
 
 
-def _absolute_module(node: ast.ImportFrom, package: tuple[str, ...]) -> str:
-    """The module that a `from` statement in this package names."""
-    names: list[str] = []
-    if node.level:
-        # One dot is the package itself, and each further dot goes up one.
-        names += package[: len(package) + 1 - node.level]
-    if node.module:
-        names.append(node.module)
-    return ".".join(names)
-
-
 @functools.cache
 def _files_run_by(name: str) -> tuple[Path, ...]:
     """What importing a dotted name executes: each package on the way, and then the module."""
-    return tuple(path for path in _candidates(name) if path.is_file())
-
-
-def _candidates(name: str) -> Iterator[Path]:
+    candidates = []
     path = ROOT
     for part in name.split("."):
         path /= part
-        yield path / "__init__.py"
-        yield path.with_suffix(".py")
+        candidates += [path / "__init__.py", path.with_suffix(".py")]
+    return tuple(filter(Path.is_file, candidates))
 
 
 def _is_data(path: Path) -> bool:
     return path.suffix in (".toml", ".html", ".css", ".json", ".h", ".lock", ".txt", ".gz")
-
-
-@functools.cache
-def _sha256(path: Path) -> str:
-    return files.sha256(path)
