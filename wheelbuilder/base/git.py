@@ -66,6 +66,13 @@ class Git:
             return None
         return self._require(result, args).text
 
+    def head(self) -> str | None:
+        """The commit that is checked out; None unless this very folder is a checkout with one."""
+        if not (self.folder / ".git").exists():  # or git would answer for a repository around it
+            return None
+        head = self.attempt("rev-parse", "--verify", "HEAD")
+        return head.text if head.ok else None
+
     def _require(self, result: process.Finished, args: process.Argv) -> process.Finished:
         return result.require(f"run git {_command(args)} in {self.folder}", _REMEDY)
 

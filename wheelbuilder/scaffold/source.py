@@ -77,15 +77,13 @@ def from_record(record: str) -> str:
 
 def _of_checkout(folder: Path) -> str | None:
     """The commit of a checkout that is run in place, at its remote if it has one."""
-    if not ((folder / ".git").exists() and shutil.which("git")):
-        return None
     git = Git(folder)
-    commit = git.attempt("rev-parse", "HEAD")
-    if not commit.ok:
+    commit = git.head() if shutil.which("git") else None
+    if commit is None:
         return None
     remote = git.attempt("config", "remote.origin.url").text
     short = _SHORT_SSH.fullmatch(remote)
     if short:
         remote = f"ssh://{short['server']}/{short['path']}"
     url = text.without_credentials(remote) if "://" in remote else folder.as_uri()
-    return f"git+{url}@{commit.text}"
+    return f"git+{url}@{commit}"

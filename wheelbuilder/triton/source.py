@@ -63,10 +63,7 @@ def pinned(triton: TritonPins, store: Cache) -> Snapshot:
             for patch in to_apply:
                 workplace.apply(patch)
         for leftover in sorted(folder.rglob(".git"), reverse=True):
-            if leftover.is_dir():
-                files.remove_tree(leftover)
-            else:
-                leftover.unlink()  # a submodule's is a file
+            files.remove_tree(leftover)
 
     top = store.entry("source", key, make) / "tree"
     snapshot = Snapshot(
@@ -86,7 +83,7 @@ def local(folder: Path, store: Cache) -> Snapshot:
         raise BadInput(f"--source {folder} is not a folder", "Give the top of a Triton tree.")
     tree = _inspect(folder, str(folder))
     git = Git(folder)
-    commit = _head(git) if (folder / ".git").exists() else None
+    commit = git.head()
     listed = _git_files(git) if commit else list_files(folder)
     # git also lists files that were deleted and not yet committed.
     names = [name for name in listed if _is_file(folder / name)]
@@ -145,11 +142,6 @@ def _inspect(folder: Path, origin: str) -> Tree:
 
 def _is_file(path: Path) -> bool:
     return path.is_symlink() or path.is_file()
-
-
-def _head(git: Git) -> str | None:
-    head = git.attempt("rev-parse", "--verify", "HEAD")
-    return head.text if head.ok else None
 
 
 def _git_files(git: Git) -> list[str]:
