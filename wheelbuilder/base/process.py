@@ -161,7 +161,8 @@ def _collect(
         check()
 
 
-def _never() -> bool:
+def never() -> bool:
+    """The `stop_when` of a program that runs to its end."""
     return False
 
 
@@ -172,7 +173,7 @@ def stream(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     cleanup: Argv = (),
-    stop_when: Callable[[], bool] = _never,
+    stop_when: Callable[[], bool] = never,
     waits_for: str | None = None,
 ) -> int:
     """Run a long program, passing each line of its output to `on_line`; return its exit code.
@@ -183,9 +184,12 @@ def stream(
     """
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with _start(argv, env=env, cwd=cwd, **streams) as child:
-        with _reaped(child.pid, cleanup, env):
+        watcher = _watcher(child.pid, cleanup, env)
+        try:
             for line in _lines(child, stop_when, _check_on(child, waits_for)):
                 on_line(line.decode(errors="replace").rstrip("\r"))
+        finally:
+            watcher.communicate()  # closing its stdin is the signal
         return child.wait()
 
 
@@ -243,16 +247,6 @@ def _watcher(
     argv = [sys.executable, "-I", "-S", reaper.__file__, str(session), *cleanup]
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     return _start(argv, env=env if cleanup else None, stdin=subprocess.PIPE, **silent)
-
-
-@contextmanager
-def _reaped(session: int, cleanup: Argv, env: Mapping[str, str] | None) -> Iterator[None]:
-    """Have a watcher kill the session and run `cleanup` when this block, or this process, ends."""
-    watcher = _watcher(session, cleanup, env)
-    try:
-        yield
-    finally:
-        watcher.communicate()  # closing its stdin is the signal
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Which HIP, HSA and libstdc++ an interpreter would load, and whether they go together."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -129,7 +128,7 @@ class Libraries:
             return None
         ours = _rocm_version(self.bundled_hsa) or self.install.rocm
         theirs = self._oldest_rocm_of_hip(self.hip)
-        if not (ours and theirs) or _series_order(ours) >= _series_order(theirs):
+        if not (ours and theirs) or version_order(ours)[:2] >= version_order(theirs)[:2]:
             return None
         return rules.OLD_HSA.found(
             str(self.bundled_hsa),
@@ -217,10 +216,6 @@ def _first(stem: str, folders: Sequence[Path], suffix: str = ".so*") -> Path | N
     """The first usable library of this name in the folders."""
     paths = (path for folder in folders for path in sorted(folder.glob(stem + suffix)))
     return next((path for path in paths if os.access(path, os.R_OK) and path.stat().st_size), None)
-
-
-def _series_order(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d{1,4}", version)[:2]]
 
 
 def _info(path: Path) -> ElfInfo:

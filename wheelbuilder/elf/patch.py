@@ -52,7 +52,7 @@ def strip(path: Path, info: ElfInfo, tool: Path) -> bool:
     stripped = path.with_name(f"{path.name}.stripped")
     result = process.run([tool, "--strip-all", "-o", stripped, path], env={"LC_ALL": "C"})
     result.require(f"strip {path.name}", f"Check that {tool} handles {info.arch} files.")
-    if not _reads_as(stripped, info):
+    if _damage(stripped, info):
         console.warn(f"stripping would damage {path.name}, so it keeps its symbols")
         stripped.unlink()
         return False
@@ -117,15 +117,8 @@ def _comparable(info: ElfInfo) -> ElfInfo:
     return replace(info, needed=tuple(sorted(info.needed)))
 
 
-def _reads_as(path: Path, info: ElfInfo) -> bool:
-    try:
-        return read.parse_file(path) == info
-    except Damaged:
-        return False
-
-
 def _damage(path: Path, expected: ElfInfo) -> str | None:
-    """What is wrong with a patched file, if anything."""
+    """What is wrong with a stripped or patched file, if anything."""
     try:
         found = read.parse_file(path)
     except Damaged as error:

@@ -3,7 +3,6 @@
 import json
 import platform
 import posixpath
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from wheelbuilder.base import files, machine_faults, process
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.elf import rocm
+from wheelbuilder.elf.policy import version_order
 from wheelbuilder.reports.kinds import Kind
 from wheelbuilder.reports.report import Report
 from wheelbuilder.runtime import rules
@@ -45,7 +45,7 @@ def check(wheel: Wheel, scan: Scan, toolchain: Toolchain, policy: str) -> Report
     version = wheel.name.pythons[0]
     if policy == recipes.SYSROOT_POLICY:
         system = _oldest_system(toolchain, version)
-    elif _glibc_of(policy) <= _glibc_of(platform.libc_ver()[1]):
+    elif version_order(policy) <= version_order(platform.libc_ver()[1]):
         system = _System([pythons.find(version, toolchain)], preload="", is_oldest=False)
     else:
         why = f"not run: {policy} needs a newer glibc than this machine has"
@@ -71,11 +71,6 @@ def check(wheel: Wheel, scan: Scan, toolchain: Toolchain, policy: str) -> Report
         if answer["hsa_init"] is not None:
             facts["hsa_init"] = hex(answer["hsa_init"])
     return replace(blank, findings=tuple(findings), facts=facts)
-
-
-def _glibc_of(name: str) -> list[int]:
-    """The version in a policy's name, or in what glibc calls itself."""
-    return list(map(int, re.findall(r"\d+", name)))
 
 
 def _oldest_system(toolchain: Toolchain, python: str) -> _System:

@@ -10,6 +10,7 @@ from functools import cached_property
 from wheelbuilder.base import console, machine_faults, process
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CouldNotRun
+from wheelbuilder.base.process import never
 from wheelbuilder.sandbox import container, faults
 from wheelbuilder.sandbox.job import Engine, Job
 from wheelbuilder.sandbox.local import Bubblewrap, Host
@@ -18,10 +19,6 @@ from wheelbuilder.sandbox.recording import Recording
 _CONTAINERS = ("docker", "podman")
 ENGINES = (*_CONTAINERS, "bwrap", "host")
 _ENGINE_LINES_KEPT = 20
-
-
-def _never() -> bool:
-    return False
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ class Sandbox:
         return {"engine": self.engine.name, **image}
 
     def run(
-        self, job: Job, on_line: Callable[[str], None], stop_when: Callable[[], bool] = _never
+        self, job: Job, on_line: Callable[[str], None], stop_when: Callable[[], bool] = never
     ) -> int:
         """Run a job, passing on each line that it or the engine prints; return the exit code.
 
@@ -95,8 +92,8 @@ class Sandbox:
         """
         with self.cache.scratch() as folder:
             recording = Recording(folder)
-            code = self._record(recording, job, merged=False, stop_when=_never)
-            result = process.Finished(code, recording.stdout, recording.stderr)
+            code = self._record(recording, job, merged=False, stop_when=never)
+            result = recording.finished(code)
         faults.blame_machine(f"a job in the {self.engine.name} engine", result)
         return result
 
@@ -154,7 +151,7 @@ class Sandbox:
 
 
 def _run(
-    engine: Engine, job: Job, on_line: Callable[[str], None], stop_when: Callable[[], bool] = _never
+    engine: Engine, job: Job, on_line: Callable[[str], None], stop_when: Callable[[], bool] = never
 ) -> int:
     how = engine.launch(job)
     return process.stream(

@@ -7,7 +7,7 @@ So the job's output and exit code go to files, which only the job writes.
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wheelbuilder.base.process import MAX_LINE_BYTES
+from wheelbuilder.base.process import MAX_LINE_BYTES, Finished
 from wheelbuilder.sandbox.job import Job
 
 
@@ -35,15 +35,11 @@ class Recording:
         written = (self.folder / "code").read_text().strip()
         return int(written) if written.isdigit() else None
 
-    @property
-    def stdout(self) -> bytes:
-        """All of its standard output."""
-        return (self.folder / "stdout").read_bytes()
-
-    @property
-    def stderr(self) -> bytes:
-        """All of its standard error."""
-        return (self.folder / "stderr").read_bytes()
+    def finished(self, code: int) -> Finished:
+        """All that the job printed, as the result of a program that ended with `code`."""
+        stdout = (self.folder / "stdout").read_bytes()
+        stderr = (self.folder / "stderr").read_bytes()
+        return Finished(code, stdout, stderr)
 
     def new_lines(self, *, ended: bool = False) -> list[str]:
         """The lines of output since the last call. One with no newline waits for the end."""

@@ -4,6 +4,7 @@ The gates import only some of the Python, and Triton compiles that C at the firs
 """
 
 import difflib
+import posixpath
 import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -87,7 +88,7 @@ def check_launchers(
 
     with toolchain.cache.scratch() as folder, console.step("Compile the launcher"):
         for name, member in wheel.files.items():
-            if generates or _folder_of(name).startswith(tuple(back_ends)):
+            if generates or posixpath.dirname(name).startswith(tuple(back_ends)):
                 files.make_folder((folder / name).parent)
                 wheel.extract(member, folder / name)
         compiler = _Compiler.find(wheel.name.pythons[0], folder, toolchain)
@@ -130,7 +131,8 @@ class _Compiler:
 
     def faults(self, member: str, source: Path) -> Iterator[_Fault]:
         """The first error in C that is, or comes from, a member. The rest follow from it."""
-        result = self._run(f"-I{_folder_of(member)}/include", source.relative_to(self.folder))
+        include = f"-I{posixpath.dirname(member)}/include"
+        result = self._run(include, source.relative_to(self.folder))
         if result.ok:
             return
         printed = result.stderr.decode(errors="replace")
@@ -213,7 +215,3 @@ def _ask(python: Path, question: str, folder: Path) -> dict[str, Any]:
 def _refuse(what: str, found: Sequence[_Fault]) -> None:
     if found:
         raise CheckFailed(f"{what} {text.some(list(map(str, found)))}", _MEND)
-
-
-def _folder_of(member: str) -> str:
-    return member.rpartition("/")[0]
