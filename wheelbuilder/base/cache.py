@@ -109,14 +109,13 @@ class Cache:
         """Hold a lock only if nobody else does, and say whether it was had. This is no use."""
         import filelock
 
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(filelock.FileLock(self._lock_file(name), timeout=0))
-            except filelock.Timeout:
-                is_free = False
-            else:
-                is_free = True
-            yield is_free
+        lock = filelock.FileLock(self._lock_file(name))
+        with suppress(filelock.Timeout):
+            lock.acquire(timeout=0)
+        try:
+            yield lock.is_locked
+        finally:
+            lock.release()
 
     def _lock_file(self, name: str) -> Path:
         return self.folder("locks") / f"{name}.lock"

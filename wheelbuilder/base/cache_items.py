@@ -50,7 +50,8 @@ def remove(store: Cache, item: CacheItem) -> bool:
             # One rename, so that nobody sees half an item, even if this process is killed.
             item.path.rename(bin_ / "item")
         store.forget(item.claim)
-        if _is_flat(store, item.path) and item.kind not in _LOOSE_FILES:
+        is_flat = not item.path.is_relative_to(store.folder())
+        if is_flat and item.kind not in _LOOSE_FILES:
             store.flat.forget(item.claim)
     return True
 
@@ -69,10 +70,6 @@ def _places(store: Cache) -> Iterator[tuple[str, Path, str]]:
             continue
         for path in folder.iterdir():
             yield kind, path, _claim(kind, path.name)
-
-
-def _is_flat(store: Cache, path: Path) -> bool:
-    return not path.is_relative_to(store.folder())
 
 
 def _claim(kind: str, name: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 
 from wheelbuilder.base import download, files, text
@@ -71,15 +72,15 @@ class Checker:
         checked = PinCheck()
         checks: dict[str, Callable[[], Iterator[Finding]]] = {
             "locks": self._locks,
-            "branch": lambda: self._branch(checked),
+            "branch": partial(self._branch, checked),
             "version": self._version,
             "llvm": self._archives,
         }
         wheels = self._usable_prebuilt()
         if wheels and wheels.sha256:
-            checks["prebuilt"] = self._prebuilt
+            checks["prebuilt"] = partial(self._prebuilt, wheels)
             if wheels.commit != self.pins.triton.commit or self.pins.triton.patches:
-                checks["hotfix"] = self._hotfix
+                checks["hotfix"] = partial(self._hotfix, wheels)
         for name, check in checks.items():
             try:
                 found = list(check())
@@ -166,16 +167,15 @@ class Checker:
         for name in sorted(locked.keys() - {archive.file for archive in wanted}):
             yield STALE.found("triton.archives", f"locks {name}, which this commit does not use")
 
-    def _prebuilt(self) -> Iterator[Finding]:
+    def _prebuilt(self, wheels: Prebuilt) -> Iterator[Finding]:
         """Whether a locked wheel is of the commit that it is said to be of."""
         self._require_commit()
-        assert self.pins.triton.prebuilt is not None
-        commit = self.pins.triton.prebuilt.commit
+        commit = wheels.commit
         if not self.upstream.known(commit):
             yield PREBUILT.found("triton.prebuilt", f"is of {commit[:10]}, an unknown commit")
             return
         try:
-            wheel = self._wheel()
+            wheel = self._wheel(wheels)
         except CheckFailed as error:
             yield PREBUILT.found("triton.prebuilt", error.cause)
             return
@@ -185,24 +185,23 @@ class Checker:
                 "triton.prebuilt", f"differs from the commit in {text.some(different)}"
             )
 
-    def _hotfix(self) -> Iterator[Finding]:
+    def _hotfix(self, wheels: Prebuilt) -> Iterator[Finding]:
         """Whether the hotfix gives the wheel the files that the patched commit has."""
         self._require_commit()
         triton = self.pins.triton
-        assert triton.prebuilt is not None
-        commits = since_release.compare(self.upstream, triton.prebuilt.commit, triton.commit)
+        commits = since_release.compare(self.upstream, wheels.commit, triton.commit)
         if commits.why_compile:
             yield HOTFIX.found("triton.prebuilt", f"cannot be used: {commits.why_compile}")
             return
         to_apply = [patches.read(path) for path in triton.patches]
         try:
             patched = self._apply_in_full(to_apply)
-            wheel = self._wheel()
+            wheel = self._wheel(wheels)
         except CheckFailed as error:
             yield HOTFIX.found("triton.patches", error.cause)
             return
         # The same changes to the same files give the same result.
-        released = self.upstream.blobs(triton.prebuilt.commit)
+        released = self.upstream.blobs(wheels.commit)
         with open_wheel(wheel) as opened:
             for path in sorted({*patched, *(difference.path for difference in commits.shipped)}):
                 member = shipping.place_in_wheel(path)
@@ -221,9 +220,8 @@ class Checker:
             )
             return [path for patch in to_apply for path in workplace.apply(patch)]
 
-    def _wheel(self) -> Path:
-        assert self.pins.triton.prebuilt is not None
-        release, sha256 = prebuilt.sample(self.pins, self.pins.triton.prebuilt)
+    def _wheel(self, wheels: Prebuilt) -> Path:
+        release, sha256 = prebuilt.sample(self.pins, wheels)
         origins = [] if self.offline else release.origins(self.pins.mirrors)
         return download.fetch(self.store, release.filename, sha256, origins)
 

@@ -85,7 +85,11 @@ class Lock:
 
 def load(path: Path | None = None) -> Lock:
     """The lock at a path. A pin file copied without its lock gets the shipped one of that name."""
-    path = _own_or_shipped(path)
+    if path is None:
+        path = shipped.folder("pins") / "toolchain.lock"
+    shipped_twin = shipped.folder("pins") / path.name
+    if not path.exists() and shipped_twin.exists():
+        path = shipped_twin
     if not path.exists():
         return Lock(path, {})  # `pins lock` writes the first one
     return _parse(files.read_text(path, _MAX_BYTES), path)
@@ -99,15 +103,6 @@ def _parse(content: str, path: Path) -> Lock:
     environments = [_environment(table) for table in top.tables("environment")]
     top.finish(path, "Restore it from git, or delete it and run `wheelbuilder pins lock`.")
     return Lock(path, {recipe.name: (recipe, packages) for recipe, packages in environments})
-
-
-def _own_or_shipped(path: Path | None) -> Path:
-    if path is None:
-        return shipped.folder("pins") / "toolchain.lock"
-    shipped_twin = shipped.folder("pins") / path.name
-    if not path.exists() and shipped_twin.exists():
-        return shipped_twin
-    return path
 
 
 def _environment(table: Table) -> tuple[Recipe, tuple[Package, ...]]:

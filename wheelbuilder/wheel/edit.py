@@ -87,21 +87,15 @@ def gives_what_record_lists(wheel: Wheel, scan: Scan, edit: WheelEdit) -> bool:
 
 def planned(wheel: Wheel, scan: Scan, edit: WheelEdit) -> dict[str, tuple[str, bool]]:
     """The hash and the execute bit of each member that `write` would give, but for RECORD."""
-    return {
-        name: (_hash(scan, source), _is_executable(source))
-        for name, source in _contents(wheel, edit).items()
-    }
+    return {name: _hash_and_mode(scan, source) for name, source in _contents(wheel, edit).items()}
 
 
-def _is_executable(source: Member | NewFile) -> bool:
-    return is_executable(source) if isinstance(source, Member) else source.executable
-
-
-def _hash(scan: Scan, source: Member | NewFile) -> str:
+def _hash_and_mode(scan: Scan, source: Member | NewFile) -> tuple[str, bool]:
     if isinstance(source, Member):
-        return scan.members[source.orig_filename].hash
+        return scan.members[source.orig_filename].hash, is_executable(source)
     with source.open() as stream:
-        return record.encode("sha256", hashlib.file_digest(stream, "sha256").digest())
+        digest = hashlib.file_digest(stream, "sha256").digest()
+    return record.encode("sha256", digest), source.executable
 
 
 def _contents(wheel: Wheel, edit: WheelEdit) -> dict[str, Member | NewFile]:
