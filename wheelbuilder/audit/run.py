@@ -50,7 +50,11 @@ def check_waivers(options: Options) -> None:
 
 
 def audit_scanned(wheel: Wheel, scanned: Scan, options: Options) -> Report:
-    """Audit a wheel whose members have been read."""
+    """Audit a wheel whose members have been read.
+
+    `scanned` must cover every member. Faults are findings, with the waivers already applied;
+    BadInput means a member that cannot be read, or an unknown policy or rule in `options`.
+    """
     check_waivers(options)
     subject = Subject(wheel, scanned, options)
     findings = waive((found for check in CHECKS for found in check(subject)), options.waivers)

@@ -12,7 +12,10 @@ _DAMAGED = (tarfile.TarError, EOFError, lzma.LZMAError, zlib.error)
 
 
 def unpack(archive: Path, destination: Path) -> Path:
-    """Unpack a tar archive, which cannot write elsewhere; return its top folder."""
+    """Unpack a tar archive, which cannot write elsewhere; return its top folder.
+
+    Raises BadInput if it is damaged or a member leads outside. What was unpacked by then stays.
+    """
     try:
         with tarfile.open(archive) as tar:
             for member in tar:
@@ -36,6 +39,7 @@ def member_names(archive: Path) -> list[str] | None:
 
 def top_folder(unpacked: Path) -> Path:
     """The single folder that an archive wrapped its files in, if it did."""
+    # An unpacked cache entry has its hidden manifest beside that folder.
     entries = [path for path in unpacked.iterdir() if not path.name.startswith(".")]
     is_wrapped = len(entries) == 1 and entries[0].is_dir()
     return entries[0] if is_wrapped else unpacked

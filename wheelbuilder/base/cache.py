@@ -28,7 +28,11 @@ def digest(*parts: object) -> str:
 
 
 def key(*parts: object) -> str:
-    """A short, stable name for a combination of values."""
+    """A short, stable name for a combination of values.
+
+    A mapping's order does not count. What JSON cannot hold goes by its `repr`, which must be the
+    same in every process: sort a set first.
+    """
     return digest(*parts)[:_KEY_DIGITS]
 
 
@@ -69,6 +73,7 @@ class Cache:
         return self._made(*parts)
 
     def _made(self, *parts: str) -> Path:
+        """As `folder`, but holding nothing back from `cache prune`."""
         try:
             folder = own_folder.claim(self.root)
             for part in parts:
@@ -157,7 +162,10 @@ class Cache:
                 files.remove_tree(folder)
 
     def has(self, kind: str, name: str) -> bool:
-        """Whether an entry is there and intact."""
+        """Whether an entry is there and intact.
+
+        Unless its lock is held, it may be pruned right after.
+        """
         return self._intact(kind, name) is not None
 
     def places_of(self, kind: str) -> tuple[Path, ...]:
@@ -178,7 +186,7 @@ class Cache:
     def entry(
         self, kind: str, name: str, fill: Callable[[Path], None], *, hashed: bool = True
     ) -> Path:
-        """The folder that `obtain` gives."""
+        """As `obtain`, for a caller that does not care whether the entry is new."""
         return self.obtain(kind, name, fill, hashed=hashed).folder
 
     def obtain(

@@ -61,7 +61,10 @@ def encoding_of(data: bytes) -> str:
 
 
 def decode(data: bytes, origin: object) -> str:
-    """Text without its BOM and with every line ending as a newline."""
+    """Text without its BOM and with every line ending as a newline.
+
+    UTF-16 is known by its BOM, and all else must be UTF-8. Raises BadInput, naming `origin`.
+    """
     try:
         decoded = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
@@ -72,7 +75,7 @@ def decode(data: bytes, origin: object) -> str:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """A text file's content, normalised by `decode`."""
+    """A text file's content, normalised by `decode`. Raises BadInput."""
     return decode(read_bytes(path, limit), path)
 
 
@@ -209,7 +212,7 @@ def touch(path: Path) -> None:
 
 
 def write(path: Path, data: bytes) -> None:
-    """Replace a file's content atomically."""
+    """Replace a file's content atomically. See `replacing` for its mode, and for links."""
     with replacing(path) as partial:
         partial.write_bytes(data)
 

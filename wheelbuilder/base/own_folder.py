@@ -39,7 +39,7 @@ def claim(root: Path) -> Path:
         candidate = next(candidates)
         if not os.path.lexists(candidate):
             _create(candidate)
-        folder = find(root)
+        folder = find(root)  # a rival's may have won, and serves as well
     return folder
 
 

@@ -256,4 +256,4 @@ def _guarded(session: int) -> Iterator[None]:
         try:
             yield
         finally:
-            watcher.kill()
+            watcher.kill()  # before its stdin closes, which it would take for our death

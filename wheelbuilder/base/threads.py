@@ -101,7 +101,10 @@ class Pool(ThreadPoolExecutor):
         return super().submit(lambda: context.run(work, *args, **kwargs))
 
     def results(self, work: Callable[..., T], *arguments: Iterable[object]) -> Iterator[T]:
-        """As `map`, but waiting through `result_of`."""
+        """As `map`, but waiting through `result_of`.
+
+        All the work is submitted at once. Results, and the first exception, come in its order.
+        """
         tasks = [self.submit(work, *row) for row in zip(*arguments, strict=True)]
         return map(result_of, tasks)
 

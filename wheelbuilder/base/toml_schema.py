@@ -108,7 +108,7 @@ class Table:
 
     @classmethod
     def parse(cls, content: str, origin: object) -> "Table":
-        """The document's top table."""
+        """The document's top table. Raises BadInput for bad TOML, or TOML past a limit."""
         # Editors and web pages turn indentation into no-break spaces, which TOML forbids.
         content = content.replace("\u00a0", " ")
         _check_limits(content, origin)

@@ -29,7 +29,7 @@ class Stalled(CouldNotRun):
 
 
 def timeout() -> float:
-    """The seconds of silence after which a wait fails."""
+    """The seconds of silence after which a wait fails. Raises BadInput for a bad setting."""
     given = os.environ.get(_VARIABLE, "").strip()
     try:
         seconds = float(given or _DEFAULT_SECONDS)

@@ -55,7 +55,11 @@ def describe(error: BaseException) -> str:
 
 
 def save(url: str, destination: Path) -> None:
-    """Write a URL's bytes to a file, in one attempt."""
+    """Write a URL's bytes to a file, in one attempt.
+
+    Raises NotThere or Refused where the server says so, and otherwise CouldNotRun. A failure may
+    leave half a file.
+    """
     remedy = "Check the network, the proxy settings and the address."
     # An archive served with Content-Encoding must reach the disk as it was hashed.
     headers = {"Accept-Encoding": "identity"}

@@ -68,7 +68,7 @@ class Checker:
     offline: bool
 
     def run(self) -> PinCheck:
-        """Run every check that can run."""
+        """Run every check that can run. One that cannot is noted as not run, and stops no other."""
         checked = PinCheck()
         checks: dict[str, Callable[[], Iterator[Finding]]] = {
             "locks": self._locks,

@@ -82,7 +82,11 @@ def plan(file: PinFile, request: BumpRequest, upstream: Upstream, store: Cache, 
 
 
 def at_commit(pins: Pins, commit: str, upstream: Upstream, store: Cache) -> Pins:
-    """The pins moved to a commit, with its version and LLVM, and no prebuilt wheels."""
+    """The pins moved to a commit, with its version and LLVM, and no prebuilt wheels.
+
+    An LLVM archive whose hash is not known yet is downloaded to lock it, so this raises what
+    `download.fetch` does. Raises BadInput for a commit that is not of a Triton tree.
+    """
     read, origin = upstream.reader(commit), f"commit {commit[:10]}"
     version = tree.version(read, origin)
     archives = locks.archives(tree.archives(read, origin), pins, store)

@@ -87,7 +87,11 @@ class Proposal:
 
     @classmethod
     def of(cls, path: Path, options: PullOptions, *, dry_run: bool) -> "Proposal":
-        """Find the repository that a pin file is in, and fetch its base branch."""
+        """Find the repository that a pin file is in, and fetch its base branch.
+
+        Raises BadInput if there is no checkout, origin or base branch, or, unless `dry_run`, no
+        token.
+        """
         top = Git(path.resolve().parent).attempt("rev-parse", "--show-toplevel")
         top.require(f"find the git repository of {path}", "Use --pr in a checkout.", BadInput)
         git = Git(Path(top.text), options.identity)

@@ -70,7 +70,10 @@ class Explanation:
 
 
 def explain_file(path: Path) -> Explanation:
-    """Explain a log; of the logs in a zip, the first that says the most."""
+    """Explain a log; of the logs in a zip, the first that says the most.
+
+    Memory use does not grow with the log. Raises BadInput if the file cannot be read or unpacked.
+    """
     try:
         each = (_explain(name, blocks) for name, blocks in log_files.logs_in(path))
         return max(each, key=_rank)

@@ -61,7 +61,11 @@ def strip(path: Path, info: ElfInfo, tool: Path) -> bool:
 
 
 def patch(path: Path, old: ElfInfo, new: ElfInfo) -> None:
-    """Change a file's names, search path and stack flag from `old` to `new`."""
+    """Change a file's names, search path and stack flag from `old` to `new`.
+
+    The file is changed in place. Raises CheckFailed unless it reads back as `new`, and may then be
+    ruined: patch a copy.
+    """
     for arguments in _edits(old, new):
         process.run([_patchelf(), *arguments, path]).require(
             f"patch {path.name}", "Link the file again with the right names and paths.", CheckFailed

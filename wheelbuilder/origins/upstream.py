@@ -50,7 +50,10 @@ class Upstream:
     repository: str
 
     def tip(self, branch: str) -> str:
-        """Fetch a branch, rewritten or not; return its newest commit."""
+        """Fetch a branch, rewritten or not; return its newest commit.
+
+        Raises CheckFailed if the remote has no such branch, and CouldNotRun if it cannot be asked.
+        """
         with console.step(f"Fetch {branch} from {self.repository}"):
             result = self.git.attempt(*_FETCH, f"+refs/heads/{branch}:refs/heads/{branch}")
         if "couldn't find remote ref" in result.tail:
@@ -66,7 +69,10 @@ class Upstream:
         return self.git.ask(*query, also_no=_NO_SUCH_COMMIT)
 
     def resolve(self, revision: str) -> str:
-        """The commit that a hash, short hash, tag or branch names upstream now."""
+        """The commit that a hash, short hash, tag or branch names upstream now.
+
+        It is in the clone afterwards. Raises BadInput if upstream has no such revision.
+        """
         revision = revision.strip()
         # A hash means the same for ever, so the clone may answer. A name may have moved.
         is_hash = re.fullmatch("[0-9a-fA-F]{7,40}", revision)
@@ -145,7 +151,11 @@ class Upstream:
 def opened(
     repository: str, store: Cache, *, offline: bool = False, use: str = "pins"
 ) -> Iterator[Upstream]:
-    """The clone for a repository. Each `use` has its own, so that a long one blocks no other."""
+    """The clone for a repository. Each `use` has its own, so that a long one blocks no other.
+
+    It is locked for the block, and made again if damaged. Opening fetches nothing, so it may be
+    empty or behind: `tip` and `resolve` fetch. With `offline`, git may not reach the remote.
+    """
     name = f"{use}-{cache.key(text.without_credentials(repository))}"
     with store.lock(f"git-{name}"):
         folder = store.folder("git", name)

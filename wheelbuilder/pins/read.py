@@ -22,7 +22,11 @@ DEFAULT_IMAGE = (
 
 
 def load(name: str | None = None) -> model.Pins:
-    """The pin set at a path, or with a short name; with None, the shipped default."""
+    """The pin set at a path, or with a short name; with None, the shipped default.
+
+    Raises BadInput, which lists every wrong key at once. The patches and the lock that the file
+    names are not opened here.
+    """
     path = shipped.folder("pins") / f"{DEFAULT}.toml" if name is None else locate(name)
     return parse(files.read_text(path), path)
 

@@ -114,7 +114,7 @@ def _llvm_parts(read: ReadFile) -> tuple[str, ...]:
 
 
 def version(read: ReadFile, origin: str) -> str:
-    """`triton.__version__`, without any local part."""
+    """`triton.__version__`, without any local part. Raises BadInput if there is none."""
     match = re.search(
         rb"^__version__\s*=\s*['\"](\d[^'\"+]*)", read(VERSION_FILE) or b"", re.MULTILINE
     )

@@ -73,6 +73,7 @@ def assemble(
         info={components.SBOM_FILE: files.json_bytes(sbom)},
         licenses=components.license_files(runtime.components),
     )
+    # The seal covers the other members, and is itself stored in one, so they are planned first.
     members = edit.planned(triton, scanned, change)
     sealed = replace(record, seal=seal.over(members, f"{name.stem}.dist-info", record.to_json()))
     info = {**change.info, build_record.FILE: files.json_bytes(sealed.to_json())}

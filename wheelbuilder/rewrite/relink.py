@@ -74,7 +74,11 @@ def rework(
     strip_tool: Path | None,
     mending: Mending | None = None,
 ) -> dict[str, NewFile]:
-    """Strip, then patch, each binary that needs it; return the members that changed or are new."""
+    """Strip, then patch, each binary that needs it; return the members that changed or are new.
+
+    The new files lie in `scratch`, which must last until the wheel is written. Raises CheckFailed
+    if patchelf cannot make one what it must be.
+    """
     infos = {name: binary.info for name, binary in own.items()}
     asked = mending or Mending()
     wanted = _plan(infos, bundle, _openers(wheel, own, bundle), Layout(wheel.name), policy, asked)

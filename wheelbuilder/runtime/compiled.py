@@ -47,13 +47,18 @@ def _entry_key(pins: Pins, toolchain: Toolchain, source: RuntimeSource) -> str:
 
 
 def runtime(pins: Pins, toolchain: Toolchain, sandbox: Sandbox, jobs: int | None) -> Runtime:
-    """The runtime, compiled unless the cache has it from any of the pinned origins."""
+    """The runtime, compiled unless the cache has it from any of the pinned origins.
+
+    Its files lie in the cache, and must not be changed there. Raises CheckFailed if the source does
+    not compile, or the toolchain does not know a pinned target.
+    """
     source = _choose_source(pins, toolchain)
     folder = toolchain.cache.entry(
         "runtime",
         _entry_key(pins, toolchain, source),
         lambda out: _compile(pins, source, toolchain, sandbox, jobs, out),
     )
+    # The targets are not in the entry's key, so a cached runtime needs this check too.
     fitness.check_pinned_targets(pins, toolchain, sandbox)
     about = files.read_json(folder / _ABOUT)
     libraries = _closure(pins, folder)

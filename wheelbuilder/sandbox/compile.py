@@ -61,7 +61,11 @@ class Jobs:
 
 
 def run(sandbox: Sandbox, what: str, job_for: Callable[[Jobs], Job], jobs: Jobs) -> None:
-    """Run a build to its end, resuming with fewer jobs whenever memory runs out."""
+    """Run a build to its end, resuming with fewer jobs whenever memory runs out.
+
+    `job_for` is called for each attempt, and its job must take up where the last one stopped.
+    Raises CompileFailed if the source is at fault, and CouldNotRun if the machine is.
+    """
     log = _new_log(sandbox.cache.folder("logs"), what)
     while True:
         console.say(f"    {text.plural(jobs.compile, 'job')}; log: {log}")

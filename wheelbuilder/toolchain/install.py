@@ -62,7 +62,11 @@ class Toolchain:
         return cache.key(sorted(package.sha256 for package in self.lock.packages(recipe)))
 
     def install(self, recipe: Recipe, finish: Callable[[Path], None] | None = None) -> Environment:
-        """The environment, downloaded and linked if the cache lacks it; `finish` then gets it."""
+        """The environment, downloaded and linked if the cache lacks it; `finish` then gets it.
+
+        `finish` runs only when the environment is made, and is not in its key: pass the same one
+        for a recipe every time. Raises BadInput if the lock lacks the recipe.
+        """
         if (sys.platform, platform.machine()) != ("linux", "x86_64"):
             raise CouldNotRun(
                 f"the toolchain is for x86-64 Linux, not {platform.machine()} {sys.platform}",
@@ -71,7 +75,7 @@ class Toolchain:
         packages = self.lock.packages(recipe)
 
         def install_into(prefix: Path) -> None:
-            from wheelbuilder.toolchain import channel
+            from wheelbuilder.toolchain import channel  # rattler is slow to import
 
             with console.step(f"Install the {recipe.name} environment"):
                 archives = self.download(recipe)

@@ -16,7 +16,10 @@ RUNNING = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def find(version: str, toolchain: Toolchain) -> Path:
-    """An interpreter of this version: the running one, one on PATH, or else the pinned one."""
+    """An interpreter of this version: the running one, one on PATH, or else the pinned one.
+
+    Only the last needs a download. Two machines may get different patch releases.
+    """
     if version == RUNNING:
         return Path(sys.executable)
     on_path = shutil.which(f"python{version}")

@@ -15,7 +15,7 @@ from wheelbuilder.wheel.archive import open_wheel
 
 
 def locked(pins: Pins, python: str) -> tuple[Release, str]:
-    """The release to fetch for a Python, and its sha256."""
+    """The release to fetch for a Python, and its sha256. Raises BadInput if none is locked."""
     prebuilt = pins.triton.usable_prebuilt
     if prebuilt is None or python not in prebuilt.sha256:
         raise BadInput(
@@ -27,7 +27,11 @@ def locked(pins: Pins, python: str) -> tuple[Release, str]:
 
 
 def wheel(pins: Pins, python: str, cache: Cache) -> TritonWheel:
-    """The verified wheel, downloaded unless the cache has it."""
+    """The verified wheel, downloaded unless the cache has it.
+
+    Raises CheckFailed if the locked file is not the pinned version for this Python, and otherwise
+    as `locked` and `download.fetch` do.
+    """
     release, sha256 = locked(pins, python)
     with console.step(f"Get {release.project} {release.version} for Python {python}"):
         path = download.fetch(cache, release.filename, sha256, release.origins(pins.mirrors))

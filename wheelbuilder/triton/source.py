@@ -41,7 +41,11 @@ class Snapshot:
 
 
 def pinned(triton: TritonPins, store: Cache) -> Snapshot:
-    """Exactly the pinned commit, with its submodules and then its patches in order."""
+    """Exactly the pinned commit, with its submodules and then its patches in order.
+
+    Once cached, it needs no network. Raises CheckFailed if the commit is not in the repository or
+    not of the pinned version, or if a patch does not apply.
+    """
     # Read first, so that what is no patch is refused by name before any fetch.
     to_apply = [patches.read(path) for path in triton.patches]
     inputs = tuple(Input("patch", patch.name, patch.sha256) for patch in to_apply)
@@ -62,6 +66,7 @@ def pinned(triton: TritonPins, store: Cache) -> Snapshot:
             workplace = patches.Workplace(git.folder, list_files(git.folder))
             for patch in to_apply:
                 workplace.apply(patch)
+        # With a `.git` to ask, Triton's build would put a hash of its own in the version.
         for leftover in sorted(folder.rglob(".git"), reverse=True):
             files.remove_tree(leftover)
 

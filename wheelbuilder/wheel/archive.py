@@ -223,7 +223,11 @@ class Wheel:
 
 @contextmanager
 def open_wheel(path: Path, filename: str | None = None) -> Iterator[Wheel]:
-    """Open a wheel. `filename` is the name to judge it by, if it does not have that yet."""
+    """Open a wheel. `filename` is the name to judge it by, if it does not have that yet.
+
+    The Wheel can be read only within the block. Its name, directory and limits are checked here,
+    and a member's content when it is read; each raises BadInput.
+    """
     if not path.is_file():
         raise BadInput(f"{path} is not a file", "Give the path of a .whl file.")
     check_not_renamed(filename or path.name)

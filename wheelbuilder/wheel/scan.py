@@ -51,7 +51,11 @@ class Scan:
 
 
 def scan(wheel: Wheel, names: Iterable[str] | None = None) -> Scan:
-    """Scan these members, or all. The largest go first, as they decide when it ends."""
+    """Scan these members, or all. The largest go first, as they decide when it ends.
+
+    A damaged ELF file is a result, with its `damage`. A member that does not inflate to its size
+    and CRC raises BadInput.
+    """
     # Of several damaged members the first is reported, so a set's order must not show.
     members = [wheel.files[name] for name in (wheel.files if names is None else sorted(names))]
     large = sorted((m for m in members if m.file_size > SMALL_BYTES), key=lambda m: -m.file_size)
