@@ -20,7 +20,7 @@ from wheelbuilder.records import build_record, provenance
 from wheelbuilder.reports import changes
 
 PINS = (cli.ROOT / "pins/torch-2.9.toml").read_text()
-RECORD = json.loads((cli.ROOT / "tests/stored/wheelbuilder.json").read_text())
+RECORD = json.loads((cli.ROOT / "tests/stored/0.2.0/wheelbuilder.json").read_text())
 SIDE = {"wheel": "a.whl", "sha256": "0" * 64}
 DIFF = changes.Diff(SIDE, SIDE, (changes.Change("vgprs", "dot", "1", "2"),)).to_json()
 
@@ -53,7 +53,7 @@ def resume(data):
             {key: value for key, value in DIFF.items() if key not in ("kind", "ok")},
             lambda data: changes.from_json(files.parse_json(data, "it"), "it"),
         ),
-        ({"format": 1, "verdicts": {"0" * 40: ["good", "it passed"]}}, resume),
+        ({"format": 2, "verdicts": {"0" * 40: ["good", "it passed"]}}, resume),
         ({"subject": [{"digest": {"sha256": "0"}}]}, lambda data: provenance.subjects(data, "it")),
     ],
 )
@@ -68,7 +68,7 @@ def test_every_field_of_the_wrong_type_is_refused(document, read):
 def test_a_garbled_report_is_blamed_on_pip(content):
     Path("report.json").write_text(content)
     with pytest.raises(CouldNotRun, match="pip's report"):
-        pip.planned(Path("report.json"), {"url": str})
+        pip.planned(Path("report.json"))
 
 
 class Scripted(BaseHTTPRequestHandler):

@@ -148,6 +148,7 @@ def test_a_workload_passes_and_launches_what_the_stand_in_does(name, capsys, tmp
     code, report = smoke(capsys, *command, "--workload", name)
     assert code == 0, [finding["message"] for finding in report["findings"]]
     launched = {cell["kernel"].partition("/")[2] for cell in report["cells"][1:]}
+    launched.remove("(program)")
 
     # A process of its own asks, so that this one never holds the GPU.
     script = """if True:
@@ -183,7 +184,8 @@ def test_a_workloads_own_check_fails_it(capsys, tmp_path):
     command = ("--installed", sys.executable, "--kernel", "dot_bf16", "--allow-cuda")
     code, report = smoke(capsys, *command, "--workload", tmp_path / "strict.py")
     assert code == 1
-    assert "is off by" in report["programs"][0]["note"]
+    (program,) = [cell for cell in report["cells"] if cell["kernel"].endswith("/(program)")]
+    assert "is off by" in program["note"]
 
 
 def test_the_stand_in_ignores_this_machines_gpu(capsys):

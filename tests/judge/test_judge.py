@@ -228,7 +228,7 @@ def test_an_expectation_is_a_waiver_on_the_index(wb, wheel, monkeypatch, from_fi
     report = wb("smoke", wheel, "--expect=rows.toml", "--json").exits(0).json
     assert {finding["severity"] for finding in report["findings"]} == {"waived"}
     if from_first_release:
-        Path(f"{wheel}.smoke.json").write_text(json.dumps({**report, "findings": []}))
+        Path(f"{wheel}.smoke.json").write_text(json.dumps({**report, "format": 1, "findings": []}))
     wb("publish", wheel).exits(0, "waived")
     assert (entry_in().compiled, list(entry_in().waived)) == ((), ["smoke"])
     assert "smoke waived" in page()

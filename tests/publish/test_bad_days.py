@@ -21,7 +21,7 @@ PROJECT = "pytorch-triton-rocm"
 FOLDER = Path("index/test", PROJECT)
 PRUNE = ("index", "prune", "index", "--channel=test", "--keep=1", "--yes")
 PROMOTE = ("index", "promote", "index", "--from=test", "--to=stable")
-STORED = cli.ROOT / "tests/stored/first-release"
+STORED = cli.ROOT / "tests/stored/5ca4c1c"
 
 
 def publish(*made, channel="test"):

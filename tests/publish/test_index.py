@@ -14,7 +14,7 @@ from wheelbuilder.records import build_record
 from wheelbuilder.reports import report
 
 PROJECT = "pytorch-triton-rocm"
-STORED = cli.ROOT / "tests/stored"
+STORED = cli.ROOT / "tests/stored/5ca4c1c"
 
 
 @pytest.fixture

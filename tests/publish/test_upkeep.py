@@ -13,7 +13,7 @@ from wheelbuilder.publish.channel import Channel
 from wheelbuilder.records import alias
 
 OURS = "pytorch-triton-rocm"
-STORED = cli.ROOT / "tests/stored"
+STORED = cli.ROOT / "tests/stored/5ca4c1c"
 
 
 @pytest.fixture
@@ -151,7 +151,7 @@ def test_the_build_record_says_what_is_a_nightly(publish, local, commit, is_nigh
 
 @pytest.mark.parametrize("commit", ["ab" * 20, "2026122901"])
 def test_a_hotfix_in_a_catalog_of_the_first_release_is_kept(publish, commit):
-    shutil.copytree(STORED / "first-release/site", "index")
+    shutil.copytree(STORED / "site", "index")
     for path in Path("index/nightly", OURS).glob("*.*"):
         content = path.read_text().replace("git00000002", "2026122901")
         path.write_text(content.replace('"commit":"00000002"', f'"commit":"{commit}"'))

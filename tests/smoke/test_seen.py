@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.smoke.test_workloads import FILL, ONE_KERNEL, cells_of, scripts
+from tests.smoke.test_workloads import FILL, ONE_KERNEL, cells_of, programs_in, scripts
 from tests.support import real, repos
 from wheelbuilder.kernels import workloads
 
@@ -122,7 +122,7 @@ def test_a_result_is_tied_to_the_script_and_to_what_it_read(wb):
     files = {"own/k.py": program + GOOD, "own/helper.py": "", "own/data": "1"}
     repos.write_files(".", files)
     report = smoke(wb, "--workload=own/k.py").exits(0).json
-    (script,) = [cell["script"] for cell in report["programs"]]
+    (script,) = [cell["script"] for cell in programs_in(report)]
     assert (script["path"], sorted(script["reads"])) == ("own/k.py", ["data", "helper.py"])
     assert os.getcwd() not in json.dumps(report)
 

@@ -80,7 +80,7 @@ def test_torch_is_that_of_the_wheels_own_record(wb, monkeypatch, recorded, wante
     def stop(python, rocm, scratch):
         raise CouldNotRun(f"asked for {(rocm.version, rocm.torch)}", "")
 
-    record = json.loads((cli.ROOT / "tests/stored/wheelbuilder.json").read_text())
+    record = json.loads((cli.ROOT / "tests/stored/5ca4c1c/wheelbuilder.json").read_text())
     info = {"wheelbuilder.json": json.dumps({**record, **recorded})}
     wheel = wheels.triton(tag="py3-none-any", info=info)
     monkeypatch.setattr(gpus, "amd", lambda: ["a GPU"])

@@ -60,7 +60,12 @@ def scripts(**contents):
 
 
 def cells_of(report, workload):
-    return [cell for cell in report["cells"] if cell["kernel"].startswith(f"{workload}/")]
+    own = [cell for cell in report["cells"] if cell["kernel"].startswith(f"{workload}/")]
+    return [cell for cell in own if cell not in programs_in(report)]
+
+
+def programs_in(report):
+    return [cell for cell in report["cells"] if cell["kernel"].endswith("/(program)")]
 
 
 @pytest.mark.real
@@ -68,7 +73,7 @@ def test_the_default_wheel_was_gated_on_inductor(wb):
     wheel = real.default_wheel()
     report = json.loads(Path(f"{wheel}.smoke.json").read_text())
     assert report["torch"].startswith("2.9.1")
-    assert [program["status"] for program in report["programs"]] == ["passed"] * 5
+    assert [program["status"] for program in programs_in(report)] == ["passed"] * 5
     names = " ".join(cell["kernel"] for cell in cells_of(report, "inductor"))
     assert all(part in names for part in ("_red_", "cumsum", "backward", "fp8", "_tem_"))
     assert all(c["matrix"] for c in cells_of(report, "inductor") if "_tem_" in c["kernel"])
@@ -81,7 +86,8 @@ def test_the_default_wheel_was_gated_on_inductor(wb):
     # With the catalogue's results alone, it may not be published.
     alone = Path(wheel.name)
     alone.symlink_to(wheel)
-    Path(f"{alone}.smoke.json").write_text(json.dumps({**report, "programs": []}))
+    catalogue = [cell for cell in report["cells"] if "/" not in cell["kernel"]]
+    Path(f"{alone}.smoke.json").write_text(json.dumps({**report, "cells": catalogue}))
     wb("publish", alone, "--waive=gpu", "--reason=no runner").exits(
         1, "the workload inductor has not run"
     )

@@ -65,8 +65,10 @@ def environment(cache):
 def as_if_built(tag, pin_set):
     """A skeleton of a wheel, with the sealed record that a build from this pin set would give it."""
     pinned = pins.load(pin_set)
-    record = json.loads((Path(__file__).parents[1] / "stored/wheelbuilder.json").read_text())
+    record = json.loads((Path(__file__).parents[1] / "stored/0.2.0/wheelbuilder.json").read_text())
     record |= {"commit": pinned.triton.commit, "inputs": [], "stripped": pinned.wheel.strip}
+    record |= {"rocm": pinned.rocm.version, "bundle": pinned.rocm.bundle}
+    record |= {"policy": pinned.wheel.policy, "triton_version": pinned.triton.version}
     record |= {"targets": [target.name for target in pinned.wheel.targets], "workloads": []}
     with open_wheel(wheels.triton(tag=tag, info={"wheelbuilder.json": json.dumps(record)})) as made:
         record["seal"] = seal.of(made, scan(made))

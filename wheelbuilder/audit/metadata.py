@@ -10,6 +10,7 @@ from wheelbuilder.audit import rules
 from wheelbuilder.audit.subject import Subject
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.base.files import NewerFormat
 from wheelbuilder.records import build_record
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.wheel import record, scan
@@ -36,6 +37,8 @@ def check(subject: Subject) -> Iterator[Finding]:
         yield rules.METADATA_INVALID.found(other, "is a second .dist-info folder")
     try:
         build_record.of(wheel)
+    except NewerFormat:
+        raise  # no fault of the wheel's
     except BadInput as error:
         yield rules.METADATA_INVALID.found(f"{wheel.dist_info}/{build_record.FILE}", error.cause)
 

@@ -32,6 +32,10 @@ MAX_JSON_VALUES = 3_000_000
 MAX_JSON_DEPTH = 100
 
 
+class NewerFormat(BadInput):
+    """A later release wrote the file. It is not damaged, and must not be rebuilt."""
+
+
 def sha256(path: Path) -> str:
     """The file's digest, in lower-case hex."""
     with path.open("rb") as stream:
@@ -118,12 +122,12 @@ def json_bytes(value: object) -> bytes:
 
 
 def check_format(document: dict[str, Any], supported: int, origin: object) -> None:
-    """Refuse a stored document whose `format` this release does not read."""
+    """Raise NewerFormat for a `format` above `supported`, and BadInput if there is none."""
     found = document.get("format")
     if type(found) is not int or found < 1:  # isinstance would take `true` for 1
         raise BadInput(f"{origin} has no format version", "Check that wheelbuilder wrote it.")
     if found > supported:
-        raise BadInput(
+        raise NewerFormat(
             f"{origin} has format {found}; this wheelbuilder reads up to {supported}",
             "Upgrade wheelbuilder.",
         )

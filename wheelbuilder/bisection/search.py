@@ -7,12 +7,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelbuilder.base import console, files, json_shape, retry, text
+from wheelbuilder.base import console, files, retry, stored, text
 from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun
 from wheelbuilder.origins.upstream import Commit, Upstream
 from wheelbuilder.pins.tree import LLVM_FILES
 
-FORMAT = 1
 RETRY_SECONDS = (2.0, 10.0)
 # Some versions of git put quotes round the term.
 _CONCLUSION = re.compile(r"^\w{40} is the first '?bad'? commit", re.MULTILINE)
@@ -104,7 +103,8 @@ class Search:
             note = ""
             verdict, why = self._patiently(commit)
             verdicts[commit] = Tested(verdict, text.redact(why))
-            files.write(self.state, files.json_bytes({"format": FORMAT, "verdicts": verdicts}))
+            document = {"format": stored.FORMAT, "verdicts": verdicts}
+            files.write(self.state, files.json_bytes(document))
         tested = verdicts[commit]
         console.say(f"bisect: {commit[:10]} is {tested.verdict}: {tested.why}{note}")
         return tested
@@ -120,15 +120,8 @@ class Search:
         if not self.state.exists():
             return {}
         try:
-            document = files.read_json(self.state)
-            files.check_format(document, FORMAT, self.state)
-            json_shape.check(document, {"verdicts": dict})
-            stored = document["verdicts"]
-            json_shape.check(list(stored.values()), [[str]], "verdicts")
-            return {
-                commit: Tested(CommitVerdict(verdict), why)
-                for commit, (verdict, why) in stored.items()
-            }
-        except (BadInput, ValueError) as error:
+            document = stored.current(files.read_json(self.state), "search", self.state)
+            return stored.convert(document.get("verdicts"), dict[str, Tested])
+        except (BadInput, stored.Malformed) as error:
             cause = f"the interrupted search in {self.state} cannot be resumed: {error}"
             raise BadInput(cause, "Add --restart.") from error

@@ -5,13 +5,12 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any
+from typing import Any, Required, TypedDict
 
 import requests
 
-from wheelbuilder.base import json_shape, retry, web
+from wheelbuilder.base import retry, stored, web
 from wheelbuilder.base.errors import BadInput, CouldNotRun
-from wheelbuilder.base.json_shape import Omissible, Shape
 
 _PAUSES = retry.doubling(1, attempts=5)
 # GitHub asks for a minute, and then more each time, when its reply names no wait.
@@ -20,16 +19,27 @@ _RATE_LIMIT_PAUSES = retry.doubling(60, attempts=5)
 MAX_WAIT_SECONDS = 900
 MAX_PAGES = 100
 _SECONDS = re.compile(r"\d{1,18}")
-Json = dict[str, Any]
-# The fields of a pull request that are used.
-_PULL: Shape = {
-    "number": int,
-    "title": Omissible(str),
-    "body": Omissible(str),
-    "merged_at": Omissible(str),
-    "html_url": Omissible(str),
-    "head": Omissible({"repo": Omissible({"full_name": str})}),
-}
+
+
+class _Repository(TypedDict):
+    full_name: str
+
+
+class _Head(TypedDict, total=False):
+    ref: str
+    repo: _Repository | None
+
+
+class Pull(TypedDict, total=False):
+    """The fields of a pull request that are used."""
+
+    number: Required[int]
+    state: str
+    title: str | None
+    body: str | None
+    merged_at: str | None
+    html_url: str | None
+    head: _Head | None
 
 
 class _Unanswered(CouldNotRun):
@@ -48,24 +58,24 @@ class GitHub:
     repository: str
     token: str = field(repr=False)
 
-    def find(self, branch: str) -> Json | None:
+    def find(self, branch: str) -> Pull | None:
         """The open pull request from a branch."""
         return next(self._from_branch(branch, "open"), None)
 
-    def declined(self, branch: str, title: str) -> Json | None:
+    def declined(self, branch: str, title: str) -> Pull | None:
         """A pull request with this title that was closed without being merged."""
         for pull in self._from_branch(branch, "closed"):
             if pull.get("title") == title and not pull.get("merged_at"):
                 return pull
         return None
 
-    def open(self, branch: str, base: str, title: str, body: str) -> Json:
+    def open(self, branch: str, base: str, title: str, body: str) -> Pull:
         """Open a pull request. After a lost reply, look for it before asking again."""
         fields = {"head": branch, "base": base, "title": title, "body": body}
 
-        def create_or_find() -> Json:
+        def create_or_find() -> Pull:
             try:
-                return dict(_json(self._send("POST", self._pulls, json=fields), _PULL))
+                return _json(self._send("POST", self._pulls, json=fields), Pull)
             except _Unanswered:
                 pull = self.find(branch)
                 if pull is None:
@@ -74,9 +84,9 @@ class GitHub:
 
         return retry.call(create_or_find, _PAUSES, on=_Unanswered)
 
-    def update(self, number: int, **fields: str) -> Json:
+    def update(self, number: int, **fields: str) -> Pull:
         """Change a pull request's title, body or state."""
-        return dict(_json(self._repeatable("PATCH", f"{self._pulls}/{number}", json=fields), _PULL))
+        return _json(self._repeatable("PATCH", f"{self._pulls}/{number}", json=fields), Pull)
 
     def label(self, number: int, labels: Sequence[str]) -> None:
         """Add labels. To this call, a pull request is an issue."""
@@ -91,13 +101,14 @@ class GitHub:
         }
         self._repeatable("POST", f"{self._pulls}/{number}/requested_reviewers", json=fields)
 
-    def _from_branch(self, branch: str, state: str) -> Iterator[Json]:
+    def _from_branch(self, branch: str, state: str) -> Iterator[Pull]:
         """The pull requests from a branch of this repository; a fork's do not count."""
         owner = self.repository.partition("/")[0]
         for pull in self._pages({"state": state, "head": f"{owner}:{branch}", "per_page": "100"}):
             # The filter in the query is not relied on: a wrong match would edit a stranger's work.
             head = pull.get("head") or {}
-            source = (head.get("repo") or {}).get("full_name", self.repository)
+            repo = head.get("repo")
+            source = repo["full_name"] if repo else self.repository
             is_ours = head.get("ref") == branch and source.lower() == self.repository.lower()
             if is_ours and pull.get("state", state) == state:
                 yield pull
@@ -106,11 +117,11 @@ class GitHub:
     def _pulls(self) -> str:
         return f"{self.api}/repos/{self.repository}/pulls"
 
-    def _pages(self, query: dict[str, str]) -> Iterator[Json]:
+    def _pages(self, query: dict[str, str]) -> Iterator[Pull]:
         """The pull requests that a query lists, from every page."""
         reply = self._repeatable("GET", self._pulls, params=query)
         for _ in range(MAX_PAGES):
-            yield from _json(reply, [_PULL])
+            yield from _json(reply, list[Pull])
             following = reply.links.get("next", {}).get("url")
             if not following:
                 return
@@ -192,13 +203,11 @@ def _requested_wait(reply: requests.Response) -> float | None:
     return None
 
 
-def _json(reply: requests.Response, shape: Shape) -> Any:
+def _json(reply: requests.Response, kind: type[stored.T]) -> stored.T:
     remedy = "Check GITHUB_API_URL and any proxy."
     try:
-        value = reply.json()
-        json_shape.check(value, shape)
-    except json_shape.WrongShape as error:
+        return stored.convert(reply.json(), kind)
+    except stored.Malformed as error:
         raise CouldNotRun(f"GitHub's reply is not as documented: {error}", remedy) from error
     except (ValueError, RecursionError) as error:
         raise CouldNotRun("GitHub's reply is not JSON", remedy) from error
-    return value

@@ -15,7 +15,7 @@ from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CheckFailed, WheelbuilderError
 from wheelbuilder.base.git import Git
 from wheelbuilder.bump import summary
-from wheelbuilder.bump.github import GitHub, Json
+from wheelbuilder.bump.github import GitHub, Pull
 from wheelbuilder.pins.edit import PinFile
 
 BOT = "bot@wheelbuilder.invalid"
@@ -150,7 +150,7 @@ class Proposal:
 
     def propose(
         self, changes: Mapping[Path, bytes], title: str, body: str
-    ) -> tuple[PullAction, Json | None]:
+    ) -> tuple[PullAction, Pull | None]:
         """Open, update or close the pull request; return which was done, and the pull request."""
         head = _fetch(self.git, self.branch)
         pull = self.github.find(self.branch)

@@ -6,26 +6,38 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wheelbuilder.base import files, json_shape, text
+from wheelbuilder.base import files, stored, text
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.base.json_shape import Omissible, Shape
 from wheelbuilder.reports import changes
 from wheelbuilder.reports import report as report_format
 from wheelbuilder.reports.changes import Diff
-from wheelbuilder.reports.findings import Severity
+from wheelbuilder.reports.findings import Finding, Severity
 from wheelbuilder.reports.report import Report
 
 _LOG_TAIL_BYTES = 100_000
-_ERROR: Shape = {"cause": str, "remedy": str, "output": Omissible(str), "retry": Omissible(bool)}
-_BUILT: Shape = {
-    "name": str,
-    "path": Omissible(str),
-    "reports": dict,
-    "findings": [{"severity": str, "message": str, "remedy": Omissible(str)}],
-}
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _GITHUB_TOKEN = re.compile(r"\b(gh[pousr]|github_pat)_[\w.-]{16,}")
 _AUTHORIZATION = re.compile(r"(authorization['\"]?\s*[:=]).*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Error:
+    """The `error` that `build --json` prints."""
+
+    cause: str
+    remedy: str
+    output: str | None = None
+    retry: bool = False
+
+
+@dataclass(frozen=True)
+class _Built:
+    """One of the `wheels` that it prints. A refused one has no `path`."""
+
+    name: str
+    reports: dict[str, dict[str, Any]]
+    findings: list[Finding]
+    path: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,7 @@ def read(attachments: Sequence[Path], log: Path | None) -> Results:
     for path in dict.fromkeys(attachments):
         try:
             _add(results, files.read_json(path), path)
-        except json_shape.WrongShape as error:
+        except stored.Malformed as error:
             raise BadInput(
                 f"{path} is not what `build --json` prints: {error}",
                 "Give --report a report, a diff, or that command's whole output.",
@@ -68,22 +80,19 @@ def _add(results: Results, document: dict[str, Any], path: Path) -> None:
     elif "kind" in document or not document.keys() & {"error", "wheels"}:
         _add_report(results, document, path)
     elif "error" in document:
-        error = document["error"]
-        json_shape.check(error, _ERROR, "error")
+        error = stored.convert(document["error"], _Error)
         failure = Failure(
-            cause=_without_secrets(error["cause"]),
-            remedy=_without_secrets(error["remedy"]),
-            output=_without_secrets(error.get("output") or ""),
-            could_not_run=bool(error.get("retry")),
+            cause=_without_secrets(error.cause),
+            remedy=_without_secrets(error.remedy),
+            output=_without_secrets(error.output or ""),
+            could_not_run=error.retry,
         )
         results.failures.append(failure)
     else:
-        json_shape.check(document["wheels"], [_BUILT], "wheels")
-        for wheel in document["wheels"]:
-            for report in wheel["reports"].values():
-                json_shape.check(report, dict, "reports")
+        for wheel in stored.convert(document["wheels"], list[_Built]):
+            for report in wheel.reports.values():
                 _add_report(results, report, path)
-            if not wheel.get("path"):
+            if not wheel.path:
                 results.failures.append(_refusal(wheel))
 
 
@@ -93,17 +102,17 @@ def _add_report(results: Results, document: dict[str, Any], path: Path) -> None:
         results.reports.append(report)
 
 
-def _refusal(wheel: dict[str, Any]) -> Failure:
+def _refusal(wheel: _Built) -> Failure:
     """The first error; or if there is none, the first check that could not run."""
     for severity in (Severity.ERROR, Severity.NOT_RUN):
-        for finding in wheel["findings"]:
-            if finding["severity"] == severity:
+        for finding in wheel.findings:
+            if finding.severity == severity:
                 return Failure(
-                    _without_secrets(f"{wheel['name']} was refused: {finding['message']}"),
-                    _without_secrets(finding.get("remedy") or ""),
+                    _without_secrets(f"{wheel.name} was refused: {finding.message}"),
+                    _without_secrets(finding.remedy),
                     could_not_run=severity == Severity.NOT_RUN,
                 )
-    return Failure(f"{wheel['name']} was refused", "")
+    return Failure(f"{wheel.name} was refused", "")
 
 
 def _tail(log: Path) -> str:

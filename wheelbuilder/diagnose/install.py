@@ -187,6 +187,8 @@ def _owner(distribution: importlib.metadata.Distribution) -> Owner | None:
     stored = distribution.read_text(build_record.FILE)
     try:
         built = build_record.parse(stored.encode(), build_record.FILE) if stored else None
+    except files.NewerFormat:
+        built = None  # it cannot be read, but is not damaged
     except BadInput:
         built, changed = None, (*changed, build_record.FILE)
     return Owner(distribution.name, distribution.version, changed, built)

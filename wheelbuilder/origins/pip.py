@@ -7,20 +7,18 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 from urllib.parse import urlsplit
 
-from wheelbuilder.base import console, download, errors, files, json_shape, process
+from wheelbuilder.base import console, download, errors, files, process, stored
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.download import Origin
 from wheelbuilder.base.errors import BadInput, CouldNotRun, NotThere
-from wheelbuilder.base.json_shape import Omissible, Shape
 
 # -P keeps the user's folder off the import path, where a `token.py` would pass for Python's own.
 PIP = (sys.executable, "-P", "-m", "pip", "--disable-pip-version-check", "--no-input")
 INDEX = "pip's index"
 """What a pip that may download waits for."""
-_DOWNLOAD: Shape = {"url": str, "archive_info": {"hashes": Omissible({"sha256": Omissible(str)})}}
 # The platform tags of upstream's wheels, newest first: a mirror has them under those names.
 _UPSTREAM_PLATFORMS = (
     "manylinux_2_27_x86_64.manylinux_2_28_x86_64",
@@ -31,6 +29,28 @@ _REMEDY = "Check that pip can reach its index (`pip config list`)."
 _PAGE_SKIPPED = re.compile(r"(?:Could not fetch URL|Skipping page) .*")
 _LOCKED_LINE = re.compile(r"^(\S+)==(\S+) --hash=sha256:(\w+)$", re.MULTILINE)
 _HTTP_STATUS = re.compile(r": (\d{3}) (?:Client|Server) Error")
+
+
+class _Archive(TypedDict, total=False):
+    hashes: dict[str, str]
+
+
+class _Download(TypedDict):
+    url: str
+    archive_info: NotRequired[_Archive]  # a folder or a repository has none
+
+
+class _Metadata(TypedDict):
+    name: str
+    version: str
+
+
+class Planned(TypedDict):
+    """A package in pip's installation report."""
+
+    metadata: _Metadata
+    is_direct: bool
+    download_info: _Download
 
 
 @dataclass(frozen=True)
@@ -88,8 +108,8 @@ class Release:
                 if isinstance(failure, NotThere):
                     return None
                 raise failure
-            found = planned(report, {"download_info": _DOWNLOAD})[0]["download_info"]
-            sha256 = (found["archive_info"].get("hashes") or {}).get("sha256")
+            found = planned(report)[0]["download_info"]
+            sha256 = found.get("archive_info", {}).get("hashes", {}).get("sha256")
             if not sha256:  # the index gave pip the metadata alone, and no hash
                 self._save(Path(scratch, self.filename))
                 sha256 = files.sha256(Path(scratch, self.filename))
@@ -151,17 +171,16 @@ def locked_wheels(lock: Path, store: Cache, mirrors: Sequence[str] = ()) -> list
     return wheels
 
 
-def planned(report: Path, shape: Shape) -> list[dict[str, Any]]:
-    """The packages in the report of a dry run that had something to install, each of this shape."""
+def planned(report: Path, _shape: object = None) -> list[Planned]:
+    """The packages in a dry run's report. Raises CouldNotRun if it is garbled or has none."""
     remedy = "Check pip's settings, and any wrapper round it."
     try:
-        document = files.read_json(report)
-        json_shape.check(document, {"install": [shape]})
-    except (BadInput, json_shape.WrongShape) as error:
+        packages = stored.convert(files.read_json(report).get("install"), list[Planned])
+    except (BadInput, stored.Malformed) as error:
         raise CouldNotRun(f"pip's report cannot be read: {error}", remedy) from error
-    if not document["install"]:
+    if not packages:
         raise CouldNotRun("pip's report lists nothing to install", remedy)
-    return list(document["install"])
+    return packages
 
 
 def _failure(log: Path, printed: str) -> CouldNotRun:

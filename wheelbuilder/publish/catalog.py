@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
 
 import msgspec
 from packaging.requirements import Requirement
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
+from wheelbuilder.base import stored
 from wheelbuilder.publish import records
 from wheelbuilder.records import alias
 
@@ -88,22 +88,16 @@ class Catalog:
 
     def dumps(self) -> bytes:
         """The stored form: compact, as it is rewritten at every publish."""
-        # Two fields stand apart, as earlier releases take an unknown key in an entry for damage.
-        entries = [dict(vars(entry)) for entry in self.entries.values()]
-        warnings = {row["filename"]: row.pop("warnings") for row in entries}
-        local_parts = {row["filename"]: row.pop("local") for row in entries}
         document = {
-            "format": records.FORMAT,
+            "format": stored.FORMAT,
             "project": self.project,
             "revision": self.revision,
-            "files": entries,
-            "warnings": {filename: lines for filename, lines in warnings.items() if lines},
-            "locals": {filename: local for filename, local in local_parts.items() if local},
+            "files": list(self.entries.values()),
         }
         try:
             return msgspec.json.encode(document)
         except UnicodeEncodeError:  # only the slower encoder keeps text that was not UTF-8
-            return json.dumps(document, separators=(",", ":")).encode()
+            return json.dumps(document, separators=(",", ":"), default=vars).encode()
 
 
 @dataclass(frozen=True)
@@ -112,41 +106,26 @@ class _Stored:
 
     project: str
     revision: int
-    files: list[Any]
-    warnings: dict[str, Any] = field(default_factory=dict)
-    locals: dict[str, Any] = field(default_factory=dict)
+    files: list[Entry]
 
 
 def parse(content: bytes, key: str) -> Catalog:
-    """A stored catalog. Raises Damaged, or BadInput for a newer format."""
-    document = records.document(content, key)
-    try:
-        stored = msgspec.convert(document, _Stored)
-        entries = _entries(stored)
-    except (msgspec.ValidationError, KeyError, TypeError, ValueError) as error:
-        raise records.Damaged(key, f"is damaged ({type(error).__name__}: {error})") from error
-    return Catalog(stored.project, stored.revision, {entry.filename: entry for entry in entries})
+    """A stored catalog, of which nothing need be doubted later. Raises Damaged or NewerFormat."""
+    names = {each.name for each in fields(Entry)}
+    with records.reading(content, "catalog", key) as document:
+        found = stored.convert(document, _Stored)
+        for row, entry in zip(document["files"], found.files, strict=True):
+            # A default in place of a lost field would undo a yank, or hide a waiver.
+            if row.keys() != names:
+                raise ValueError(f"an entry lacks, or should not have, {min(row.keys() ^ names)}")
+            # `prune` decides by these two.
+            Version(entry.version)
+            for line in entry.requires_triton:
+                Requirement(line)
+    return Catalog(found.project, found.revision, {entry.filename: entry for entry in found.files})
 
 
 def timestamp(seconds: float | None = None) -> str:
     """A time, by default now, as PEP 700 spells it."""
     moment = datetime.fromtimestamp(time.time() if seconds is None else seconds, UTC)
     return moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-
-
-def _entries(stored: _Stored) -> list[Entry]:
-    """Entries whose every field has its type, so that nothing later need doubt one."""
-    names = {each.name for each in fields(Entry)}
-    for row in stored.files:
-        row["warnings"] = stored.warnings.get(row["filename"], ())
-        row["local"] = stored.locals.get(row["filename"], "")
-        # msgspec would fill in a default for a lost field, and pass over an unknown one.
-        if row.keys() != names:
-            raise KeyError(min(row.keys() ^ names))
-    entries = msgspec.convert(stored.files, list[Entry])
-    # `prune` decides by these two.
-    for entry in entries:
-        Version(entry.version)
-        for line in entry.requires_triton:
-            Requirement(line)
-    return entries

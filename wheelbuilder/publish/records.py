@@ -1,12 +1,13 @@
 """What the index's records share, and the simplest of them: a list of names."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from wheelbuilder.base import files
+from wheelbuilder.base import files, stored
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.publish import layout
 
-FORMAT = 1
 MEND = "Run `wheelbuilder index adopt ROOT`, which rebuilds the records and pages."
 
 
@@ -19,27 +20,30 @@ class Damaged(BadInput):
         self.problem = problem
 
 
-def document(content: bytes, key: str) -> dict[str, Any]:
-    """A record's JSON. A newer format is no damage, and must never be rebuilt: it is BadInput."""
+@contextmanager
+def reading(content: bytes, subject: stored.Subject, key: str) -> Iterator[dict[str, Any]]:
+    """A record's JSON in today's format. A ValueError in the block makes it Damaged too.
+
+    A newer format is no damage, and must never be rebuilt: it raises NewerFormat.
+    """
     try:
-        found = files.parse_json(content, "it")
-    except BadInput as error:
-        raise Damaged(key, f"is damaged ({error.cause})") from error
-    if type(found.get("format")) is not int or found["format"] < 1:
-        raise Damaged(key, "is damaged (it has no format version)")
-    files.check_format(found, FORMAT, key)
-    return found
+        yield stored.current(files.parse_json(content, "it"), subject, key)
+    except files.NewerFormat:
+        raise
+    except (BadInput, ValueError) as error:
+        raise Damaged(key, f"is damaged ({error})") from error
 
 
 def parse_names(content: bytes, key: str) -> list[str]:
-    """The channels of a root, or the projects of a channel."""
-    names = document(content, key).get("names")
+    """The channels of a root, or the projects of a channel. Raises Damaged or NewerFormat."""
     is_valid = layout.is_channel_name if key == layout.CHANNELS else layout.is_project_name
-    if not (isinstance(names, list) and all(isinstance(n, str) and is_valid(n) for n in names)):
-        raise Damaged(key, "is damaged (`names` is no list of names)")
+    with reading(content, "names", key) as document:
+        names = stored.convert(document.get("names"), list[str])
+        if not all(map(is_valid, names)):
+            raise ValueError("`names` is no list of names")
     return names
 
 
 def dump_names(names: set[str]) -> bytes:
     """The stored form."""
-    return files.json_bytes({"format": FORMAT, "names": sorted(names)})
+    return files.json_bytes({"format": stored.FORMAT, "names": sorted(names)})

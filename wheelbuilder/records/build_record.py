@@ -5,28 +5,12 @@ from dataclasses import asdict, astuple, dataclass
 from enum import StrEnum
 from typing import Any
 
-from wheelbuilder.base import files, json_shape
+from wheelbuilder.base import files, stored
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.wheel.archive import Wheel
 
 FILE = "wheelbuilder.json"
-FORMAT = 1
-_TEXTS = ("repository", "branch", "commit", "triton_version", "route", "rocm", "bundle", "policy")
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
-_SHAPE: json_shape.Shape = {
-    **dict.fromkeys(_TEXTS, str),
-    "torch": json_shape.Omissible(str),
-    "local": json_shape.Omissible(str),
-    "modified": bool,
-    "stripped": json_shape.Omissible(bool),
-    "seal": json_shape.Omissible(str),
-    "targets": [str],
-    "workloads": json_shape.Omissible([str]),
-    "inputs": [{"role": str, "name": str, "sha256": str}],
-    "hotfix": json_shape.Omissible(
-        {"base_commit": str, "files": [{"name": str, "change": str, "sha256": str}]}
-    ),
-}
 
 
 @dataclass(frozen=True, order=True)
@@ -83,70 +67,43 @@ class BuildRecord:
     policy: str
     targets: tuple[str, ...]
     inputs: tuple[Input, ...]
-    torch: str = ""
-    """The requirement for the torch that it is meant for; older records have none."""
+    torch: str = "torch"
+    """The requirement for the torch that it is meant for."""
     workloads: tuple[str, ...] = ()
     """The names of those that its pin set requires it to pass."""
     hotfix: Hotfix | None = None
     stripped: bool = False
     seal: str = ""
-    """See `records.seal`."""
+    """See `records.seal`. A record that was upgraded on reading has none."""
     local: str = ""
-    """The pin set's `wheel.local`, which ends the wheel's version; older records have none."""
+    """The pin set's `wheel.local`, which ends the wheel's version."""
 
     def to_json(self) -> dict[str, Any]:
         """The stored form."""
-        document = {"format": FORMAT, **asdict(self)}
-        if self.hotfix is None:
-            del document["hotfix"]
-        if not self.local:
-            del document["local"]
-        return document
+        return {"format": stored.FORMAT, **asdict(self)}
 
 
 def parse(data: bytes, origin: object) -> BuildRecord:
-    """A stored record. Raises BadInput."""
+    """A stored record, whose every text can stand on a page, in a path or in a command.
+
+    Raises NewerFormat, or BadInput if it is garbled.
+    """
     document = files.parse_json(data, origin)
-    files.check_format(document, FORMAT, origin)
     try:
-        json_shape.check(document, _SHAPE)
-        record = BuildRecord(
-            **{name: document[name] for name in _TEXTS},
-            torch=document.get("torch") or "",
-            local=document.get("local") or "",
-            modified=document["modified"],
-            stripped=bool(document.get("stripped")),
-            seal=document.get("seal") or "",
-            targets=tuple(document["targets"]),
-            workloads=tuple(document.get("workloads") or ()),
-            inputs=tuple(
-                Input(item["role"], item["name"], item["sha256"]) for item in document["inputs"]
-            ),
-            hotfix=_hotfix(document.get("hotfix")),
-        )
-        _check_values(record)
-    except ValueError as error:
+        record = stored.convert(stored.current(document, "build record", origin), BuildRecord)
+        if document["format"] == stored.FORMAT and not record.seal:
+            raise stored.Malformed("it has no seal")
+        if _holds_non_text(astuple(record)):
+            raise stored.Malformed("a field has a NUL, or is not Unicode text")
+    except stored.Malformed as error:
         raise BadInput(f"{origin} is garbled: {error}", "Build the wheel again.") from error
     return record
 
 
-def _hotfix(stored: dict[str, Any] | None) -> Hotfix | None:
-    if stored is None:
-        return None
-    changed = (ChangedFile(f["name"], f["change"], f["sha256"]) for f in stored["files"])
-    return Hotfix(stored["base_commit"], tuple(changed))
-
-
-def _check_values(record: BuildRecord) -> None:
-    """Raise ValueError for text that could not stand on a page, in a path or in a command."""
-    values = [getattr(record, name) for name in _TEXTS] + [record.torch, record.local]
-    values += record.targets
-    values += [value for item in record.inputs for value in astuple(item)]
-    if record.hotfix:
-        values.append(record.hotfix.base_commit)
-        values += [value for file in record.hotfix.files for value in astuple(file)]
-    if any(map(_NOT_TEXT.search, values)):
-        raise ValueError("a field has a NUL, or is not Unicode text")
+def _holds_non_text(value: object) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_holds_non_text, value))
+    return isinstance(value, str) and _NOT_TEXT.search(value) is not None
 
 
 def of(wheel: Wheel) -> BuildRecord | None:

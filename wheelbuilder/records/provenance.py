@@ -2,15 +2,23 @@
 
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypedDict
 
 from wheelbuilder import __version__
-from wheelbuilder.base import files, json_shape
+from wheelbuilder.base import files, stored
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.records.build_record import BuildRecord, Input
 
 SUFFIX = ".provenance.json"
 SBOM_SUFFIX = ".cdx.json"
+
+
+class _Digest(TypedDict):
+    sha256: str
+
+
+class _Subject(TypedDict):
+    digest: _Digest
 
 
 def statement(
@@ -62,11 +70,11 @@ def subjects(data: bytes, origin: object) -> list[str]:
     """The sha256 of each file that a stored statement is about. Raises BadInput."""
     document = files.parse_json(data, origin)
     try:
-        json_shape.check(document, {"subject": [{"digest": {"sha256": str}}]})
-    except json_shape.WrongShape as error:
+        about = stored.convert(document.get("subject"), list[_Subject])
+    except stored.Malformed as error:
         remedy = "Build the wheel again, or delete that file."
         raise BadInput(f"{origin} is not a provenance statement: {error}", remedy) from error
-    return [subject["digest"]["sha256"].lower() for subject in document["subject"]]
+    return [subject["digest"]["sha256"].lower() for subject in about]
 
 
 def _utc(moment: datetime) -> str:

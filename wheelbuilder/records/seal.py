@@ -5,15 +5,30 @@ signature: against a forger, use `verify` or an attestation.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from wheelbuilder.base import cache, files
 from wheelbuilder.records import build_record
+from wheelbuilder.records.build_record import BuildRecord
+from wheelbuilder.wheel import edit
 from wheelbuilder.wheel.archive import Wheel, is_executable
+from wheelbuilder.wheel.edit import WheelEdit
 from wheelbuilder.wheel.scan import Scan
 
 
-def over(members: Mapping[str, tuple[str, bool]], dist_info: str, record: Mapping[str, Any]) -> str:
+def with_record(wheel: Wheel, scan: Scan, change: WheelEdit, record: BuildRecord) -> WheelEdit:
+    """The edit with a build record added, which is sealed over all that the edit gives."""
+    # The seal covers the other members, and is itself stored in one, so they are planned first.
+    members = edit.planned(wheel, scan, change)
+    seal = _over(members, f"{change.name.stem}.dist-info", record.to_json())
+    content = files.json_bytes(replace(record, seal=seal).to_json())
+    return replace(change, info={**change.info, build_record.FILE: content})
+
+
+def _over(
+    members: Mapping[str, tuple[str, bool]], dist_info: str, record: Mapping[str, Any]
+) -> str:
     """The seal of members, each with its hash and execute bit, and of the rest of their record."""
     unsealed = (f"{dist_info}/RECORD", f"{dist_info}/{build_record.FILE}")
     return cache.digest(
@@ -30,4 +45,4 @@ def of(wheel: Wheel, scan: Scan) -> str:
     }
     # As it is stored: a later release may read it into other fields.
     record = files.parse_json(wheel.info_file(build_record.FILE) or b"", build_record.FILE)
-    return over(members, wheel.dist_info, record)
+    return _over(members, wheel.dist_info, record)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from wheelbuilder.base import text
+from wheelbuilder.base import stored, text
 
 PROGRAM = "(program)"
 """After a workload's name, the cell that says whether the program itself ran to its end."""
@@ -59,7 +59,7 @@ class Cell:
     device: str = ""
     matrix: Mapping[str, int] = field(default_factory=dict)
     conversions: Mapping[str, int] = field(default_factory=dict)
-    metrics: Mapping[str, float] = field(default_factory=dict)
+    metrics: Mapping[str, int | float] = field(default_factory=dict)
     gap: str = ""
     """The reason that its expectation gives, if it passed as a known gap."""
     emulator: bool = False
@@ -74,9 +74,8 @@ class Cell:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Cell":
-        """A stored cell. Raises KeyError, TypeError or ValueError."""
-        script = Script(**fields["script"]) if dict(fields).get("script") else None
-        return cls(**{**fields, "status": Status(fields["status"]), "script": script})
+        """The cell that `to_json` gave. Raises Malformed."""
+        return stored.convert(fields, cls)
 
     @property
     def workload(self) -> str:
@@ -128,8 +127,7 @@ class Cell:
 
     def to_json(self) -> dict[str, Any]:
         """The cell as JSON values."""
-        optional = ("gap", "emulator", "script")
-        return {key: value for key, value in asdict(self).items() if value or key not in optional}
+        return asdict(self)
 
 
 def grid(cells: Sequence[Cell]) -> tuple[list[str], dict[str, list[Cell | None]]]:

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from wheelbuilder.base import errors, files, json_shape, text
+from wheelbuilder.base import errors, stored, text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.reports import markdown
 
-FORMAT = 1
 NOT_COMPARED = "not-compared"
 TOTALLED = ("spills", "vgprs", "lds", "seconds")
 _RANKED = ("spills", "occupancy", "lds")
@@ -18,15 +17,6 @@ _REGISTERS = ("vgprs", "agprs", "sgprs")
 _MOST_OF_A_KIND = 5
 _COUNT = re.compile(r"\d{1,18}")
 _HEAD = ("what", "where", "old", "new")
-_SIDE: json_shape.Shape = {"wheel": str, "sha256": str}
-_SUMS: json_shape.Shape = dict.fromkeys(TOTALLED, int)
-_SHAPE: json_shape.Shape = {
-    "old": _SIDE,
-    "new": _SIDE,
-    "changes": [{"kind": str, "where": str, "old": str, "new": str, "regression": bool}],
-    "totals": json_shape.Omissible([{"target": str, "kernels": int, "old": _SUMS, "new": _SUMS}]),
-    "assembly": json_shape.Omissible([{"where": str, "old": str, "new": str}]),
-}
 
 
 @dataclass(frozen=True)
@@ -65,6 +55,9 @@ class Total:
     old: Mapping[str, int]
     new: Mapping[str, int]
 
+    def __post_init__(self) -> None:
+        _require_keys(TOTALLED, self.old, self.new)
+
     @property
     def row(self) -> tuple[str, ...]:
         """Its cells in a table."""
@@ -98,6 +91,9 @@ class Diff:
     totals: tuple[Total, ...] = ()
     assembly: tuple[Listings, ...] = ()
 
+    def __post_init__(self) -> None:
+        _require_keys(("wheel", "sha256"), self.old, self.new)
+
     @property
     def regressions(self) -> list[Change]:
         """The changes that fail it."""
@@ -118,7 +114,7 @@ class Diff:
     def to_json(self) -> dict[str, Any]:
         """The stored form."""
         ok = self.exit_code == errors.PASSED
-        return {"format": FORMAT, "kind": "diff", "ok": ok, **asdict(self)}
+        return {"format": stored.FORMAT, "kind": "diff", "ok": ok, **asdict(self)}
 
     def to_text(self) -> str:
         """For a terminal."""
@@ -175,28 +171,17 @@ class Diff:
 
 
 def from_json(document: dict[str, Any], origin: object) -> Diff:
-    """A stored diff. The first release wrote no totals and no listings."""
-    files.check_format(document, FORMAT, origin)
+    """A stored diff. Raises BadInput."""
     try:
-        json_shape.check(document, _SHAPE)
-    except json_shape.WrongShape as error:
+        return stored.convert(stored.current(document, "diff", origin), Diff)
+    except stored.Malformed as error:
         cause = f"{origin} is not a wheelbuilder diff: {error}"
         raise BadInput(cause, "Run `diff --json` again.") from error
-    old, new = (
-        {key: document[side][key] for key in ("wheel", "sha256")} for side in ("old", "new")
-    )
-    changes = tuple(
-        Change(row["kind"], row["where"], row["old"], row["new"], row["regression"])
-        for row in document["changes"]
-    )
-    totals = tuple(
-        Total(row["target"], row["kernels"], row["old"], row["new"])
-        for row in document.get("totals") or ()
-    )
-    listings = tuple(
-        Listings(row["where"], row["old"], row["new"]) for row in document.get("assembly") or ()
-    )
-    return Diff(old, new, changes, totals, listings)
+
+
+def _require_keys(keys: Sequence[str], *sides: Mapping[str, object]) -> None:
+    if not all(key in side for side in sides for key in keys):
+        raise ValueError(f"`old` and `new` must each have {', '.join(keys)}")
 
 
 def _across_targets(changes: Sequence[Change]) -> list[Change]:

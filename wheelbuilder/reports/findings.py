@@ -7,7 +7,7 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import Any
 
-from wheelbuilder.base import console, errors, text
+from wheelbuilder.base import console, errors, stored, text
 
 NO_REASON = "no reason was given"
 
@@ -44,8 +44,8 @@ class Finding:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Finding":
-        """A stored finding. Raises KeyError, TypeError or ValueError."""
-        return cls(**{**fields, "severity": Severity(fields["severity"])})
+        """The finding that `to_json` gave. Raises Malformed."""
+        return stored.convert(fields, cls)
 
     @property
     def workload_not_run(self) -> str | None:

@@ -4,17 +4,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
-from wheelbuilder.base import errors, files
+from wheelbuilder.base import errors, files, stored
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.reports.cells import Cell, Status
 from wheelbuilder.reports.findings import Finding, exit_code
 from wheelbuilder.reports.kinds import Kind
 
-FORMAT = 1
-_FACT_TYPES = {"ceilings": dict, "loaded": list, "devices": list, "triton": str}
-_OWN_KEYS = ("format", "kind", "wheel", "sha256", "ok", "findings", "cells", "programs")
+_OWN_KEYS = ("format", "kind", "wheel", "sha256", "ok", "findings", "cells")
 
 
 class Outcome(StrEnum):
@@ -81,64 +79,46 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         """The stored form."""
-        # A workload's own cell is no kernel's, so whoever reads `cells` does not meet it there.
-        programs = [cell.to_json() for cell in self.cells if cell.is_program]
         return {
-            "format": FORMAT,
+            "format": stored.FORMAT,
             "kind": self.kind,
             "wheel": self.wheel,
             "sha256": self.sha256,
             "ok": self.ok,
             **self.facts,
             "findings": [finding.to_json() for finding in self.findings],
-            "cells": [cell.to_json() for cell in self.cells if not cell.is_program],
-            **({"programs": programs} if programs else {}),
+            "cells": [cell.to_json() for cell in self.cells],
         }
 
 
+class _Stored(TypedDict):
+    """A stored report's own keys, and the facts that pages and merges rely on."""
+
+    kind: Kind
+    wheel: str
+    sha256: str | None
+    findings: tuple[Finding, ...]
+    cells: tuple[Cell, ...]
+    ceilings: NotRequired[dict[str, Any]]
+    loaded: NotRequired[list[Any]]
+    devices: NotRequired[list[Any]]
+    triton: NotRequired[str]
+
+
 def from_json(document: dict[str, Any], origin: object) -> Report:
-    """A stored report. `ok` is computed again, never believed."""
-    files.check_format(document, FORMAT, origin)
+    """A stored report. `ok` is computed again, never believed. Raises BadInput."""
     try:
-        if not (isinstance(document["findings"], list) and isinstance(document["cells"], list)):
-            raise TypeError("findings and cells are not both lists")
-        report = Report(
-            kind=Kind(document["kind"]),
-            wheel=document["wheel"],
-            sha256=document["sha256"],
-            findings=tuple(map(Finding.from_json, document["findings"])),
-            cells=tuple(map(Cell.from_json, document["cells"] + document.get("programs", []))),
-            facts={key: value for key, value in document.items() if key not in _OWN_KEYS},
-        )
-        _check_types(report)
-    except (KeyError, TypeError, ValueError) as error:
+        document = stored.current(document, "report", origin)
+        own = stored.convert(document, _Stored)
+    except stored.Malformed as error:
         raise BadInput(
-            f"{origin} is not a wheelbuilder report ({type(error).__name__}: {error})",
+            f"{origin} is not a wheelbuilder report: {error}",
             "Run the check again to make a new one.",
         ) from error
-    return report
+    facts = {key: value for key, value in document.items() if key not in _OWN_KEYS}
+    return Report(own["kind"], own["wheel"], own["sha256"], own["findings"], own["cells"], facts)
 
 
 def load(path: Path) -> Report:
-    """The report in a file."""
+    """The report in a file. Raises BadInput."""
     return from_json(files.read_json(path), path)
-
-
-def _check_types(report: Report) -> None:
-    """Raise TypeError now, so that no page or merge meets a value of the wrong type later."""
-    texts = [report.wheel, "" if report.sha256 is None else report.sha256]
-    for finding in report.findings:
-        texts += [finding.rule, finding.file, finding.message, finding.remedy, finding.waiver]
-        if not isinstance(finding.details, dict):
-            raise TypeError("a finding's details are no object")
-    for cell in report.cells:
-        texts += [cell.kernel, cell.target, cell.backend, cell.device, cell.note]
-        texts += [cell.observed, cell.expected]
-        for numbers in (cell.matrix, cell.conversions, cell.metrics):
-            if not (isinstance(numbers, dict) and set(map(type, numbers.values())) <= {int, float}):
-                raise TypeError("a cell's counts or metrics are not numbers by name")
-    if not all(isinstance(value, str) for value in texts):
-        raise TypeError("a text field holds something else")
-    for name, kind in _FACT_TYPES.items():
-        if name in report.facts and not isinstance(report.facts[name], kind):
-            raise TypeError(f"{name} is not of type {kind.__name__}")

@@ -12,7 +12,7 @@ from wheelbuilder.elf import policy as policies
 from wheelbuilder.elf import read, rocm
 from wheelbuilder.handoff import Runtime
 from wheelbuilder.pins import Pins
-from wheelbuilder.records import build_record, components, linked_llvm, seal
+from wheelbuilder.records import components, linked_llvm, seal
 from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.rewrite import relink
 from wheelbuilder.wheel import edit, scan
@@ -73,11 +73,7 @@ def assemble(
         info={components.SBOM_FILE: files.json_bytes(sbom)},
         licenses=components.license_files(runtime.components),
     )
-    # The seal covers the other members, and is itself stored in one, so they are planned first.
-    members = edit.planned(triton, scanned, change)
-    sealed = replace(record, seal=seal.over(members, f"{name.stem}.dist-info", record.to_json()))
-    info = {**change.info, build_record.FILE: files.json_bytes(sealed.to_json())}
-    edit.write(triton, scanned, replace(change, info=info), destination)
+    edit.write(triton, scanned, seal.with_record(triton, scanned, change, record), destination)
 
 
 def runtime_alone(runtime: Runtime, like: WheelName, destination: Path) -> WheelName:

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.records import build_record, components
+from wheelbuilder.records import build_record, components, seal
 from wheelbuilder.wheel import edit
 from wheelbuilder.wheel.archive import Wheel
 from wheelbuilder.wheel.edit import WheelEdit
@@ -31,5 +30,4 @@ def kept_true(wheel: Wheel, scan: Scan, change: WheelEdit) -> WheelEdit:
         return change  # the audit of the result refuses a record that cannot be read
     if record is None:
         return change
-    marked = files.json_bytes(replace(record, modified=True).to_json())
-    return replace(change, info={**change.info, build_record.FILE: marked})
+    return seal.with_record(wheel, scan, change, replace(record, modified=True))
