@@ -22,7 +22,7 @@ def test_a_short_name_is_the_projects_own_before_it_is_a_shipped_one(wb):
     own("torch-2.9")
     shown = wb("pins", "show", "--json").exits(0, "torch-2.9 is pins/torch-2.9.toml").json
     assert shown["path"] == str(Path("pins/torch-2.9.toml").absolute())
-    assert {shown["image"]} == {shipped.image for shipped in pins.shipped_sets()}
+    assert {shown["image"]} == {pins.load(name).image for name in pins.shipped_names()}
     wb("pins", "show", "--pins=torch-2.14").exits(0, "triton-rocm")
 
 

@@ -1,10 +1,12 @@
 """wheelbuilder from Python: one function for each command. See docs/api.md.
 
-To add a command, write `_NAME.py` here and list its names twice below: for the type checker, and
-in `_MODULES`. The underscore keeps the module from taking its function's place in this package.
+To add a command, write `_NAME.py` here and import its names below, where both the type checker and
+`__getattr__` read them. The underscore keeps the module from taking its function's place.
 """
 
 import importlib
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -80,57 +82,8 @@ if TYPE_CHECKING:
     from wheelbuilder.rewrite.changes import Change as Change
 
 # Each module is imported at first use: an audit must not pay for rattler, requests or jinja2.
-_MODULES = {
-    "api._audit": ["AuditResult", "audit"],
-    "api._bisect": ["BisectResult", "bisect"],
-    "api._build": ["BuildResult", "build"],
-    "api._cache": ["CacheInfoResult", "CachePruneResult", "cache_info", "cache_prune"],
-    "api._cache_export": ["CacheExportResult", "cache_export"],
-    "api._doctor": ["DoctorResult", "doctor"],
-    "api._explain": ["ExplainResult", "explain"],
-    "api._diff": ["DiffResult", "diff", "without_aliases"],
-    "api._index": [
-        "AdoptResult",
-        "IndexListResult",
-        "IndexVerifyResult",
-        "PruneResult",
-        "YankResult",
-        "index_adopt",
-        "index_list",
-        "index_prune",
-        "index_verify",
-        "index_yank",
-    ],
-    "api._init": ["InitResult", "init"],
-    "api._matrix": ["MatrixResult", "matrix"],
-    "api._pins": [
-        "PinsCheckResult",
-        "PinsShowResult",
-        "PinsWriteResult",
-        "pins_check",
-        "pins_export",
-        "pins_import",
-        "pins_lock",
-        "pins_show",
-    ],
-    "api._pins_bump": ["BumpResult", "pins_bump"],
-    "api._promote": ["PromoteResult", "index_promote"],
-    "api._publish": ["PublishResult", "publish"],
-    "api._repair": ["RepairResult", "repair"],
-    "api._report": ["ReportResult", "report"],
-    "api._result": ["CommandResult"],
-    "api._smoke": ["SmokeResult", "smoke"],
-    "api._verify": ["VerifyResult", "verify"],
-    "api._wheels": ["UnreadableWheel"],
-    "base.console": ["Progress", "to_stderr"],
-    "base.errors": ["BadInput", "CheckFailed", "CouldNotRun", "WheelbuilderError"],
-    "diagnose.explain": ["Hit"],
-    "pipeline.build": ["BuiltWheel"],
-    "reports.findings": ["Finding", "Severity", "Waiver"],
-    "rewrite.changes": ["Change"],
-    "reports.report": ["Report"],
-}
-_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
+_IMPORTS = re.findall(r"from (\S+) import (\w+) as", Path(__file__).read_text(encoding="utf-8"))
+_MODULE_OF = {name: module for module, name in _IMPORTS}
 
 if not TYPE_CHECKING:  # a type checker that saw `__getattr__` would accept any misspelt name
     __all__ = sorted(_MODULE_OF)
@@ -138,7 +91,7 @@ if not TYPE_CHECKING:  # a type checker that saw `__getattr__` would accept any 
     def __getattr__(name: str) -> object:
         if name not in _MODULE_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"wheelbuilder.{_MODULE_OF[name]}"), name)
+        return getattr(importlib.import_module(_MODULE_OF[name]), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -45,8 +45,6 @@ class AuditChoices(Options):
 
 
 class AuditOptions(AuditChoices):
-    """Of `audit`."""
-
     wheels: Paths = argument("WHEEL", convert=declare.path, kw_only=False, many=True)
 
 

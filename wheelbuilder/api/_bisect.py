@@ -29,8 +29,6 @@ _COMPILED_AFTERWARDS = {str(Kind.SMOKE): "the search compiles the chosen kernels
 
 
 class BisectOptions(CheckOptions, CompilerOptions):
-    """Of `bisect`."""
-
     command: Texts = argument(
         "COMMAND", "after --", declare.command_line, kw_only=False, default=(), nargs="*"
     )

@@ -32,8 +32,6 @@ EARLIER_FOLDER = "earlier"
 
 
 class BuildOptions(BuildRequest, WorkloadOptions):
-    """Of `build`."""
-
     pythons: Texts = repeated(
         "--python 3.N", "default: the running one", declare.checked(values.python)
     )

@@ -30,8 +30,6 @@ _SECONDS = {"s": 1, "h": 3600, "d": 86_400, "w": 604_800}  # `m` could be minute
 
 
 class CachePruneOptions(Options):
-    """Of `cache prune`."""
-
     max_size: str | None = option("--max-size SIZE", "what may stay, such as 5GB")
     older_than: str | None = option("--older-than AGE", "time since the last use, such as 30d")
     dry_run: bool = switch("--dry-run", "only say what would go")

@@ -30,8 +30,6 @@ from wheelbuilder.triton import llvm, prebuilt, source
 
 
 class CacheExportOptions(Options):
-    """Of `cache export`."""
-
     folder: OnePath = argument("DIR", "the folder to fill", declare.path, kw_only=False)
     pins: Locations = repeated(
         "--pins P", "fetch all that this set needs (default: what is cached)", declare.location

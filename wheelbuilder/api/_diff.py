@@ -34,8 +34,6 @@ from wheelbuilder.reports.kinds import Kind
 
 
 class DiffOptions(CheckOptions):
-    """Of `diff`."""
-
     old: OnePath = argument("OLD.whl", convert=declare.path, kw_only=False)
     new: OnePath = argument("NEW.whl", convert=declare.path, kw_only=False)
     pins: MaybeLocation = pins_option("torch-2.9, without its workloads")

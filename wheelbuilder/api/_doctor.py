@@ -18,8 +18,6 @@ from wheelbuilder.worker import c_compiler
 
 
 class DoctorOptions(Options):
-    """Of `doctor`."""
-
     python: MaybeLocation = option("--python", "default: the running one", declare.location)
     clean_cache: bool = switch("--clean-cache", "remove the damaged entries of Triton's cache")
 

@@ -12,8 +12,6 @@ from wheelbuilder.options import Location, Options, argument
 
 
 class ExplainOptions(Options):
-    """Of `explain`."""
-
     log: Location = argument(
         "LOG",
         "a plain, gzip, xz or zip file, or - for standard input",

@@ -44,14 +44,10 @@ class IndexOptions(Options):
 
 
 class ReadingOptions(IndexOptions):
-    """Of `index list` and `verify`."""
-
     channels: Texts = repeated("--channel C", "default: every channel")
 
 
 class YankOptions(IndexOptions):
-    """Of `index yank`."""
-
     files: Texts = argument("FILE", kw_only=False, many=True)
     channel: str = required("--channel C")
     reason: str = option("--reason", "shown to those who install it anyway", default="")
@@ -59,8 +55,6 @@ class YankOptions(IndexOptions):
 
 
 class PruneOptions(IndexOptions):
-    """Of `index prune`."""
-
     channel: str = required("--channel C")
     keep: int = number("--keep N", "versions (default: 30)", 30)
     torch: Paths = repeated(
@@ -70,8 +64,6 @@ class PruneOptions(IndexOptions):
 
 
 class AdoptOptions(IndexOptions):
-    """Of `index adopt`."""
-
     channel: str = option(
         "--channel C", "for files at the very top (default: test)", default=DEFAULT_CHANNEL
     )

@@ -20,8 +20,6 @@ from wheelbuilder.scaffold import templates
 
 
 class InitOptions(Options):
-    """Of `init`."""
-
     folder: OnePath = argument("DIR", "default: here", declare.path, kw_only=False, default=".")
     pins: str | None = option(
         "--pins NAME", "the shipped set to start from (default: torch-2.9, if pins/ has none)"

@@ -17,8 +17,6 @@ from wheelbuilder.triton import hotfix
 
 
 class MatrixOptions(Options):
-    """Of `matrix`."""
-
     pins: Locations = repeated(
         "--pins P",
         "a pin set or a folder of them (default: ./pins, or the shipped)",

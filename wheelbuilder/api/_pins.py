@@ -22,43 +22,33 @@ from wheelbuilder.options import (
     switch,
 )
 from wheelbuilder.origins import upstream
-from wheelbuilder.pins import Pins, read, tree
+from wheelbuilder.pins import Pins, locate, tree
 from wheelbuilder.pins.edit import PinFile, save
 from wheelbuilder.pins.option import pins_option
 from wheelbuilder.toolchain import recipes
 
 
 class PinsOptions(Options):
-    """Of `pins show`, and the part that every action has."""
-
     pins: Location = pins_option()
 
 
 class PinsCheckOptions(PinsOptions):
-    """Of `pins check`."""
-
     offline: bool = switch("--offline", "check only what needs no network")
 
 
 class PinsLockOptions(PinsOptions):
-    """Of `pins lock`."""
-
     upgrade: bool = switch("--upgrade", "solve every toolchain environment afresh")
     toolchain_only: bool = switch("--toolchain-only", "leave Triton's wheels and archives alone")
     from_source: bool = switch("--from-source", "lock the LLVM of a prebuilt release too")
 
 
 class PinsImportOptions(PinsOptions):
-    """Of `pins import`."""
-
     root: OnePath = argument(
         "DIR", "a PyTorch checkout (default: this folder)", declare.path, kw_only=False, default="."
     )
 
 
 class PinsExportOptions(PinsImportOptions):
-    """Of `pins export`."""
-
     legacy: bool = switch("--legacy", "write triton-rocm.txt, as before torch 2.5")
 
 
@@ -137,7 +127,7 @@ def pins_lock(options: PinsLockOptions) -> PinsWriteResult:
     """Lock whatever a pin set needs and lacks: toolchain, prebuilt wheels, LLVM archives."""
     if options.toolchain_only:
         refuse(options.given("from_source"), "with --toolchain-only")
-    file, store = PinFile.at(read.locate(options.pins)), Cache.default()
+    file, store = PinFile.at(locate(options.pins)), Cache.default()
     pins = file.pins
     if not options.toolchain_only:
         pins = _with_triton_locks(pins, store, from_source=options.from_source)
@@ -152,7 +142,7 @@ def pins_lock(options: PinsLockOptions) -> PinsWriteResult:
 @command(PinsImportOptions)
 def pins_import(options: PinsImportOptions) -> PinsWriteResult:
     """Take the commit and version from a PyTorch checkout's pin files."""
-    file = PinFile.at(read.locate(options.pins))
+    file = PinFile.at(locate(options.pins))
     content = file.with_pins(pytorch.imported(file.pins, options.root)).content
     return PinsWriteResult(tuple(save({file.path: content})))
 

@@ -14,13 +14,11 @@ from wheelbuilder.bump.pull import Proposal, PullAction, PullOptions
 from wheelbuilder.options import MaybePath, Paths, Texts, option, refuse, repeated, switch
 from wheelbuilder.origins import upstream
 from wheelbuilder.origins.upstream import Commit
-from wheelbuilder.pins import Pins, read, values
+from wheelbuilder.pins import Pins, locate, values
 from wheelbuilder.pins.edit import PinFile, save
 
 
 class BumpOptions(PinsOptions):
-    """Of `pins bump`."""
-
     to: str | None = option("--to REF", "a commit, tag or branch (default: by triton.follow)")
     branch: str | None = option("--branch", "follow another branch", declare.checked(values.branch))
     rocm_version: str | None = option(
@@ -92,7 +90,7 @@ def pins_bump(options: BumpOptions) -> BumpResult:
     if not options.pr:
         for_pull = options.given("base", "labels", "reviewers", "author")
         refuse(for_pull, "without --pr", "Add --pr, or leave that out.")
-    path, store = read.locate(options.pins), Cache.default()
+    path, store = locate(options.pins), Cache.default()
     trial = results.read(options.reports, options.build_log)
     reviewers = tuple(name.removeprefix("@") for name in options.reviewers)
     pull = PullOptions(

@@ -30,8 +30,6 @@ from wheelbuilder.reports.report import Report
 
 
 class PromoteOptions(IndexOptions):
-    """Of `index promote`."""
-
     files: Texts = argument("FILE", "'*' for every file", kw_only=False, many=True)
     source: str = required("--from C", "the channel to copy from")
     target: str = required("--to C", "the channel to copy to")
@@ -76,7 +74,7 @@ def index_promote(options: PromoteOptions) -> PromoteResult:
         # With nothing to copy, a project's pages are still redone: that ends a killed run.
         copies = to_copy.setdefault(project, [])
         if entry.filename not in already_there:
-            copies.append(_brought_up_to_date(entry, verdicts[-1]))
+            copies.append(_as_judged(entry, verdicts[-1]))
 
     findings = judge_promotion(verdicts, held)
     applied = exit_code(findings) == errors.PASSED and not options.dry_run
@@ -138,8 +136,8 @@ def _published_report(channel: Channel, project: str, entry: Entry, suffix: str)
     return report_format.from_json(files.parse_json(content, key), key)
 
 
-def _brought_up_to_date(entry: Entry, verdict: Verdict) -> Entry:
-    """The entry with any waiver that its reports show and its first publisher left out."""
+def _as_judged(entry: Entry, verdict: Verdict) -> Entry:
+    """The entry for the destination, which claims no more than the verdict bears out."""
     return replace(
         entry,
         waived=verdict.waived,

@@ -44,8 +44,6 @@ _TAKES_UPLOADS = ("http://", "https://", "twine:")
 
 
 class PublishOptions(Options):
-    """Of `publish`."""
-
     wheels: Paths = argument("WHEEL", convert=declare.path, kw_only=False, many=True)
     to: Location = option(
         "--to DEST",

@@ -16,8 +16,6 @@ from wheelbuilder.reports.store import EvidenceStore
 
 
 class ReportOptions(Options):
-    """Of `report`."""
-
     files: Paths = argument(
         "FILE", "a report, or a wheel for those beside it", declare.path, kw_only=False, many=True
     )

@@ -30,8 +30,6 @@ from wheelbuilder.wheel.archive import open_wheel
 
 
 class SmokeOptions(GpuOptions, CheckOptions):
-    """Of `smoke`."""
-
     wheels: Paths = argument("WHEEL", convert=declare.path, kw_only=False, many=True, default=())
     installed: MaybePath = option(
         "--installed PYTHON", "test this Python's own Triton", interpreter

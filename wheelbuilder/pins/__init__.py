@@ -1,8 +1,8 @@
 """Pin sets: everything that determines a wheel."""
 
-from wheelbuilder.pins.lookup import expand, shipped_names
+from wheelbuilder.pins.lookup import expand, locate, shipped_names
 from wheelbuilder.pins.model import Pins, Target
-from wheelbuilder.pins.read import DEFAULT, DEFAULT_IMAGE, load, shipped_sets
+from wheelbuilder.pins.read import DEFAULT, DEFAULT_IMAGE, load
 
 __all__ = [
     "DEFAULT",
@@ -11,6 +11,6 @@ __all__ = [
     "Target",
     "expand",
     "load",
+    "locate",
     "shipped_names",
-    "shipped_sets",
 ]

@@ -8,8 +8,7 @@ from wheelbuilder.base import files, shipped, toml_schema
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.toml_schema import Invalid, Table
 from wheelbuilder.pins import expectations, model, values
-from wheelbuilder.pins.lookup import locate as locate
-from wheelbuilder.pins.lookup import shipped_files
+from wheelbuilder.pins.lookup import locate
 from wheelbuilder.reports.findings import Waiver
 from wheelbuilder.versions import SCHEMES
 
@@ -29,11 +28,6 @@ def load(name: str | None = None) -> model.Pins:
     """
     path = shipped.folder("pins") / f"{DEFAULT}.toml" if name is None else locate(name)
     return parse(files.read_text(path), path)
-
-
-def shipped_sets() -> list[model.Pins]:
-    """The pin sets that come with wheelbuilder, whatever ./pins holds."""
-    return [load(str(path)) for path in shipped_files()]
 
 
 def parse(content: str, path: Path) -> model.Pins:
