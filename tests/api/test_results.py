@@ -40,6 +40,7 @@ def test_every_command_has_a_documented_function(capsys):
 
 def test_the_type_checker_sees_the_names_that_exist():
     declared = re.findall(r"import (\w+) as \1\b", Path(api.__file__).read_text())
+    assert {"audit", "BadInput", "Report"} <= set(declared)
     assert sorted(declared) == api.__all__ == dir(api)
     assert all(getattr(api, name) for name in declared)
     assert not hasattr(api, "audti")

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support import cli
 from wheelbuilder.base import code_key
+from wheelbuilder.reports.kinds import KINDS
 
 SOURCE = cli.ROOT / "wheelbuilder"
 
@@ -20,7 +21,13 @@ def keyed():
     for path in sorted(SOURCE.rglob("*.py")):
         own = ".".join(path.relative_to(cli.ROOT).with_suffix("").parts)
         for arguments in re.findall(r"(?<!def )\bcode_key\(([^)]+)\)", path.read_text()):
-            yield from (own if a == "__name__" else json.loads(a) for a in arguments.split(", "))
+            for argument in arguments.split(", "):
+                if argument == "module":  # each check that the table names
+                    yield from (
+                        f"wheelbuilder.checks.{n}" for r in KINDS.values() for n in r.checks
+                    )
+                else:
+                    yield own if argument == "__name__" else json.loads(argument)
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +45,8 @@ def test_a_key_covers_all_that_an_independent_reader_finds_imported(graph, name)
 
 def test_a_key_moves_with_its_code_and_its_data_and_with_nothing_else():
     shutil.copytree(SOURCE, "wheelbuilder", ignore=shutil.ignore_patterns("__pycache__"))
-    script = "from wheelbuilder.base.code_key import *; print(code_key('wheelbuilder.smoke'))"
+    names = "'wheelbuilder.checks.catalogue', 'wheelbuilder.worker'"
+    script = f"from wheelbuilder.base.code_key import *; print(code_key({names}))"
 
     def key_after_touching(name):
         with Path("wheelbuilder", name).open("a") as source:
@@ -47,5 +55,5 @@ def test_a_key_moves_with_its_code_and_its_data_and_with_nothing_else():
 
     first = key_after_touching("cli/build.py")
     assert key_after_touching("publish/pages.py") == first
-    touched = ("base/text.py", "smoke/expectations.toml", "smoke/worker/forking.py")
+    touched = ("base/text.py", "kernels/expectations.toml", "worker/forking.py")
     assert len({first, *map(key_after_touching, touched)}) == 4
