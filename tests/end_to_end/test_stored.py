@@ -18,9 +18,11 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.kernels import expectations
 from wheelbuilder.publish import catalog, links
 from wheelbuilder.publish.folder import Folder
-from wheelbuilder.records import alias, build_record
+from wheelbuilder.records import alias, build_record, seal
 from wheelbuilder.reports import changes, report
 from wheelbuilder.toolchain import lock
+from wheelbuilder.wheel.archive import open_wheel
+from wheelbuilder.wheel.scan import scan
 
 STORED = cli.ROOT / "tests/stored"
 FIRST, SECOND, CURRENT = RELEASES = ("5ca4c1c", "ef7f91e", "0.2.0")
@@ -151,6 +153,16 @@ def test_a_record_of_this_format_must_have_a_seal():
     del unsealed["seal"]
     with pytest.raises(BadInput, match="it is garbled: it has no seal"):
         build_record.parse(json.dumps(unsealed).encode(), "it")
+
+
+def test_a_repair_gives_an_old_record_the_seal_that_it_then_needs(wb):
+    old = document(f"{SECOND}/wheelbuilder.json")
+    wheel = nightly(1, info={"wheelbuilder.json": json.dumps(old)})
+    wheels.write(wheel, wheels.read(wheel) | {"triton/added.py": b""})
+    wb("repair", wheel, "--out=fixed").exits(0)
+    with open_wheel(Path("fixed", wheel.name)) as repaired:
+        record = build_record.of(repaired)
+        assert record.modified and record.seal == seal.of(repaired, scan(repaired))
 
 
 def test_the_pin_files_a_lock_and_an_expectation_table_open():
