@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from wheelbuilder.base import stored, text
+from wheelbuilder.base import text
 
 PROGRAM = "(program)"
 """After a workload's name, the cell that says whether the program itself ran to its end."""
@@ -71,11 +71,6 @@ class Cell:
         # A note is stored and published, and may quote whatever a program raised.
         object.__setattr__(self, "note", text.redact(self.note))
         object.__setattr__(self, "gap", text.redact(self.gap))
-
-    @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> "Cell":
-        """The cell that `to_json` gave. Raises Malformed."""
-        return stored.convert(fields, cls)
 
     @property
     def workload(self) -> str:
