@@ -1,6 +1,5 @@
 """The cache deletes only what it made, whatever else its folder holds."""
 
-import fcntl
 import gzip
 import json
 import os
@@ -165,7 +164,7 @@ def entry(name, content="made", **options):
     )
 
 
-def test_the_first_releases_cache_is_used_where_it_lies_and_then_pruned(wb, wheel):
+def test_the_first_releases_downloads_are_used_and_all_its_items_are_pruned(wb, wheel):
     build = ("build", "--pins=pins.toml", "--no-smoke")
     wb(*build).exits(0)
     entry("gcc")
@@ -175,15 +174,13 @@ def test_the_first_releases_cache_is_used_where_it_lies_and_then_pruned(wb, whee
         (store.folder("work", KEY) / "settings-3.11").write_text(KEY)
     cell = json.dumps(dict.fromkeys(["cells", "facts", "listings", "sources"]))
     (store.folder("cells") / f"{KEY}.json.gz").write_bytes(gzip.compress(cell.encode()))
-    count = len(api.cache_info().items)
+    before = {item.path.relative_to(store.folder()) for item in api.cache_info().items}
     flatten()
     files.remove_tree(Path("mirror"))
 
     wb(*build).exits(0)
-    assert entry("gcc", "made again") == store.root / "toolchain/gcc"
-    assert store.root / "toolchain/gcc" in store.places_of("toolchain")
     wb("cache", "export", "out").exits(0, "1 file")
-    assert len(prune(wb)["removed"]) == count
+    assert {str(store.root / name) for name in before} <= set(prune(wb)["removed"])
     assert [
         path for path in Path("cache").rglob("*") if path.is_file() and path.stat().st_size
     ] == [Path("cache/wb-store/CACHEDIR.TAG")]
@@ -204,13 +201,3 @@ def test_a_first_releases_item_that_was_changed_is_neither_used_nor_removed(wb):
     before = snapshot("cache/toolchain") | snapshot("cache/downloads")
     prune(wb)
     assert_still_there(before, "cache")
-
-
-def test_prune_spares_what_a_command_of_the_first_release_uses(wb):
-    entry("gcc")
-    flatten()
-    repos.write_files("cache", {"leases/a.lease": "toolchain-gcc\n"})
-    with open("cache/leases/a.lease") as lease:
-        fcntl.flock(lease, fcntl.LOCK_EX)
-        assert len(prune(wb)["in_use"]) == 1
-    assert len(prune(wb)["removed"]) == 1

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from wheelbuilder.base import console, files, leases, locking, own_folder
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.base.flat_cache import FlatCache
 from wheelbuilder.base.manifests import Manifest
 
 _KEY_DIGITS = 20
@@ -61,11 +60,6 @@ class Cache:
         root = files.expand_home(chosen, "Set WHEELBUILDER_CACHE to a full path, or set HOME.")
         return cls(_unquoted_path(root.resolve()))
 
-    @property
-    def flat(self) -> FlatCache:
-        """What the first release left straight in the root."""
-        return FlatCache(self.root)
-
     def folder(self, *parts: str) -> Path:
         """A folder of wheelbuilder's own, created if need be. Anything in it may be deleted."""
         if parts:
@@ -92,7 +86,7 @@ class Cache:
 
     def held(self) -> set[str]:
         """The names of the locks and folders that running commands rely on."""
-        return leases.held(self._made(leases.FOLDER)) | self.flat.held()
+        return leases.held(self._made(leases.FOLDER))
 
     @contextmanager
     def lock(self, name: str, *, is_use: bool = True) -> Iterator[None]:
@@ -166,19 +160,7 @@ class Cache:
 
         Unless its lock is held, it may be pruned right after.
         """
-        return self._intact(kind, name) is not None
-
-    def places_of(self, kind: str) -> tuple[Path, ...]:
-        """Folders that between them hold every entry of a kind, and nothing of the user's."""
-        return (self.folder(kind), *self.flat.entries(kind))
-
-    def _intact(self, kind: str, name: str) -> Path | None:
-        manifests = [self._manifest(kind, name)]
-        earlier = self.flat.entry(kind, name)
-        if earlier:
-            claim = f"{kind}-{name}"
-            manifests.append(Manifest(earlier, self._stamps(claim), self.flat.stamps(claim)))
-        return next((manifest.folder for manifest in manifests if manifest.holds()), None)
+        return self._manifest(kind, name).holds()
 
     def _manifest(self, kind: str, name: str) -> Manifest:
         return Manifest(self._made(kind) / name, self._stamps(f"{kind}-{name}"))
@@ -201,9 +183,8 @@ class Cache:
         folder = self.folder(kind) / name
         manifest = self._manifest(kind, name)
         with self.lock(f"{kind}-{name}"):
-            intact = self._intact(kind, name)
-            if intact:
-                return Entry(intact, is_new=False)
+            if manifest.holds():
+                return Entry(folder, is_new=False)
             if manifest.exists():
                 console.warn(f"the cached {kind} in {folder} is damaged; making it again")
             files.remove_tree(folder)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wheelbuilder.base import own_folder
 from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.flat_cache import FlatCache
 
 DOWNLOADS = "downloads"
 # Folders that take no lock. A command that opens one holds all of it, under the folder's name.
@@ -52,13 +53,13 @@ def remove(store: Cache, item: CacheItem) -> bool:
         store.forget(item.claim)
         is_flat = not item.path.is_relative_to(store.folder())
         if is_flat and item.kind not in _LOOSE_FILES:
-            store.flat.forget(item.claim)
+            FlatCache(store.root).forget(item.claim)
     return True
 
 
 def _places(store: Cache) -> Iterator[tuple[str, Path, str]]:
     """Each item's kind, path and claim."""
-    for path in store.flat.items():
+    for path in FlatCache(store.root).items():
         yield path.parent.name, path, _claim(path.parent.name, path.name)
     own = own_folder.find(store.root)
     for folder in own.iterdir() if own else ():
@@ -82,7 +83,7 @@ def _last_used(store: Cache, path: Path, claim: str) -> float:
     changed = path.lstat().st_mtime
     if claim in _KEPT_BY_OTHER_TOOLS:
         return max((status.st_mtime for status in _files_in(path)), default=changed)
-    for mark in (store.use_mark(claim), store.flat.use_mark(claim)):
+    for mark in (store.use_mark(claim), FlatCache(store.root).use_mark(claim)):
         with suppress(OSError):
             return mark.lstat().st_mtime
     return changed

@@ -2,7 +2,7 @@
 
 There they lie among whatever else the user has, and a name proves nothing. An item is ours only if
 that release noted its use, no link leads to it, and its content is what wheelbuilder writes.
-Items are used where they are, as toolchains hold their own path. Nothing new is put beside them.
+`cache prune` removes them. Only the downloads are still used, as their hashes vouch for them.
 """
 
 import gzip
@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelbuilder.base import files, leases
+from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.manifests import Manifest
 
@@ -27,17 +27,6 @@ class FlatCache:
     """What the first release left in `root`."""
 
     root: Path
-
-    def entry(self, kind: str, name: str) -> Path | None:
-        """The folder of an entry that was made here. Its manifest tells whether it is intact."""
-        folder = self.root / kind / name
-        return folder if self._was_used(f"{kind}-{name}") and self._is_plain(folder) else None
-
-    def entries(self, kind: str) -> list[Path]:
-        """The finished entries of a kind."""
-        noted = (mark.name.removeprefix(f"{kind}-") for mark in self.root.glob(f"used/{kind}-*"))
-        folders = (self.entry(kind, name) for name in sorted(noted))
-        return [path for path in folders if path and self._manifest(path).exists()]
 
     def items(self) -> Iterator[Path]:
         """Each `KIND/NAME` that is proved to be ours, down to its last file."""
@@ -54,10 +43,6 @@ class FlatCache:
     def use_mark(self, claim: str) -> Path:
         """The empty file whose time says when that release last used an item."""
         return self.root / "used" / claim
-
-    def held(self) -> set[str]:
-        """The claims that running commands of that release rely on."""
-        return leases.held(self.root / leases.FOLDER, tidy=False)
 
     def forget(self, claim: str) -> None:
         """Drop that release's notes on an item that was proved to be ours, and is gone."""

@@ -77,8 +77,8 @@ def hold(folder: Path, name: str) -> None:
         lease.add(folder, name)
 
 
-def held(folder: Path, *, tidy: bool = True) -> set[str]:
-    """The names that running commands rely on. `tidy` removes the leases of killed ones."""
+def held(folder: Path) -> set[str]:
+    """The names that running commands rely on. The leases of killed ones are removed."""
     names: set[str] = set()
     for path in filter(Path.is_file, folder.glob("*.lease")):
         with suppress(FileNotFoundError), path.open(errors="replace") as stream:
@@ -87,6 +87,5 @@ def held(folder: Path, *, tidy: bool = True) -> set[str]:
             except BlockingIOError:
                 names.update(stream.read().splitlines())
             else:
-                if tidy:
-                    path.unlink()
+                path.unlink()
     return names

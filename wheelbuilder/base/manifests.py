@@ -25,12 +25,10 @@ class Manifest:
 
     `stamps` is a file that notes when each was last found sound. The kernel moves a file's change
     time at every write or chmod, so only a file whose time has moved needs hashing again.
-    `first_stamps` is read while there is no such file, and is never written.
     """
 
     folder: Path
     stamps: Path
-    first_stamps: Path | None = None
 
     @staticmethod
     def are_stamps(path: Path) -> bool:
@@ -83,9 +81,8 @@ class Manifest:
 
     def _compare(self) -> bool:
         listed = json.loads((self.folder / _MANIFEST).read_bytes())
-        # An entry from a release that kept no stamps gets them at its first use.
-        noted = [path for path in (self.stamps, self.first_stamps) if path and path.exists()]
-        stamps = json.loads(noted[0].read_bytes()) if noted else {}
+        # An entry that was restored without its stamps gets them at its first use.
+        stamps = json.loads(self.stamps.read_bytes()) if self.stamps.exists() else {}
         renewed = {}
         for name, (size, listed_sha256) in listed.items():
             # A plain string: a toolchain has many thousands of files, and a Path is slow to make.

@@ -189,7 +189,7 @@ def _contained(interpreter: Interpreter, toolchain: Toolchain) -> Interpreter:
     env["CC"] = str(toolchain.install(recipes.COMPILER).tool("gcc"))
     devices = tuple(device for device in _DEVICES if device.exists())
     return replace(
-        interpreter, env=env, inputs=toolchain.cache.places_of("toolchain"), devices=devices
+        interpreter, env=env, inputs=(toolchain.cache.folder("toolchain"),), devices=devices
     )
 
 
