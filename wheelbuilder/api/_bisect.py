@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +71,7 @@ class BisectResult(CommandResult):
             "culprit": self.culprit.id if self.culprit else None,
             "suspects": [{"commit": each.id, "subject": each.subject} for each in self.suspects],
             "only_moved_llvm": self.only_moved_llvm,
-            "tested": [asdict(each) for each in self.tested],
+            "tested": self.tested,
         }
 
 

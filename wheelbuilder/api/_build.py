@@ -66,22 +66,18 @@ class BuildResult(CommandResult):
         return self.wheels[-1].verdict.exit_code
 
     def _document(self) -> dict[str, Any]:
-        return {
-            "ok": self.ok,
-            "wheels": [self._keys_of(wheel) for wheel in self.wheels],
-            "alias": str(self.alias) if self.alias else None,
-        }
+        return {"ok": self.ok, "wheels": list(map(self._keys_of, self.wheels)), "alias": self.alias}
 
     def _keys_of(self, wheel: BuiltWheel) -> dict[str, object]:
         return {
             "name": wheel.name,
-            "path": str(wheel.path) if wheel.path else None,
+            "path": wheel.path,
             "sha256": wheel.sha256 if wheel.path else None,
             "size": self.sizes[wheel.path] if wheel.path else None,
             "cached": wheel.cached,
             "waived": wheel.verdict.waived,
-            "findings": [finding.to_json() for finding in wheel.findings],
-            "reports": {kind: report.to_json() for kind, report in wheel.verdict.reports.items()},
+            "findings": wheel.findings,
+            "reports": wheel.verdict.reports,
         }
 
 

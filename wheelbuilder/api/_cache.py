@@ -49,7 +49,7 @@ class CacheInfoResult(CommandResult):
 
     def _document(self) -> dict[str, Any]:
         kinds = _by_kind(self.items)
-        return {"ok": self.ok, "root": str(self.root), "size": self.size, "kinds": kinds}
+        return {"ok": self.ok, "root": self.root, "size": self.size, "kinds": kinds}
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ class CachePruneResult(CommandResult):
         return {
             "ok": self.ok,
             "applied": self.applied,
-            "removed": [str(item.path) for item in self.removed],
-            "in_use": [str(item.path) for item in self.in_use],
+            "removed": [item.path for item in self.removed],
+            "in_use": [item.path for item in self.in_use],
             "freed": sum(item.size for item in self.removed),
             "size": self.size,
         }

@@ -1,9 +1,8 @@
 """`cache export`: fill one flat folder, which serves as a mirror where there is no network."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from wheelbuilder import options as declare
 from wheelbuilder.api._result import CommandResult, command
@@ -54,9 +53,6 @@ class CacheExportResult(CommandResult):
 
     folder: Path
     files: tuple[ExportedFile, ...]
-
-    def _document(self) -> dict[str, Any]:
-        return {"ok": self.ok, "folder": str(self.folder), "files": list(map(asdict, self.files))}
 
 
 @command(CacheExportOptions)

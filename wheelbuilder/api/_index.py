@@ -97,18 +97,12 @@ class PruneResult(CommandResult):
     files: tuple[str, ...]
     applied: bool
 
-    def _document(self) -> dict[str, Any]:
-        return {"ok": self.ok, "applied": self.applied, "files": self.files}
-
 
 @dataclass(frozen=True)
 class IndexVerifyResult(FindingsResult):
     """`links` is how many were followed."""
 
     links: int
-
-    def _document(self) -> dict[str, Any]:
-        return self._with_findings(links=self.links)
 
 
 @dataclass(frozen=True)
@@ -119,9 +113,6 @@ class AdoptResult(FindingsResult):
     applied: bool
     rebuilt: tuple[str, ...]
     """The damaged records."""
-
-    def _document(self) -> dict[str, Any]:
-        return self._with_findings(files=self.files, rebuilt=self.rebuilt)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
 
 from wheelbuilder import options as declare
 from wheelbuilder import pins as pin_sets
@@ -48,14 +47,6 @@ class InitResult(CommandResult):
     folder: Path
     source: str
     files: Mapping[str, FileAction]
-
-    def _document(self) -> dict[str, Any]:
-        return {
-            "ok": self.ok,
-            "folder": str(self.folder),
-            "source": self.source,
-            "files": dict(self.files),
-        }
 
 
 @command(InitOptions)

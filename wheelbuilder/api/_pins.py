@@ -63,7 +63,7 @@ class PinsShowResult(CommandResult):
         return {
             "ok": self.ok,
             "name": pins.name,
-            "path": str(pins.path),
+            "path": pins.path,
             "version": pins.version,
             "requirement": pins.requirement,
             "route": pins.route,
@@ -71,10 +71,7 @@ class PinsShowResult(CommandResult):
                 **asdict(pins.wheel),
                 "targets": [target.name for target in pins.wheel.targets],
             },
-            "triton": {
-                **asdict(pins.triton),
-                "patches": [str(patch) for patch in pins.triton.patches],
-            },
+            "triton": pins.triton,
             "rocm": {
                 "version": pins.rocm.version,
                 "bundle": pins.rocm.bundle,
@@ -103,8 +100,7 @@ class PinsWriteResult(CommandResult):
     files: tuple[Path, ...]
 
     def _document(self) -> dict[str, Any]:
-        written = [str(path) for path in self.files]
-        return {"ok": self.ok, "changed": bool(written), "files": written}
+        return {"ok": self.ok, "changed": bool(self.files), "files": self.files}
 
 
 @command(PinsOptions)

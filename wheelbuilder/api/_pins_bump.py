@@ -1,6 +1,6 @@
 """`pins bump`."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +80,7 @@ class BumpResult(CommandResult):
             "dry_run": self.dry_run,
             "title": self.title,
             "body": self.body,
-            "pr": asdict(self.pr) if self.pr else None,
+            "pr": self.pr,
         }
 
 

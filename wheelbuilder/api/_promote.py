@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from wheelbuilder.api._index import IndexOptions
 from wheelbuilder.api._result import FindingsResult, command
@@ -43,9 +42,6 @@ class PromoteResult(FindingsResult):
 
     files: tuple[str, ...]
     applied: bool
-
-    def _document(self) -> dict[str, Any]:
-        return self._with_findings(applied=self.applied, files=self.files)
 
 
 @command(PromoteOptions)

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -66,12 +66,8 @@ class RepairResult(CommandResult):
         return self.report.exit_code
 
     def _document(self) -> dict[str, Any]:
-        return {
-            **self.report.to_json(),
-            "path": str(self.path) if self.path else None,
-            "changes": [{**asdict(c), "action": c.action.value} for c in self.changes],
-            "warnings": list(self.warnings),
-        }
+        own = {"path": self.path, "changes": self.changes, "warnings": self.warnings}
+        return self.report.to_json() | own
 
 
 class _Rejected(Exception):

@@ -29,11 +29,7 @@ class ReportResult(ReportsResult):
     files: tuple[Path, ...]
 
     def _document(self) -> dict[str, Any]:
-        return {
-            "ok": self.ok,
-            "reports": [report.to_json() for report in self.reports],
-            "files": [str(path) for path in self.files],
-        }
+        return {"ok": self.ok, "reports": self.reports, "files": self.files}
 
 
 @command(ReportOptions)

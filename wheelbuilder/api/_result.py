@@ -4,10 +4,10 @@ import errno
 import functools
 import inspect
 import json
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from wheelbuilder.base import console, errors, leases, text, variables
@@ -34,7 +34,7 @@ _BAD_PATH = (
 
 
 @dataclass(frozen=True)
-class CommandResult(ABC):
+class CommandResult:
     """The result of a command that ran to its end, whether or not its checks passed."""
 
     @property
@@ -50,11 +50,12 @@ class CommandResult(ABC):
     def to_json(self) -> dict[str, Any]:
         """What the command prints with `--json`, as plain values that are the caller's own."""
         # The round trip turns tuples and enums into lists and strings.
-        document: dict[str, Any] = json.loads(json.dumps(self._document()))
+        document: dict[str, Any] = json.loads(json.dumps(self._document(), default=_plain))
         return document
 
-    @abstractmethod
-    def _document(self) -> dict[str, Any]: ...
+    def _document(self) -> dict[str, Any]:
+        """Its fields, unless a subclass says otherwise. Paths and dataclasses may stay in it."""
+        return {"ok": self.ok, **vars(self)}
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class FindingsResult(CommandResult):
         return findings.exit_code(self.findings)
 
     def _with_findings(self, **keys: object) -> dict[str, Any]:
-        return {"ok": self.ok, **keys, "findings": [finding.to_json() for finding in self.findings]}
+        return {"ok": self.ok, **keys, "findings": self.findings}
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class ReportsResult(CommandResult):
     def _document(self) -> dict[str, Any]:
         if len(self.reports) == 1:
             return self.reports[0].to_json()
-        return {"ok": self.ok, "wheels": [report.to_json() for report in self.reports]}
+        return {"ok": self.ok, "wheels": self.reports}
 
 
 def command(kind: Callable[P, Chosen]) -> Callable[[Callable[[Chosen], R]], Callable[P, R]]:
@@ -130,6 +131,15 @@ def running(progress: object) -> Iterator[None]:
             raise BadInput(cause, "Check the path and its permissions.") from error
         remedy = "Check the free disk and this machine's limits, and try again."
         raise CouldNotRun(cause, remedy) from error
+
+
+def _plain(value: Any) -> object:
+    """One level of a value that is not JSON's own."""
+    if isinstance(value, Path):
+        return str(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.to_json() if hasattr(value, "to_json") else vars(value)
 
 
 def _worst(codes: Iterable[int]) -> int:

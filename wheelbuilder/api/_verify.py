@@ -1,9 +1,8 @@
 """`verify`."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from wheelbuilder import options as declare
 from wheelbuilder.api._result import CommandResult, command
@@ -47,9 +46,6 @@ class VerifyResult(CommandResult):
     def exit_code(self) -> int:
         """1 unless the pins give exactly this wheel."""
         return errors.PASSED if self.cause is None else errors.FAILED
-
-    def _document(self) -> dict[str, Any]:
-        return {"ok": self.ok, **asdict(self), "pins": str(self.pins)}
 
 
 @dataclass(frozen=True)

@@ -66,5 +66,5 @@ class WheelsResult(ReportsResult):
             "ok": False,
             # Exit code 2 always comes with this key.
             "error": self.unreadable[0].to_json()["error"],
-            "wheels": [outcome.to_json() for outcome in self.outcomes],
+            "wheels": self.outcomes,
         }

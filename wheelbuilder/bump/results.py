@@ -21,18 +21,8 @@ _AUTHORIZATION = re.compile(r"(authorization['\"]?\s*[:=]).*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class _Error:
-    """The `error` that `build --json` prints."""
-
-    cause: str
-    remedy: str
-    output: str | None = None
-    retry: bool = False
-
-
-@dataclass(frozen=True)
 class _Built:
-    """One of the `wheels` that it prints. A refused one has no `path`."""
+    """One of the `wheels` that `build --json` prints. A refused one has no `path`."""
 
     name: str
     reports: dict[str, dict[str, Any]]
@@ -42,12 +32,12 @@ class _Built:
 
 @dataclass(frozen=True)
 class Failure:
-    """Why a build gave no wheel. `could_not_run` blames the machine, and not the new pins."""
+    """Why a build gave no wheel, as its `error` says. `retry` blames the machine, not the pins."""
 
     cause: str
     remedy: str
     output: str = ""
-    could_not_run: bool = False
+    retry: bool = False
 
 
 @dataclass
@@ -80,14 +70,9 @@ def _add(results: Results, document: dict[str, Any], path: Path) -> None:
     elif "kind" in document or not document.keys() & {"error", "wheels"}:
         _add_report(results, document, path)
     elif "error" in document:
-        error = stored.convert(document["error"], _Error)
-        failure = Failure(
-            cause=_without_secrets(error.cause),
-            remedy=_without_secrets(error.remedy),
-            output=_without_secrets(error.output or ""),
-            could_not_run=error.retry,
-        )
-        results.failures.append(failure)
+        error = stored.convert(document["error"], Failure)
+        cause, remedy, output = map(_without_secrets, (error.cause, error.remedy, error.output))
+        results.failures.append(Failure(cause, remedy, output, error.retry))
     else:
         for wheel in stored.convert(document["wheels"], list[_Built]):
             for report in wheel.reports.values():
@@ -110,7 +95,7 @@ def _refusal(wheel: _Built) -> Failure:
                 return Failure(
                     _without_secrets(f"{wheel.name} was refused: {finding.message}"),
                     _without_secrets(finding.remedy),
-                    could_not_run=severity == Severity.NOT_RUN,
+                    retry=severity == Severity.NOT_RUN,
                 )
     return Failure(f"{wheel.name} was refused", "")
 

@@ -90,7 +90,7 @@ def body(bump: Bump, results: Results) -> str:
 def _failures(results: Results) -> Iterator[str]:
     """Why the build gave no wheel, and the end of its log unless all is known to have passed."""
     for failure in results.failures[:_FAILURES_SHOWN]:
-        yield "## The build could not run" if failure.could_not_run else "## The build failed"
+        yield "## The build could not run" if failure.retry else "## The build failed"
         yield f"Cause: {code(' '.join(failure.cause.split()), 600)}"
         if failure.remedy:
             yield f"Remedy: {code(failure.remedy, 300)}"

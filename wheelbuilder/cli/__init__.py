@@ -1,4 +1,8 @@
-"""The command line: parse, run one command, and turn its result or failure into text."""
+"""The command line: parse, run one command, and turn its result or failure into text.
+
+A command's module has its help as its docstring, and `describe`, which gives a result's text. One
+with several actions has a table of ACTIONS instead, and one with flags of its own, `configure`.
+"""
 
 import importlib
 import io
@@ -107,7 +111,12 @@ def _parser(words: Sequence[str], *, whole: bool = False) -> Parser:
         if whole or name == chosen:
             module = importlib.import_module(f"wheelbuilder.cli.{name}")
             command.describe(module.__doc__ or "")
-            module.configure(command)
+            if hasattr(module, "ACTIONS"):
+                command.offers(module.ACTIONS)
+            elif hasattr(module, "describe"):
+                command.runs(getattr(api, name), module.describe)
+            else:
+                module.configure(command)
     return parser
 
 

@@ -8,16 +8,15 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Parser, for_each_wheel, lines
+from wheelbuilder.cli.common import for_each_wheel, lines
 from wheelbuilder.reports import findings
 
 
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.runs(api.audit, lambda result: for_each_wheel(result, describe))
+def describe(result: api.AuditResult) -> str:
+    return for_each_wheel(result, of_report)
 
 
-def describe(report: api.Report) -> str:
+def of_report(report: api.Report) -> str:
     """An audit for people, annotated in Actions as well."""
     findings.annotate(report.findings, report.wheel)
     facts = report.facts

@@ -10,15 +10,10 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Parser, lines
+from wheelbuilder.cli.common import lines
 
 
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.runs(api.bisect, _describe)
-
-
-def _describe(result: api.BisectResult) -> str:
+def describe(result: api.BisectResult) -> str:
     listed = [f"  {commit.id} {text.one_line(commit.subject)}" for commit in result.suspects]
     if result.culprit is None:
         return lines("Skipped commits hide which of these is the first bad one:", *listed)

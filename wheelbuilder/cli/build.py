@@ -9,16 +9,11 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Parser, lines
+from wheelbuilder.cli.common import lines
 from wheelbuilder.reports import findings, kinds
 
 
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.runs(api.build, _describe)
-
-
-def _describe(result: api.BuildResult) -> str:
+def describe(result: api.BuildResult) -> str:
     paragraphs = [_wheel(wheel, result) for wheel in result.wheels]
     if result.alias:
         paragraphs.append(f"{result.alias}  an alias, for packages that require `triton`")

@@ -9,16 +9,7 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Parser, lines
-
-
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.offers(
-        info=(api.cache_info, _info),
-        prune=(api.cache_prune, _prune),
-        export=(api.cache_export, _export),
-    )
+from wheelbuilder.cli.common import lines
 
 
 def _info(result: api.CacheInfoResult) -> str:
@@ -43,3 +34,10 @@ def _prune(result: api.CachePruneResult) -> str:
 def _export(result: api.CacheExportResult) -> str:
     size = text.size(sum(file.size for file in result.files))
     return f"{text.plural(len(result.files), 'file')} ({size}) in {result.folder}"
+
+
+ACTIONS = {
+    "info": (api.cache_info, _info),
+    "prune": (api.cache_prune, _prune),
+    "export": (api.cache_export, _export),
+}

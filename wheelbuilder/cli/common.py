@@ -1,7 +1,7 @@
 """What every command shares: its parser, which is made from its function in `api`."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
@@ -62,11 +62,12 @@ class Parser(argparse.ArgumentParser):
         self.declare(function)
         self.set_defaults(run=run)
 
-    def offers(self, **actions: tuple[Callable[..., Any], Callable[[Any], str]]) -> None:
+    def offers(
+        self, actions: Mapping[str, tuple[Callable[..., Any], Callable[[Any], str]]]
+    ) -> None:
         """Add actions, each as for `runs`. Its help is its function's, and its examples ours."""
         parsers = self.add_subparsers(metavar="ACTION", required=True)
-        for keyword, (function, describe) in actions.items():
-            name = keyword.removesuffix("_")
+        for name, (function, describe) in actions.items():
             summary = (function.__doc__ or "").partition("\n")[0]
             made = parsers.add_parser(name, help=summary, description=summary)
             own = [row for row in (self.epilog or "").splitlines() if f"{self.prog} {name}" in row]

@@ -8,16 +8,11 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Parser, lines
+from wheelbuilder.cli.common import lines
 from wheelbuilder.reports import findings
 
 
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.runs(api.doctor, _describe)
-
-
-def _describe(result: api.DoctorResult) -> str:
+def describe(result: api.DoctorResult) -> str:
     rows = [(name.replace("_", " "), _shown(value)) for name, value in result.facts.items()]
     closing = f"doctor: {findings.tally(result.findings)}"
     return lines(text.table(rows) + "\n", findings.render(result.findings), closing)

@@ -7,7 +7,7 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Parser, lines
+from wheelbuilder.cli.common import lines
 
 _NOTHING_FOUND = (
     "No error was found in this log. If the run failed, its message is elsewhere:\n"
@@ -15,12 +15,7 @@ _NOTHING_FOUND = (
 )
 
 
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.runs(api.explain, _describe)
-
-
-def _describe(result: api.ExplainResult) -> str:
+def describe(result: api.ExplainResult) -> str:
     parts = [_hit(result.first) if result.first else _NOTHING_FOUND]
     if result.later:
         parts += ["\nFurther down, and perhaps only a consequence:", _hit(result.later)]

@@ -15,20 +15,8 @@ from collections.abc import Sequence
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Parser, lines
+from wheelbuilder.cli.common import lines
 from wheelbuilder.reports import findings
-
-
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.offers(
-        list=(api.index_list, _list),
-        promote=(api.index_promote, _promote),
-        yank=(api.index_yank, _yank),
-        prune=(api.index_prune, _prune),
-        verify=(api.index_verify, _verify),
-        adopt=(api.index_adopt, _adopt),
-    )
 
 
 def _list(result: api.IndexListResult) -> str:
@@ -88,3 +76,13 @@ def _shown(found: Sequence[api.Finding]) -> str:
     """Findings for people, annotated in Actions as well."""
     findings.annotate(found, "index")
     return findings.render(found)
+
+
+ACTIONS = {
+    "list": (api.index_list, _list),
+    "promote": (api.index_promote, _promote),
+    "yank": (api.index_yank, _yank),
+    "prune": (api.index_prune, _prune),
+    "verify": (api.index_verify, _verify),
+    "adopt": (api.index_adopt, _adopt),
+}

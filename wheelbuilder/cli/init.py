@@ -8,15 +8,10 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Parser, lines
+from wheelbuilder.cli.common import lines
 
 
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.runs(api.init, _describe)
-
-
-def _describe(result: api.InitResult) -> str:
+def describe(result: api.InitResult) -> str:
     return lines(
         text.table([(action, name) for name, action in result.files.items()]),
         f"The workflows install wheelbuilder from {result.source}",

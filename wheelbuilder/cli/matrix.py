@@ -7,15 +7,9 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Parser
 
 
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.runs(api.matrix, _describe)
-
-
-def _describe(result: api.MatrixResult) -> str:
+def describe(result: api.MatrixResult) -> str:
     jobs = result.to_json()["include"]
     columns = [key for key in jobs[0] if key != "pins"]  # `name` says the same, and is shorter
     return text.table([columns, *([job[key] for key in columns] for job in jobs)])

@@ -11,20 +11,8 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Parser, lines
+from wheelbuilder.cli.common import lines
 from wheelbuilder.reports import findings
-
-
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.offers(
-        show=(api.pins_show, _show),
-        check=(api.pins_check, _check),
-        bump=(api.pins_bump, lambda result: lines(_moved(result), _closing(result))),
-        lock=(api.pins_lock, _written),
-        import_=(api.pins_import, _written),
-        export=(api.pins_export, _written),
-    )
 
 
 def _show(result: api.PinsShowResult) -> str:
@@ -74,3 +62,13 @@ def _closing(result: api.BumpResult) -> str:
 
 def _written(result: api.PinsWriteResult) -> str:
     return lines(*(f"wrote {path}" for path in result.files)) or "nothing to change"
+
+
+ACTIONS = {
+    "show": (api.pins_show, _show),
+    "check": (api.pins_check, _check),
+    "bump": (api.pins_bump, lambda result: lines(_moved(result), _closing(result))),
+    "lock": (api.pins_lock, _written),
+    "import": (api.pins_import, _written),
+    "export": (api.pins_export, _written),
+}

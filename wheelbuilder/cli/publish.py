@@ -8,16 +8,11 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Parser, lines
+from wheelbuilder.cli.common import lines
 from wheelbuilder.reports import findings
 
 
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.runs(api.publish, _describe)
-
-
-def _describe(result: api.PublishResult) -> str:
+def describe(result: api.PublishResult) -> str:
     findings.annotate(result.findings, "publish")
     plan = text.table([(action, name) for name, action in result.actions.items()])
     return lines(findings.render(result.findings), plan, _closing(result))

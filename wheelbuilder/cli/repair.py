@@ -11,19 +11,14 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.audit import describe
-from wheelbuilder.cli.common import Parser, lines
+from wheelbuilder.cli.audit import of_report
+from wheelbuilder.cli.common import lines
 
 
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.runs(api.repair, _describe)
-
-
-def _describe(result: api.RepairResult) -> str:
+def describe(result: api.RepairResult) -> str:
     if not result.path:
-        return lines(describe(result.report), "nothing was written")
-    return lines(describe(result.report), _changes(result), f"wrote {result.path}")
+        return lines(of_report(result.report), "nothing was written")
+    return lines(of_report(result.report), _changes(result), f"wrote {result.path}")
 
 
 def _changes(result: api.RepairResult) -> str:

@@ -6,14 +6,9 @@ examples:
 """
 
 from wheelbuilder import api
-from wheelbuilder.cli.common import Parser, lines
+from wheelbuilder.cli.common import lines
 
 
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.runs(api.report, _describe)
-
-
-def _describe(result: api.ReportResult) -> str:
+def describe(result: api.ReportResult) -> str:
     outcomes = ", ".join(f"{report.kind} {report.verdict}" for report in result.reports)
     return lines(outcomes, *map(str, result.files))

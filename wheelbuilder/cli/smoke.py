@@ -12,16 +12,15 @@ examples:
 """
 
 from wheelbuilder import api
-from wheelbuilder.cli.common import Parser, for_each_wheel, lines
+from wheelbuilder.cli.common import for_each_wheel, lines
 from wheelbuilder.reports import cells, findings
 
 
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.runs(api.smoke, lambda result: for_each_wheel(result, _describe))
+def describe(result: api.SmokeResult) -> str:
+    return for_each_wheel(result, _of_report)
 
 
-def _describe(report: api.Report) -> str:
+def _of_report(report: api.Report) -> str:
     findings.annotate(report.findings, report.wheel)
     gaps = sorted({cell.note for cell in report.cells if cell.is_known_gap})
     parts = [report.wheel, cells.render(report.cells), *gaps, findings.render(report.findings)]

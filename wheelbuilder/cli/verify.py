@@ -7,17 +7,12 @@ examples:
 
 from wheelbuilder import api
 from wheelbuilder.base import text
-from wheelbuilder.cli.common import Parser, lines
+from wheelbuilder.cli.common import lines
 
 _ROWS_SHOWN = 40
 
 
-def configure(parser: Parser) -> None:
-    """Declare the command."""
-    parser.runs(api.verify, _describe)
-
-
-def _describe(result: api.VerifyResult) -> str:
+def describe(result: api.VerifyResult) -> str:
     if result.ok:
         return f"{result.pins} gives exactly {result.wheel}  sha256 {result.sha256}"
     members = [(member.name, str(member.difference)) for member in result.members]
