@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -63,11 +64,15 @@ def test_a_failure_of_git_is_no_answer(triton):
 
 
 def tools():
+    made = []
+
     def fill(folder):
+        made.append(folder)
         (folder / "cc").write_text("right")
         (folder / "cc").chmod(0o755)
 
-    return Cache.default().obtain("toolchain", "tools", fill, hashed=False)
+    folder = Cache.default().entry("toolchain", "tools", fill, hashed=False)
+    return SimpleNamespace(folder=folder, is_new=bool(made))
 
 
 @pytest.mark.parametrize("damage", ["content", "mode"])

@@ -13,11 +13,7 @@ from wheelbuilder.base import cache_items
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.cache_items import CacheItem
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.options import (
-    Options,
-    option,
-    switch,
-)
+from wheelbuilder.options import Options, option, switch
 
 _BYTES = {
     "B": 1,

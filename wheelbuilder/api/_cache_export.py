@@ -11,14 +11,7 @@ from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.isolation import cpu_torch
 from wheelbuilder.kernels import workloads
-from wheelbuilder.options import (
-    Locations,
-    OnePath,
-    Options,
-    Texts,
-    argument,
-    repeated,
-)
+from wheelbuilder.options import Locations, OnePath, Options, Texts, argument, repeated
 from wheelbuilder.origins import pinned, pip
 from wheelbuilder.pins import Pins, expand, load, values
 from wheelbuilder.pins.model import Bundle

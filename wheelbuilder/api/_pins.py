@@ -13,14 +13,7 @@ from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.bump import locks, prebuilt, pytorch
 from wheelbuilder.bump.check import Checker, CheckOutcome
-from wheelbuilder.options import (
-    Location,
-    OnePath,
-    Options,
-    argument,
-    refuse,
-    switch,
-)
+from wheelbuilder.options import Location, OnePath, Options, argument, refuse, switch
 from wheelbuilder.origins import upstream
 from wheelbuilder.pins import Pins, locate, tree
 from wheelbuilder.pins.edit import PinFile, save

@@ -9,14 +9,7 @@ from wheelbuilder.api._result import FindingsResult, command
 from wheelbuilder.base import errors, files
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.judge import GATES, Requirements, Verdict, judge, judge_promotion
-from wheelbuilder.options import (
-    Texts,
-    argument,
-    one_of,
-    repeated,
-    required,
-    switch,
-)
+from wheelbuilder.options import Texts, argument, one_of, repeated, required, switch
 from wheelbuilder.publish import completeness, upkeep
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.publish.channel import Channel

@@ -13,14 +13,7 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.checks.options import CheckOptions, GpuOptions, interpreter
 from wheelbuilder.checks.plan import Plan
 from wheelbuilder.checks.trial import Trial
-from wheelbuilder.options import (
-    MaybeLocation,
-    MaybePath,
-    Paths,
-    argument,
-    option,
-    refuse,
-)
+from wheelbuilder.options import MaybeLocation, MaybePath, Paths, argument, option, refuse
 from wheelbuilder.pins.option import pins_option
 from wheelbuilder.records import alias, build_record
 from wheelbuilder.reports.kinds import Kind
@@ -52,9 +45,7 @@ def smoke(options: SmokeOptions) -> SmokeResult:
             "give either a wheel or --installed PYTHON", "See `wheelbuilder smoke --help`."
         )
     if options.installed:
-        refuse(
-            options.given("engine", "torch_from"), "with --installed, which tests a Python as it is"
-        )
+        refuse(options.given("engine", "torch_from"), "as --installed tests a Python as it is")
     if not options.gpu:
         for_gpu = options.given("engine", "launcher", "allow_cuda")
         refuse(for_gpu, "without --gpu", "Add --gpu, or leave that out.")
@@ -69,9 +60,7 @@ def smoke(options: SmokeOptions) -> SmokeResult:
     def test(path: Path) -> Report:
         with open_wheel(path) as wheel:
             record = build_record.of(wheel)
-        return _tested(
-            Plan.of(options, pins, record) if record and not pins else plan, path, options
-        )
+        return _tested(Plan.of(options, pins, record), path, options)
 
     return SmokeResult.of_each(wheels, test)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from wheelbuilder import options as declare
 from wheelbuilder.api._result import CommandResult, command
 from wheelbuilder.base import errors
-from wheelbuilder.base.cache import Cache, Entry
+from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CheckFailed
 from wheelbuilder.options import OnePath, argument
 from wheelbuilder.pins import Pins
@@ -62,12 +62,12 @@ class _InputsOnly(Cache):
     def has(self, kind: str, name: str) -> bool:
         return super().has(kind, name) if kind in _UNPACKED_KINDS else self.empty.has(kind, name)
 
-    def obtain(
+    def entry(
         self, kind: str, name: str, fill: Callable[[Path], None], *, hashed: bool = True
-    ) -> Entry:
+    ) -> Path:
         if kind in _UNPACKED_KINDS:
-            return super().obtain(kind, name, fill, hashed=hashed)
-        return self.empty.obtain(kind, name, fill, hashed=hashed)
+            return super().entry(kind, name, fill, hashed=hashed)
+        return self.empty.entry(kind, name, fill, hashed=hashed)
 
 
 @command(VerifyOptions)

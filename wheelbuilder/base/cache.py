@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from wheelbuilder.base import console, files, leases, locking, own_folder
 from wheelbuilder.base.errors import BadInput
@@ -33,13 +32,6 @@ def key(*parts: object) -> str:
     same in every process: sort a set first.
     """
     return digest(*parts)[:_KEY_DIGITS]
-
-
-class Entry(NamedTuple):
-    """A folder in the cache, and whether it had to be made just now."""
-
-    folder: Path
-    is_new: bool
 
 
 @dataclass(frozen=True)
@@ -168,12 +160,6 @@ class Cache:
     def entry(
         self, kind: str, name: str, fill: Callable[[Path], None], *, hashed: bool = True
     ) -> Path:
-        """As `obtain`, for a caller that does not care whether the entry is new."""
-        return self.obtain(kind, name, fill, hashed=hashed).folder
-
-    def obtain(
-        self, kind: str, name: str, fill: Callable[[Path], None], *, hashed: bool = True
-    ) -> Entry:
         """The folder `kind/name`, which `fill` fills unless it is there and intact.
 
         It is filled in place, as some results embed their own path, and counts as present only
@@ -184,7 +170,7 @@ class Cache:
         manifest = self._manifest(kind, name)
         with self.lock(f"{kind}-{name}"):
             if manifest.holds():
-                return Entry(folder, is_new=False)
+                return folder
             if manifest.exists():
                 console.warn(f"the cached {kind} in {folder} is damaged; making it again")
             files.remove_tree(folder)
@@ -195,7 +181,7 @@ class Cache:
             except BaseException:
                 files.remove_tree(folder)
                 raise
-        return Entry(folder, is_new=True)
+        return folder
 
 
 def _unquoted_path(root: Path) -> Path:

@@ -42,8 +42,7 @@ class Plan:
         """
         options = given.part(CheckOptions)
         launching = given.part(GpuOptions) if isinstance(given, GpuOptions) else GpuOptions()
-        if pins is None:
-            pins = _implied_by(record)
+        pins = pins or _implied_by(record)
         named = tuple(map(Target, dict.fromkeys(options.targets)))
         is_narrowed = options.workloads or options.kernels
         return cls(

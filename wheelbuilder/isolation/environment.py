@@ -103,8 +103,7 @@ def with_references(interpreter: Interpreter) -> Interpreter:
     numpy = [] if "numpy" in missing else [ask(interpreter.python, _NUMPY_PIN)]
     plan = interpreter.scratch / "references.json"
     pip_install(interpreter.python, [*missing, *numpy], "--dry-run", f"--report={plan}")
-    packages = planned(plan, {"metadata": {"name": str, "version": str}})
-    chosen = [item["metadata"] for item in packages]
+    chosen = [item["metadata"] for item in planned(plan)]
     extra = interpreter.scratch / "references"
     exact = [f"{package['name']}=={package['version']}" for package in chosen]
     pip_install(interpreter.python, exact, "--no-deps", f"--target={extra}")

@@ -84,7 +84,7 @@ def _resolved(interpreter: Interpreter, wanted: Sequence[str]) -> list[str]:
         env={"PYTHONPATH": str(make_believe)},
     )
     exact = []
-    for item in planned(plan, {"is_direct": bool, "metadata": {"name": str, "version": str}}):
+    for item in planned(plan):
         name = item["metadata"]["name"]
         if _is_under_test(name):
             continue

@@ -171,7 +171,7 @@ def locked_wheels(lock: Path, store: Cache, mirrors: Sequence[str] = ()) -> list
     return wheels
 
 
-def planned(report: Path, _shape: object = None) -> list[Planned]:
+def planned(report: Path) -> list[Planned]:
     """The packages in a dry run's report. Raises CouldNotRun if it is garbled or has none."""
     remedy = "Check pip's settings, and any wrapper round it."
     try:

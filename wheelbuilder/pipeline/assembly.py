@@ -41,7 +41,11 @@ def assembled(
 ) -> Assembled:
     """The wheel for a Python. `vet_runtime` may raise, to spare the hours of compiling Triton."""
 
+    from_cache = True
+
     def build_into(folder: Path) -> None:
+        nonlocal from_cache
+        from_cache = False
         console.say(f"building {assemble.wheel_name(chosen.pins, python)}")
         started = datetime.now(UTC)
         if chosen.route == Route.PREBUILT:
@@ -53,10 +57,10 @@ def assembled(
             triton = chosen.triton()
         _write(folder, _Parts(chosen, python, triton, runtime, started), toolchain)
 
-    entry = toolchain.cache.obtain("wheel", _key(chosen, python, toolchain), build_into)
-    about = files.read_json(entry.folder / _ABOUT)
+    folder = toolchain.cache.entry("wheel", _key(chosen, python, toolchain), build_into)
+    about = files.read_json(folder / _ABOUT)
     findings = tuple(map(Finding.from_json, about["findings"]))
-    return Assembled(entry.folder / about["wheel"], about["sha256"], findings, not entry.is_new)
+    return Assembled(folder / about["wheel"], about["sha256"], findings, from_cache)
 
 
 @dataclass(frozen=True)
