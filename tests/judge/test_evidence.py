@@ -178,3 +178,11 @@ def test_a_rebuild_deletes_only_its_own_reports(wb, wheel, monkeypatch):
     wb("build", "--pins=pins.toml").exits(0)
     wb("build", "--pins", released.pin_file(members=released.LEFTOVER)).exits(2, "behind a link")
     assert [path.read_text() for path in theirs] == ["mine", "mine"]
+
+
+def test_a_rerun_does_not_replace_a_report_of_a_newer_format(wb, wheel, monkeypatch):
+    monkeypatch.setenv("HIP_STANDIN_gfx942", "complete")
+    path, newer = Path(f"{wheel}.smoke.json"), '{"format": 99}'
+    path.write_text(newer)
+    wb("smoke", wheel, "--kernel=dot_bf16").exits(2, "Upgrade wheelbuilder")
+    assert path.read_text() == newer

@@ -122,4 +122,12 @@ class EvidenceStore:
 
 
 def _write(path: Path, report: Report) -> None:
+    """Raises NewerFormat rather than replace results that this release cannot merge."""
+    if path.exists():
+        try:
+            report_format.load(path)
+        except files.NewerFormat:
+            raise
+        except BadInput:
+            pass  # running the check again is the remedy for a damaged report
     files.write(path, files.json_bytes(report.to_json()))
