@@ -15,9 +15,9 @@ from cyclonedx.validation.json import JsonStrictValidator
 from tests.support import binaries, cli, real, repos, wheels
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import CouldNotRun
+from wheelbuilder.checks import load
 from wheelbuilder.elf import read
 from wheelbuilder.records import components
-from wheelbuilder.runtime import load
 from wheelbuilder.toolchain.pythons import RUNNING
 from wheelbuilder.wheel.archive import open_wheel
 from wheelbuilder.wheel.scan import scan

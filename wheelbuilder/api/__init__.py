@@ -62,11 +62,11 @@ if TYPE_CHECKING:
     from wheelbuilder.api._report import ReportResult as ReportResult
     from wheelbuilder.api._report import report as report
     from wheelbuilder.api._result import CommandResult as CommandResult
+    from wheelbuilder.api._result import UnreadableWheel as UnreadableWheel
     from wheelbuilder.api._smoke import SmokeResult as SmokeResult
     from wheelbuilder.api._smoke import smoke as smoke
     from wheelbuilder.api._verify import VerifyResult as VerifyResult
     from wheelbuilder.api._verify import verify as verify
-    from wheelbuilder.api._wheels import UnreadableWheel as UnreadableWheel
     from wheelbuilder.base.console import Progress as Progress
     from wheelbuilder.base.console import to_stderr as to_stderr
     from wheelbuilder.base.errors import BadInput as BadInput

@@ -1,12 +1,8 @@
 """`audit`."""
 
-from dataclasses import dataclass
-
 from wheelbuilder import audit as auditing
 from wheelbuilder import options as declare
-from wheelbuilder.api._result import command
-from wheelbuilder.api._wheels import WheelsResult
-from wheelbuilder.audit.run import check_waivers
+from wheelbuilder.api._result import WheelsResult, command
 from wheelbuilder.options import (
     MaybePath,
     Options,
@@ -48,7 +44,6 @@ class AuditOptions(AuditChoices):
     wheels: Paths = argument("WHEEL", convert=declare.path, kw_only=False, many=True)
 
 
-@dataclass(frozen=True)
 class AuditResult(WheelsResult):
     """A report for each wheel, in the order given."""
 
@@ -57,5 +52,5 @@ class AuditResult(WheelsResult):
 def audit(options: AuditOptions) -> AuditResult:
     """Check wheels' symbol versions, linkage, ROCm libraries and archive, without running them."""
     chosen = options.for_audit()
-    check_waivers(chosen)  # a mistake in them is no wheel's fault
+    auditing.check_waivers(chosen.waivers)  # a mistake in them is no wheel's fault
     return AuditResult.of_each(options.wheels, lambda path: auditing.audit(path, chosen))

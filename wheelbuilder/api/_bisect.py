@@ -47,7 +47,6 @@ class TestedCommit:
     why: str
 
 
-@dataclass(frozen=True)
 class BisectResult(CommandResult):
     """`suspects` is the first bad commit; or several, if skipped commits hide which it is."""
 

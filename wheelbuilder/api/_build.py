@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,6 @@ class BuildOptions(BuildRequest, WorkloadOptions):
     out: OnePath = option("--out DIR", "default: dist", declare.path, "dist")
 
 
-@dataclass(frozen=True)
 class BuildResult(CommandResult):
     """Each wheel and the verdict on it. The build stops at a refused one, so that is the last."""
 

@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -31,7 +30,6 @@ class CachePruneOptions(Options):
     dry_run: bool = switch("--dry-run", "only say what would go")
 
 
-@dataclass(frozen=True)
 class CacheInfoResult(CommandResult):
     """The cache's folder and its items, least recently used first."""
 
@@ -48,7 +46,6 @@ class CacheInfoResult(CommandResult):
         return {"ok": self.ok, "root": self.root, "size": self.size, "kinds": kinds}
 
 
-@dataclass(frozen=True)
 class CachePruneResult(CommandResult):
     """What was removed, what running commands kept, and the bytes that are left."""
 

@@ -40,7 +40,6 @@ class ExportedFile:
     size: int
 
 
-@dataclass(frozen=True)
 class CacheExportResult(CommandResult):
     """The folder, and the files that were put there or were there already."""
 

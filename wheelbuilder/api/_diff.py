@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,6 @@ class _Wheels(Options):
     wheels: Paths = argument("WHEEL", convert=declare.path, kw_only=False, many=True, default=())
 
 
-@dataclass(frozen=True)
 class DiffResult(CommandResult):
     """`diff` has the `changes` and `regressions`, and gives them as text or Markdown."""
 

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,6 @@ class DoctorOptions(Options):
     clean_cache: bool = switch("--clean-cache", "remove the damaged entries of Triton's cache")
 
 
-@dataclass(frozen=True)
 class DoctorResult(FindingsResult):
     """`facts` are what a bug report needs."""
 

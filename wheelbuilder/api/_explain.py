@@ -1,6 +1,5 @@
 """`explain`."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,6 @@ class ExplainOptions(Options):
     )
 
 
-@dataclass(frozen=True)
 class ExplainResult(CommandResult):
     """The first error, if any. `later` is a known failure that may follow from an unknown one."""
 

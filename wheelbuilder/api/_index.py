@@ -79,7 +79,6 @@ class ListedFile:
     entry: Entry
 
 
-@dataclass(frozen=True)
 class YankResult(CommandResult):
     """The files whose mark was set or taken off."""
 
@@ -90,7 +89,6 @@ class YankResult(CommandResult):
         return {"ok": self.ok, "applied": True, "files": self.files}
 
 
-@dataclass(frozen=True)
 class PruneResult(CommandResult):
     """The files that can go, and whether they were deleted."""
 
@@ -98,14 +96,12 @@ class PruneResult(CommandResult):
     applied: bool
 
 
-@dataclass(frozen=True)
 class IndexVerifyResult(FindingsResult):
     """`links` is how many were followed."""
 
     links: int
 
 
-@dataclass(frozen=True)
 class AdoptResult(FindingsResult):
     """The files that can be listed, and whether they were."""
 
@@ -115,7 +111,6 @@ class AdoptResult(FindingsResult):
     """The damaged records."""
 
 
-@dataclass(frozen=True)
 class IndexListResult(FindingsResult):
     """Each file has its `channel`, its `project` and its catalog `entry`."""
 

@@ -3,7 +3,6 @@
 import os
 import stat
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from types import MappingProxyType
@@ -40,7 +39,6 @@ class FileAction(StrEnum):
     KEPT = "kept"  # it differs from the template, and is the user's own
 
 
-@dataclass(frozen=True)
 class InitResult(CommandResult):
     """Where the workflows install wheelbuilder from, and what was done with each file."""
 

@@ -38,7 +38,6 @@ class MatrixRow:
     target: str | None = None
 
 
-@dataclass(frozen=True)
 class MatrixResult(CommandResult):
     """What there is to build."""
 

@@ -1,7 +1,7 @@
 """`pins show`, `check`, `lock`, `import` and `export`."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,6 @@ class PinsExportOptions(PinsImportOptions):
     legacy: bool = switch("--legacy", "write triton-rocm.txt, as before torch 2.5")
 
 
-@dataclass(frozen=True)
 class PinsShowResult(CommandResult):
     """A pin set."""
 
@@ -74,7 +73,6 @@ class PinsShowResult(CommandResult):
         }
 
 
-@dataclass(frozen=True)
 class PinsCheckResult(FindingsResult):
     """Each check's outcome, and by how many commits the pin lags its branch, if that is known."""
 
@@ -86,7 +84,6 @@ class PinsCheckResult(FindingsResult):
         return self._with_findings(checks=self.checks, behind=self.behind)
 
 
-@dataclass(frozen=True)
 class PinsWriteResult(CommandResult):
     """The files that were written. One that was already right is not among them."""
 

@@ -52,7 +52,6 @@ class PullRequest:
     url: str | None
 
 
-@dataclass(frozen=True)
 class BumpResult(CommandResult):
     """A move from `old` pins to `new`. `title` and `body` are its pull request's text."""
 

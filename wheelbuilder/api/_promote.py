@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from wheelbuilder.api._index import IndexOptions
 from wheelbuilder.api._result import FindingsResult, command
@@ -29,7 +29,6 @@ class PromoteOptions(IndexOptions):
     dry_run: bool = switch("--dry-run", "print the plan and change nothing")
 
 
-@dataclass(frozen=True)
 class PromoteResult(FindingsResult):
     """The files that were chosen, and whether they were copied."""
 

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -74,7 +74,6 @@ class Action(StrEnum):
     REFUSED = "refused"
 
 
-@dataclass(frozen=True)
 class PublishResult(FindingsResult):
     """`actions` says, by file name, what was done with each of `entries`."""
 

@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +49,6 @@ class RepairOptions(AuditChoices):
     strip: bool = switch("--strip", "remove symbols and debug data")
 
 
-@dataclass(frozen=True)
 class RepairResult(CommandResult):
     """The audit of the repaired wheel. `path` is None if it failed, and nothing was written."""
 

@@ -1,6 +1,5 @@
 """`report`."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,6 @@ class ReportOptions(Options):
     out: MaybePath = option("--out DIR", "default: the first file's folder", declare.path)
 
 
-@dataclass(frozen=True)
 class ReportResult(ReportsResult):
     """One merged report of each kind, and the files that were written."""
 

@@ -4,11 +4,11 @@ import errno
 import functools
 import inspect
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar, dataclass_transform
 
 from wheelbuilder.base import console, errors, leases, text, variables
 from wheelbuilder.base.errors import BadInput, CouldNotRun
@@ -33,9 +33,15 @@ _BAD_PATH = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True)
 class CommandResult:
-    """The result of a command that ran to its end, whether or not its checks passed."""
+    """The result of a command that ran to its end, whether or not its checks passed.
+
+    Each subclass is a frozen dataclass.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
 
     @property
     def exit_code(self) -> int:
@@ -58,7 +64,6 @@ class CommandResult:
         return {"ok": self.ok, **vars(self)}
 
 
-@dataclass(frozen=True)
 class FindingsResult(CommandResult):
     """A result whose findings decide its exit code."""
 
@@ -73,7 +78,6 @@ class FindingsResult(CommandResult):
         return {"ok": self.ok, **keys, "findings": self.findings}
 
 
-@dataclass(frozen=True)
 class ReportsResult(CommandResult):
     """A result that is made of reports."""
 
@@ -93,6 +97,65 @@ class ReportsResult(CommandResult):
         if len(self.reports) == 1:
             return self.reports[0].to_json()
         return {"ok": self.ok, "wheels": self.reports}
+
+
+@dataclass(frozen=True)
+class UnreadableWheel:
+    """One of several wheels, which has no report. Alone, it would have raised BadInput."""
+
+    path: Path
+    cause: str
+    remedy: str
+    output: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        """What stands in its report's place."""
+        error = {"cause": self.cause, "remedy": self.remedy, "output": self.output, "retry": False}
+        return {"wheel": self.path.name, "ok": False, "error": error}
+
+
+class WheelsResult(ReportsResult):
+    """`outcomes` has an item for each wheel that was given; `reports` has those that were read."""
+
+    outcomes: tuple[Report | UnreadableWheel, ...]
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Report | UnreadableWheel]) -> Self:
+        """The result that these make up."""
+        return cls(tuple(item for item in outcomes if isinstance(item, Report)), tuple(outcomes))
+
+    @classmethod
+    def of_each(cls, paths: Sequence[Path], check: Callable[[Path], Report]) -> Self:
+        """Check every wheel. Raises BadInput only for a wheel that was given alone."""
+        outcomes: list[Report | UnreadableWheel] = []
+        for path in paths:
+            try:
+                outcomes.append(check(path))
+            except errors.BadInput as error:
+                if len(paths) == 1:
+                    raise
+                outcomes.append(UnreadableWheel(path, error.cause, error.remedy, error.output))
+        return cls.of(outcomes)
+
+    @property
+    def unreadable(self) -> tuple[UnreadableWheel, ...]:
+        """The wheels that have no report."""
+        return tuple(item for item in self.outcomes if isinstance(item, UnreadableWheel))
+
+    @property
+    def exit_code(self) -> int:
+        """2 if a wheel could not be read; else the worst of the reports' codes."""
+        return errors.BAD_INPUT if self.unreadable else super().exit_code
+
+    def _document(self) -> dict[str, Any]:
+        if not self.unreadable:
+            return super()._document()
+        return {
+            "ok": False,
+            # Exit code 2 always comes with this key.
+            "error": self.unreadable[0].to_json()["error"],
+            "wheels": self.outcomes,
+        }
 
 
 def command(kind: Callable[P, Chosen]) -> Callable[[Callable[[Chosen], R]], Callable[P, R]]:

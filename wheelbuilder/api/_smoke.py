@@ -1,13 +1,11 @@
 """`smoke`."""
 
 import errno
-from dataclasses import dataclass
 from pathlib import Path
 
 from wheelbuilder import options as declare
 from wheelbuilder import pins as pin_sets
-from wheelbuilder.api._result import command
-from wheelbuilder.api._wheels import WheelsResult
+from wheelbuilder.api._result import WheelsResult, command
 from wheelbuilder.base import console
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.checks.options import CheckOptions, GpuOptions, interpreter
@@ -31,7 +29,6 @@ class SmokeOptions(GpuOptions, CheckOptions):
     out: MaybePath = option("--out DIR", "where to write the reports", declare.path)
 
 
-@dataclass(frozen=True)
 class SmokeResult(WheelsResult):
     """A report for each wheel, in the order given; or one for the installed Triton."""
 

@@ -29,7 +29,6 @@ class VerifyOptions(RouteOptions):
     wheel: OnePath = argument("WHEEL", convert=declare.path, kw_only=False)
 
 
-@dataclass(frozen=True)
 class VerifyResult(CommandResult):
     """A wheel beside the one that a pin file gives. `cause` is None if they are the same."""
 

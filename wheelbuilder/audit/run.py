@@ -1,5 +1,6 @@
 """Run every check on a wheel, and report."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from wheelbuilder.audit import (
@@ -16,7 +17,7 @@ from wheelbuilder.audit import (
 from wheelbuilder.audit.subject import Options, Subject
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.reports.findings import waive
+from wheelbuilder.reports.findings import Waiver, waive
 from wheelbuilder.reports.kinds import Kind
 from wheelbuilder.reports.report import Report
 from wheelbuilder.wheel.archive import Wheel, open_wheel
@@ -41,11 +42,12 @@ def audit(path: Path, options: Options | None = None, filename: str | None = Non
         return audit_scanned(wheel, scan(wheel), options or Options())
 
 
-def check_waivers(options: Options) -> None:
-    """Raise BadInput for a waiver of a rule that the audit does not have."""
-    for waiver in options.waivers:
-        if waiver.rule not in rules.ALL:
-            remedy = text.choices(waiver.rule, rules.ALL)
+def check_waivers(waivers: Iterable[Waiver], also: Iterable[str] = ()) -> None:
+    """Raise BadInput for a waiver of a rule that is neither the audit's nor among `also`."""
+    known = [*rules.ALL, *also]
+    for waiver in waivers:
+        if waiver.rule not in known:
+            remedy = text.choices(waiver.rule, known)
             raise BadInput(f"cannot waive {waiver.rule}: there is no such audit rule", remedy)
 
 
@@ -55,7 +57,7 @@ def audit_scanned(wheel: Wheel, scanned: Scan, options: Options) -> Report:
     `scanned` must cover every member. Faults are findings, with the waivers already applied;
     BadInput means a member that cannot be read, or an unknown policy or rule in `options`.
     """
-    check_waivers(options)
+    check_waivers(options.waivers)
     subject = Subject(wheel, scanned, options)
     findings = waive((found for check in CHECKS for found in check(subject)), options.waivers)
     facts = {

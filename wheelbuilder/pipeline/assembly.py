@@ -23,6 +23,7 @@ from wheelbuilder.wheel.archive import Wheel, open_wheel
 # Libraries whose version decides the wheel's bytes.
 _LIBRARIES = ("auditwheel", "patchelf", "zlib-ng")
 _ABOUT = "about.json"
+Vet = Callable[[Runtime], None]
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,7 @@ class Assembled:
     from_cache: bool
 
 
-def assembled(
-    chosen: Inputs, python: str, toolchain: Toolchain, vet_runtime: Callable[[Runtime], None]
-) -> Assembled:
+def assembled(chosen: Inputs, python: str, toolchain: Toolchain, vet_runtime: Vet) -> Assembled:
     """The wheel for a Python. `vet_runtime` may raise, to spare the hours of compiling Triton."""
 
     from_cache = True
@@ -46,30 +45,12 @@ def assembled(
     def build_into(folder: Path) -> None:
         nonlocal from_cache
         from_cache = False
-        console.say(f"building {assemble.wheel_name(chosen.pins, python)}")
-        started = datetime.now(UTC)
-        if chosen.route == Route.PREBUILT:
-            triton = chosen.triton()  # a failed download should not cost a runtime's compilation
-            runtime = chosen.runtime()
-        else:
-            runtime = chosen.runtime()
-            vet_runtime(runtime)
-            triton = chosen.triton()
-        _write(folder, _Parts(chosen, python, triton, runtime, started), toolchain)
+        _write(folder, chosen, python, toolchain, vet_runtime)
 
     folder = toolchain.cache.entry("wheel", _key(chosen, python, toolchain), build_into)
     about = files.read_json(folder / _ABOUT)
     findings = tuple(map(Finding.from_json, about["findings"]))
     return Assembled(folder / about["wheel"], about["sha256"], findings, from_cache)
-
-
-@dataclass(frozen=True)
-class _Parts:
-    chosen: Inputs
-    python: str
-    triton: TritonWheel
-    runtime: Runtime
-    started: datetime
 
 
 def _key(chosen: Inputs, python: str, toolchain: Toolchain) -> str:
@@ -81,35 +62,45 @@ def _key(chosen: Inputs, python: str, toolchain: Toolchain) -> str:
     )
 
 
-def _write(folder: Path, parts: _Parts, toolchain: Toolchain) -> None:
-    pins, triton, runtime = parts.chosen.pins, parts.triton, parts.runtime
+def _write(
+    folder: Path, chosen: Inputs, python: str, toolchain: Toolchain, vet_runtime: Vet
+) -> None:
+    pins, started = chosen.pins, datetime.now(UTC)
+    console.say(f"building {assemble.wheel_name(pins, python)}")
+    if chosen.route == Route.PREBUILT:
+        triton = chosen.triton()  # a failed download should not cost a runtime's compilation
+        runtime = chosen.runtime()
+    else:
+        runtime = chosen.runtime()
+        vet_runtime(runtime)
+        triton = chosen.triton()
     used, strip = [*triton.inputs, *runtime.inputs], None
     if pins.wheel.strip:
         binutils = toolchain.install(recipes.BINUTILS)
         used += binutils.inputs
         strip = binutils.tool("strip")
-    record = replace(_record(parts.chosen, tuple(used)), hotfix=triton.hotfix)
+    record = replace(_record(chosen, tuple(used)), hotfix=triton.hotfix)
 
     with (
         open_wheel(triton.path) as base,
         toolchain.cache.scratch() as scratch,
         console.step("Assemble"),
     ):
-        name = assemble.wheel_name(pins, parts.python, base)
+        name = assemble.wheel_name(pins, python, base)
         assemble.assemble(base, triton.changes, runtime, name, record, strip, scratch / "wheel")
         path = (scratch / "wheel").replace(folder / str(name))
     sha256 = files.sha256(path)
 
     with open_wheel(path) as wheel:
         sbom = wheel.info_file(components.SBOM_FILE) or b""
-        untried = _check_launchers(wheel, parts, toolchain)
+        untried = _check_launchers(wheel, chosen.route, triton, toolchain)
     files.write(folder / f"{name}{provenance.SBOM_SUFFIX}", sbom)
     statement = provenance.statement(
         subject=(path.name, sha256),
         record=record,
         parameters={"python": name.pythons[0], "name": name.project, "version": name.version},
         builders={"triton": triton.builder, "runtime": runtime.builder},
-        started=parts.started,
+        started=started,
         unused=runtime.unused_inputs,
     )
     files.write(folder / f"{name}{provenance.SUFFIX}", files.json_bytes(statement))
@@ -118,12 +109,14 @@ def _write(folder: Path, parts: _Parts, toolchain: Toolchain) -> None:
     files.write(folder / _ABOUT, files.json_bytes(about))
 
 
-def _check_launchers(wheel: Wheel, parts: _Parts, toolchain: Toolchain) -> list[Finding]:
+def _check_launchers(
+    wheel: Wheel, route: Route, triton: TritonWheel, toolchain: Toolchain
+) -> list[Finding]:
     """Of a prebuilt Triton, only what a hotfix changed is in doubt."""
-    if parts.chosen.route != Route.PREBUILT:
+    if route != Route.PREBUILT:
         return syntax.check_launchers(wheel, wheel.files.keys(), None, toolchain)
-    with open_wheel(parts.triton.path) as released:
-        return syntax.check_launchers(wheel, parts.triton.changes.keys(), released, toolchain)
+    with open_wheel(triton.path) as released:
+        return syntax.check_launchers(wheel, triton.changes.keys(), released, toolchain)
 
 
 def _record(chosen: Inputs, used: tuple[Input, ...]) -> BuildRecord:

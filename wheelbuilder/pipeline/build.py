@@ -6,8 +6,8 @@ from pathlib import Path
 
 from wheelbuilder import audit
 from wheelbuilder import pins as pin_sets
-from wheelbuilder.base import console, text
-from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun, WheelbuilderError
+from wheelbuilder.base import console
+from wheelbuilder.base.errors import CheckFailed, CouldNotRun, WheelbuilderError
 from wheelbuilder.checks import rules as check_rules
 from wheelbuilder.checks.plan import Plan
 from wheelbuilder.checks.trial import Trial
@@ -131,13 +131,7 @@ class Builder:
 
 def check_waivers(waivers: Sequence[Waiver]) -> None:
     """Raise BadInput for a waiver of something that is no rule of an audit report."""
-    waivable = [*audit.RULES, *runtime_rules.WAIVABLE, check_rules.WORKLOAD_NOT_RUN.id]
-    for waiver in waivers:
-        if waiver.rule not in waivable:
-            raise BadInput(
-                f"cannot waive {waiver.rule}: there is no such audit rule",
-                text.choices(waiver.rule, waivable),
-            )
+    audit.check_waivers(waivers, also=(*runtime_rules.WAIVABLE, check_rules.WORKLOAD_NOT_RUN.id))
 
 
 def _explained(failure: CompileFailed) -> WheelbuilderError:
