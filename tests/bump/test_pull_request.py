@@ -176,7 +176,7 @@ def test_the_text_groups_commits_and_shows_results(world, wb):
     ]
     for phrase in (
         f"==3.6.0+git{world.triton.head[:8]}`",
-        "Not run: smoke, gpu.",
+        "Not run: load, smoke, gpu.",
         "**audit failed**",
         "`50` | `155`",
     ):

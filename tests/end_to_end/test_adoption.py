@@ -168,7 +168,7 @@ def test_from_init_in_a_new_repository_to_an_upgrade(tmp_path, monkeypatch, serv
     assert "## The build failed" in broken["body"] and "libgone.so.1" in broken["body"]
     assert (broken["reviewers"], broken["team_reviewers"]) == (["one"], ["gpu"])
     assert team.git("log", "-1", "--format=%an", "wheelbuilder/acme") == "Bot"
-    assert "Not run: audit, smoke" in unbuilt["body"]
+    assert "Not run: audit, load, smoke" in unbuilt["body"]
     assert "::warning::This bump is not built" in run.log
 
     assert hub.scripts_run == actions.shell_steps(team.path)

@@ -13,19 +13,17 @@ from wheelbuilder.base.errors import BadInput, CheckFailed, CouldNotRun, NotTher
 from wheelbuilder.bisection.search import CommitVerdict, Search
 from wheelbuilder.bump import move
 from wheelbuilder.checks.options import CheckOptions
-from wheelbuilder.checks.trial import Trial
 from wheelbuilder.options import Texts, argument, refuse, required, switch
 from wheelbuilder.origins import upstream
 from wheelbuilder.origins.upstream import Commit, Upstream
 from wheelbuilder.pins import tree
 from wheelbuilder.pipeline.build import Builder
 from wheelbuilder.pipeline.options import CompilerOptions
-from wheelbuilder.reports.findings import Finding, Severity
+from wheelbuilder.reports.findings import Severity
 from wheelbuilder.reports.kinds import Kind
-from wheelbuilder.reports.report import Outcome
 
 _SKIP = 125  # as for `git bisect run`
-_COMPILED_AFTERWARDS = {str(Kind.SMOKE): "the search compiles the chosen kernels itself"}
+_FOR_A_COMMAND = {str(Kind.SMOKE): "the command is the test"}
 
 
 class BisectOptions(CheckOptions, CompilerOptions):
@@ -124,7 +122,7 @@ class _Tester:
         try:
             pins = move.at_commit(plan.pins, commit, self.upstream, plan.toolchain.cache)
             builder = replace(self.builder, plan=replace(plan, pins=pins))
-            built = builder.build(pins.wheel.default_python, _COMPILED_AFTERWARDS)
+            built = builder.build(pins.wheel.default_python, _FOR_A_COMMAND if self.command else {})
         except (CheckFailed, BadInput) as error:
             # A commit that does not compile cannot be tested.
             return CommitVerdict.SKIP, error.cause
@@ -133,20 +131,18 @@ class _Tester:
             if error.file not in (archive.file for archive in wanted):
                 raise  # every commit needs that file, so skipping would only hide the cause
             return CommitVerdict.SKIP, f"{error.file} is gone from upstream and every mirror"
-        if built.path is None:
-            # Without a command the gates are the test. With one, they only stand in its way.
-            verdict = CommitVerdict.SKIP if self.command else CommitVerdict.BAD
-            return verdict, _first_error(built.findings)
+        for finding in built.findings:
+            if finding.severity == Severity.ERROR:
+                # Without a command the gates are the test. With one, they only stand in its way.
+                verdict = CommitVerdict.SKIP if self.command else CommitVerdict.BAD
+                return verdict, f"{finding.file}: {finding.message}"
+        for finding in built.findings:
+            # Even if the pins waive it, that is no verdict on this commit, nor on any other.
+            if finding.severity == Severity.NOT_RUN or finding.workload_not_run:
+                raise CouldNotRun(finding.message, finding.remedy)
         if self.command:
             return self._run_command(commit, {"WHEELBUILDER_WHEEL": str(built.path)})
-        with Trial(plan, built.path, reuse=False) as trial:
-            report = trial.report(Kind.SMOKE)
-        if report.verdict == Outcome.INCOMPLETE:  # no verdict on the commit, nor on any other
-            why = next(f for f in report.findings if f.severity == Severity.NOT_RUN)
-            raise CouldNotRun(why.message, why.remedy)
-        if report.ok:
-            return CommitVerdict.GOOD, "it builds and passes"
-        return CommitVerdict.BAD, _first_error(report.findings)
+        return CommitVerdict.GOOD, "it builds and passes"
 
     def _run_command(self, commit: str, extra: dict[str, str]) -> tuple[CommitVerdict, str]:
         # The command runs in the checkout, and `./check.sh` is meant from the user's folder.
@@ -166,10 +162,3 @@ class _Tester:
             raise CouldNotRun(why, "Fix what it lacks.")
         verdicts = {0: CommitVerdict.GOOD, _SKIP: CommitVerdict.SKIP}
         return verdicts.get(code, CommitVerdict.BAD), why
-
-
-def _first_error(findings: Sequence[Finding]) -> str:
-    for finding in findings:
-        if finding.severity == Severity.ERROR:
-            return f"{finding.file}: {finding.message}"
-    return "a gate failed"

@@ -84,9 +84,7 @@ class YankResult(CommandResult):
 
     files: tuple[str, ...]
     undone: bool
-
-    def _document(self) -> dict[str, Any]:
-        return {"ok": self.ok, "applied": True, "files": self.files}
+    applied: bool = True
 
 
 class PruneResult(CommandResult):

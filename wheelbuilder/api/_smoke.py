@@ -67,26 +67,20 @@ def _tested(plan: Plan, path: Path, options: SmokeOptions) -> Report:
     plan.warn_of_idle_options()
     with Trial(plan, path, reuse=False, installed=bool(options.installed)) as trial:
         report = trial.report(Kind.GPU if options.gpu else Kind.SMOKE)
-    if options.installed:
-        if options.out:
-            _store(options.out, report)
+    folder = options.out or (None if options.installed else path.parent)
     # A run that tested nothing must not stand beside the results of one that did.
-    elif report.cells or report.verdict == Outcome.FAILED:
-        _store_if_writable(options.out or path.parent, report)
+    is_evidence = report.cells or report.verdict == Outcome.FAILED
+    if folder and (is_evidence or options.installed):
+        _store(EvidenceStore(folder, report.wheel), report)
     return report
 
 
-def _store_if_writable(folder: Path, report: Report) -> None:
+def _store(store: EvidenceStore, report: Report) -> None:
     """A wheel may lie on a read-only share, and its results are still worth returning."""
     try:
-        _store(folder, report)
+        store.record(report)
+        store.write_pages(report.sha256)
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EROFS):
             raise
         console.warn(f"the reports were not saved ({error.strerror}); choose a folder with --out")
-
-
-def _store(folder: Path, report: Report) -> None:
-    store = EvidenceStore(folder, report.wheel)
-    store.record(report)
-    store.write_pages(report.sha256)

@@ -1,7 +1,6 @@
 """Audit a Linux wheel without running it or consulting this machine's libraries."""
 
-from wheelbuilder.audit.rules import ALL as RULES
 from wheelbuilder.audit.run import audit, audit_scanned, check_waivers
 from wheelbuilder.audit.subject import Options
 
-__all__ = ["RULES", "Options", "audit", "audit_scanned", "check_waivers"]
+__all__ = ["Options", "audit", "audit_scanned", "check_waivers"]

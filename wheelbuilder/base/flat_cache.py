@@ -70,7 +70,7 @@ class FlatCache:
             return _is_clone(path)
         if kind == "work":
             return _is_build_folder(path)
-        return self._manifest(path).lists_everything()
+        return Manifest(path, self.stamps(f"{kind}-{path.name}")).lists_everything()
 
     def _is_download(self, folder: Path) -> bool:
         held = list(folder.iterdir())
@@ -93,9 +93,6 @@ class FlatCache:
     def _is_plain(self, path: Path) -> bool:
         """Whether neither a path nor its folder is a link. The root itself may be one."""
         return not path.is_symlink() and (path.parent == self.root or not path.parent.is_symlink())
-
-    def _manifest(self, folder: Path) -> Manifest:
-        return Manifest(folder, self.stamps(f"{folder.parent.name}-{folder.name}"))
 
 
 def _is_cell_file(path: Path) -> bool:

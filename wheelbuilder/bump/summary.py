@@ -13,6 +13,7 @@ from wheelbuilder.pins.tree import Archive
 from wheelbuilder.reports import cells, findings
 from wheelbuilder.reports.changes import Diff
 from wheelbuilder.reports.findings import Severity
+from wheelbuilder.reports.kinds import to_publish
 from wheelbuilder.reports.markdown import block, code
 from wheelbuilder.reports.report import Report
 
@@ -107,7 +108,7 @@ def _results(reports: Sequence[Report], diffs: Sequence[Diff]) -> list[str]:
     given: set[str] = {report.kind for report in reports}
     if diffs:
         given.add("diff")
-    absent = [kind for kind in ("audit", "smoke", "gpu", "diff") if kind not in given]
+    absent = [kind for kind in (*to_publish(is_alias=False), "diff") if kind not in given]
     paragraphs = []
     if absent:
         paragraphs.append(f"Not run: {', '.join(absent)}.")

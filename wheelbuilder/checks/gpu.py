@@ -127,12 +127,8 @@ def _runtimes(device: Json, answers: Sequence[Answer]) -> Iterator[Finding]:
             yield rules.RUNTIMES.found(device["name"], message)
 
 
-def _allowing_row(kernel: str, device: Json, plan: Plan, triton: str) -> Expectation | None:
-    return plan.expectations.of_values(kernel, device["target"], triton)
-
-
 def _task(kernel: str, device: Json, plan: Plan, triton: str) -> Json:
-    row = _allowing_row(kernel, device, plan, triton)
+    row = plan.expectations.of_values(kernel, device["target"], triton)
     allowance = row.allowance if row and row.allowance else Allowance()
     where = {"device": device["index"], "backend": device["backend"]}
     return {"kernel": kernel, **where, **asdict(allowance)}
@@ -147,7 +143,9 @@ def _blank_cell(kernel: str, device: Json) -> Cell:
 def _cell(kernel: str, device: Json, answer: Answer, plan: Plan, triton: str) -> Cell:
     cell = _blank_cell(kernel, device)
     if not answer.error:
-        return _by_its_values(cell, answer.values, _allowing_row(kernel, device, plan, triton))
+        return _by_its_values(
+            cell, answer.values, plan.expectations.of_values(kernel, cell.target, triton)
+        )
     observed, why = failure(answer)
     cell = replace(cell, observed=observed, note=why)
     if not cell.is_amd and KERNELS[kernel].types[0] in FNUZ and observed == Support.UNSUPPORTED:

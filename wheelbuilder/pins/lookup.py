@@ -9,14 +9,9 @@ from wheelbuilder.base.errors import BadInput
 OWN_FOLDER = Path("pins")
 
 
-def shipped_files() -> list[Path]:
-    """The pin files that come with wheelbuilder."""
-    return _files_in(shipped.folder("pins"))
-
-
 def shipped_names() -> list[str]:
     """The pin sets that come with wheelbuilder."""
-    return [path.stem for path in shipped_files()]
+    return [path.stem for path in _files_in(shipped.folder("pins"))]
 
 
 def locate(name: str) -> Path:
@@ -47,7 +42,9 @@ def expand(given: Sequence[str]) -> list[str]:
 
 
 def _by_short_name() -> dict[str, Path]:
-    return {path.stem: path for path in (*shipped_files(), *_files_in(OWN_FOLDER))}
+    return {
+        path.stem: path for path in (*_files_in(shipped.folder("pins")), *_files_in(OWN_FOLDER))
+    }
 
 
 def _with_short_name(name: str) -> Path | None:
