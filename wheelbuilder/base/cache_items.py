@@ -46,7 +46,7 @@ def remove(store: Cache, item: CacheItem) -> bool:
         if not is_free or item.claim in store.held():
             return False
         with suppress(FileNotFoundError):
-            if _last_used(store, item.path, item.claim) > item.last_used:
+            if _was_used_since(store, item):
                 return False
             # One rename, so that nobody sees half an item, even if this process is killed.
             item.path.rename(bin_ / "item")
@@ -87,6 +87,14 @@ def _last_used(store: Cache, path: Path, claim: str) -> float:
         with suppress(OSError):
             return mark.lstat().st_mtime
     return changed
+
+
+def _was_used_since(store: Cache, item: CacheItem) -> bool:
+    """Each use leaves a mark. Items may share one, which goes with the first that is removed."""
+    leaves_marks = item.claim not in _KEPT_BY_OTHER_TOOLS
+    if leaves_marks and not store.use_mark(item.claim).exists():
+        return False
+    return _last_used(store, item.path, item.claim) > item.last_used
 
 
 def _size(path: Path) -> int:
