@@ -3,8 +3,9 @@
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgpack
 from elftools.common.exceptions import ELFError
@@ -21,28 +22,45 @@ _METRICS = {
     "wave": ".wavefront_size",
 }
 _DEBUG_LINE = re.compile(r"^(\s+\.(loc|file|cfi_\w+)\b.*|\.Ltmp\d+:.*)\n", re.MULTILINE)
-_INSTRUCTION = re.compile(r"^\s+((?:[vs]|ds)_\w+[^;\n]*)", re.MULTILINE)
+# The files of the line table, each step to another line, and every instruction.
+_LOCATED = re.compile(
+    r"""^\s+(?:\.file\s+(?P<file>\d+)\s+(?:"[^"\n]*"\s+)?"(?P<name>[^"\n]*)"
+    |\.loc\s+(?P<in_file>\d+)\s+(?P<line>\d+)
+    |(?P<instruction>(?:[vs]|ds|buffer|global|flat|tensor)_\w+[^;\n]*))""",
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+class Instruction(NamedTuple):
+    """`line` is the name of the program's file and a line of it, as the line table says."""
+
+    text: str
+    line: tuple[str, int]
+
+    @property
+    def name(self) -> str:
+        """Its mnemonic, whatever its encoding."""
+        return re.sub(r"_(e32|e64|sdwa|dpp)$", "", self.text.split()[0])
 
 
 @dataclass(frozen=True)
 class CodeObject:
-    """`instructions` are whole lines, operands included."""
+    """A kernel as it would be loaded."""
 
     target: str
     metrics: dict[str, float]
-    instructions: tuple[str, ...]
+    located: tuple[Instruction, ...]
     listing: str
     """The assembly without its debugging information, which holds this run's paths."""
 
     def count(self, prefixes: tuple[str, ...]) -> dict[str, int]:
         """How often each instruction with one of these prefixes occurs, whatever its encoding."""
-        lines = (line for line in self.instructions if line.startswith(prefixes))
-        names = (re.sub(r"_(e32|e64|sdwa|dpp)$", "", line.split()[0]) for line in lines)
+        names = (each.name for each in self.located if each.text.startswith(prefixes))
         return dict(sorted(Counter(names).items()))
 
     def has(self, pattern: str) -> bool:
         """Whether some instruction matches."""
-        return any(map(re.compile(pattern).match, self.instructions))
+        return any(map(re.compile(pattern).match, (each.text for each in self.located)))
 
 
 def read(hsaco: bytes, assembly: str) -> CodeObject:
@@ -57,7 +75,18 @@ def read(hsaco: bytes, assembly: str) -> CodeObject:
     metrics = {name: kernel.get(key, 0) for name, key in _METRICS.items()}
     if occupancy := re.search(r"^; Occupancy: (\d+)", assembly, re.MULTILINE):
         metrics["occupancy"] = int(occupancy[1])
-    return CodeObject(target, metrics, tuple(_INSTRUCTION.findall(assembly)), _listing(assembly))
+    return CodeObject(target, metrics, tuple(_instructions(assembly)), _listing(assembly))
+
+
+def _instructions(assembly: str) -> Iterator[Instruction]:
+    names, line = {}, ("", 0)
+    for match in _LOCATED.finditer(assembly):
+        if match["instruction"]:
+            yield Instruction(match["instruction"], line)
+        elif match["file"]:
+            names[match["file"]] = match["name"].rpartition("/")[2]
+        else:
+            line = (names.get(match["in_file"], ""), int(match["line"]))
 
 
 def _listing(assembly: str) -> str:
