@@ -12,12 +12,21 @@ SCHEMES = {
 }
 
 
-def wheel_version(scheme: str, triton: str, commit: str, rocm: str, local: str = "") -> str:
-    """The normalised version that a scheme gives a Triton commit, with a vendor's local part."""
+def wheel_version(
+    scheme: str, triton: str, commit: str, rocm: str, local: str = "", mends: int = 0
+) -> str:
+    """The normalised version that a scheme gives a Triton commit.
+
+    A vendor's `local` part follows, and then a mark of how many `mends` it has, unless that alone
+    would keep its torch from admitting it.
+    """
     version = SCHEMES[scheme].format(triton=triton, commit=commit, rocm=rocm)
-    if local:
+    torch_requires_it_exactly = "+" in version and not local
+    # With its digit, the mark sorts below any `local` that is put before it later.
+    mark = f"0mend{mends}" if mends and not torch_requires_it_exactly else ""
+    for part in filter(None, (local, mark)):
         separator = "." if "+" in version else "+"
-        version += separator + local
+        version += separator + part
     return str(Version(version))
 
 
@@ -37,3 +46,8 @@ def rocm_in(label: str) -> str | None:
 def rocm_series(version: str) -> str:
     """`6.4` for `6.4.3`: releases of one series share an ABI, and torch names only that."""
     return ".".join(version.split(".")[:2])
+
+
+def without_mends(version: str) -> str:
+    """A version as it would be if its wheel had no mends."""
+    return re.sub(r"[+.]0mend\d+$", "", version)

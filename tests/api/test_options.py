@@ -60,7 +60,7 @@ def test_flags_and_arguments_give_one_clean_frozen_value(targets, timeout, all_c
 
 def test_each_check_in_the_table_meets_the_protocol():
     names = [name for row in KINDS.values() for name in row.checks]
-    assert names == ["audit", "load", "catalogue", "workload", "gpu"]
+    assert names == ["audit", "load", "catalogue", "known_faults", "workload", "sweep", "gpu"]
     for name in names:
         module = importlib.import_module(f"wheelbuilder.checks.{name}")
         for function in (module.run, module.depends_on):

@@ -24,7 +24,7 @@ from wheelbuilder.wheel.scan import scan
 
 pytestmark = pytest.mark.real
 LIB = f"{wheels.AMD}/lib"
-INFO = "pytorch_triton_rocm-3.5.1.dist-info"
+INFO = "pytorch_triton_rocm-3.5.1+0mend2.dist-info"
 OFFLINE = dict.fromkeys(
     ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY", "PIP_PROXY"), "http://127.0.0.1:1"
 )
@@ -41,7 +41,7 @@ def built(ran):
 
 def test_the_default_wheel_is_small_rightly_tagged_and_installs(wheel):
     assert re.fullmatch(
-        r"pytorch_triton_rocm-3\.5\.1-cp3\d+-cp3\d+-manylinux_2_28_x86_64\.whl", wheel.name
+        r"pytorch_triton_rocm-3\.5\.1\+0mend2-cp3\d+-cp3\d+-manylinux_2_28_x86_64\.whl", wheel.name
     )
     assert wheel.stat().st_size <= 62_000_000
     second_opinion = json.loads(
@@ -92,6 +92,7 @@ def test_the_wheel_says_what_it_is_made_of(wheel):
     )
     assert {item["role"] for item in record["inputs"]} == {
         "triton-wheel",
+        "patch",
         "runtime-source",
         "toolchain",
     }
@@ -197,7 +198,7 @@ def test_the_wheel_lists_every_origin_and_the_provenance_the_one_used(wheel):
 @pytest.mark.slow
 def test_torch_2_14_builds_with_nothing_bundled(wb):
     result = built(wb("build", "--pins=torch-2.14", "--json"))
-    assert result.name.startswith("triton_rocm-3.8.0-")
+    assert result.name.startswith("triton_rocm-3.8.0+0mend2-")
     assert not [name for name in wheels.read(result) if re.search("libhsa|plugins/.*so", name)]
 
 
@@ -293,7 +294,7 @@ def test_a_full_bundle_of_real_libraries(wb):
 @pytest.mark.exhaustive
 def test_a_triton_that_runs_lld_gets_it_from_the_prefix(wb):
     content = (
-        re.sub(r'"3\.1\d" = "\w+"\n', "", repos.DEFAULT_PINS)
+        re.sub(r'("3\.1\d"|mends) = .*\n', "", repos.DEFAULT_PINS)
         .replace('"3.5.1"', '"3.4.0"')
         .replace('version = "6.4.3"', 'version = "5.4"')
     )

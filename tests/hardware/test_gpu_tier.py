@@ -18,7 +18,7 @@ from wheelbuilder.cli import main
 from wheelbuilder.isolation import environment
 from wheelbuilder.isolation import interpreter as workers
 from wheelbuilder.kernels import workloads
-from wheelbuilder.pins.values import SHIPPED_WORKLOADS
+from wheelbuilder.pins.values import SHIPPED_WORKLOADS, SWEEP
 from wheelbuilder.sandbox import Sandbox
 
 ROUND = "tl.load(source + at).to(out.dtype.element_ty)"
@@ -142,7 +142,7 @@ def functions(names):
     return sorted(name.partition("(")[0] for name in names)
 
 
-@pytest.mark.parametrize("name", SHIPPED_WORKLOADS)
+@pytest.mark.parametrize("name", [name for name in SHIPPED_WORKLOADS if name != SWEEP])
 def test_a_workload_passes_and_launches_what_the_stand_in_does(name, capsys, tmp_path):
     command = ("--installed", sys.executable, "--kernel", "dot_bf16", "--allow-cuda")
     code, report = smoke(capsys, *command, "--workload", name)

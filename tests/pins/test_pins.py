@@ -229,7 +229,9 @@ def test_matrix_lists_each_set_and_python(wb):
     assert list(wb("matrix", "--json").exits(0).json) == ["include"]
     rows = wb("matrix", "--pins", "torch-2.9", "--json").json["include"]
     assert [row["python"] for row in rows] == ["3.10", "3.11", "3.12", "3.13", "3.14"]
-    assert rows[1]["wheel"] == "pytorch_triton_rocm-3.5.1-cp311-cp311-manylinux_2_28_x86_64.whl"
+    assert (
+        rows[1]["wheel"] == "pytorch_triton_rocm-3.5.1+0mend2-cp311-cp311-manylinux_2_28_x86_64.whl"
+    )
     assert len(wb("matrix", "--pins", "torch-2.9", "--gpu", "--json").json["include"]) == 25
 
 

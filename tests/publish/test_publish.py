@@ -329,9 +329,8 @@ def test_pip_and_uv_install_the_real_wheel_from_a_static_index(wb, index, served
 @pytest.mark.real
 @pytest.mark.slow
 def test_pip_and_uv_install_the_real_wheel_after_a_twine_upload(wb, pypiserver):
-    wb(
-        "publish", real.default_wheel(), "--to", pypiserver, "--waive=gpu", "--reason=no runner"
-    ).exits(0)
+    to = ("--to", pypiserver, "--not-pypi")  # which would refuse the mends' local version
+    wb("publish", real.default_wheel(), *to, "--waive=gpu", "--reason=no runner").exits(0)
     installs(f"{pypiserver}/simple/")
 
 

@@ -33,7 +33,8 @@ def triton(version):
 )
 @pytest.mark.slow
 def test_upstreams_wheels_pass_with_their_known_gaps(wb, version, gaps):
-    cells = wb("smoke", triton(version), "--out=.", "--json").exits(0).json["cells"]
+    catalogue = [f"--kernel={name}" for name in KERNELS]  # they have known faults besides
+    cells = wb("smoke", triton(version), *catalogue, "--out=.", "--json").exits(0).json["cells"]
     assert len(cells) == 21 * 5
     assert sum(cell["note"].startswith("known gap") for cell in cells) == gaps
     bf16 = {cell["target"]: cell for cell in cells if cell["kernel"] == "dot_bf16"}

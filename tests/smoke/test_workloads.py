@@ -83,10 +83,10 @@ def test_the_default_wheel_was_gated_on_inductor(wb):
     in_pull_request = summary._report(from_json(report, "the smoke report"))
     assert "workload `inductor`: `gfx90a: 15 kernels; gfx942: 15 kernels" in in_pull_request
 
-    # With the catalogue's results alone, it may not be published.
+    # With the other results alone, it may not be published.
     alone = Path(wheel.name)
     alone.symlink_to(wheel)
-    catalogue = [cell for cell in report["cells"] if "/" not in cell["kernel"]]
+    catalogue = [cell for cell in report["cells"] if "inductor/" not in cell["kernel"]]
     Path(f"{alone}.smoke.json").write_text(json.dumps({**report, "cells": catalogue}))
     wb("publish", alone, "--waive=gpu", "--reason=no runner").exits(
         1, "the workload inductor has not run"

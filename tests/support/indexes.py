@@ -11,6 +11,7 @@ import requests
 
 from tests.support import real, servers, wheels
 from wheelbuilder.base import files
+from wheelbuilder.kernels import faults
 from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.findings import Finding
 from wheelbuilder.reports.report import Report
@@ -96,7 +97,8 @@ def nightly(number, **options):
 
 
 def vouch(wheel, kind, target="gfx942", *, backend="hip", status="passed", kernels=KERNELS):
-    cells = tuple(Cell(kernel, target, status, backend) for kernel in kernels)
+    probes = faults.cells_for([target])[target] if kind == "smoke" else []
+    cells = tuple(Cell(kernel, target, status, backend) for kernel in (*kernels, *probes))
     findings = (Finding("kernel-failed", "error", cells[0].place, ""),) * (status == "failed")
     EvidenceStore.beside(wheel).record(
         Report(kind, wheel.name, files.sha256(wheel), findings, cells)

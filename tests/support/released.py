@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.support import binaries, repos, standin, wheels
 from wheelbuilder import pins
+from wheelbuilder.base import files
 from wheelbuilder.records import seal
 from wheelbuilder.toolchain.pythons import RUNNING
 from wheelbuilder.wheel.archive import open_wheel
@@ -66,10 +67,19 @@ def as_if_built(tag, pin_set):
     """A skeleton of a wheel, with the sealed record that a build from this pin set would give it."""
     pinned = pins.load(pin_set)
     record = json.loads((Path(__file__).parents[1] / "stored/0.2.0/wheelbuilder.json").read_text())
-    record |= {"commit": pinned.triton.commit, "inputs": [], "stripped": pinned.wheel.strip}
+    record |= {"commit": pinned.triton.commit, "stripped": pinned.wheel.strip}
+    record["inputs"] = [
+        {"role": "patch", "name": patch.name, "sha256": files.sha256(patch)}
+        for patch in pinned.triton.all_patches
+    ]
     record |= {"rocm": pinned.rocm.version, "bundle": pinned.rocm.bundle}
     record |= {"policy": pinned.wheel.policy, "triton_version": pinned.triton.version}
     record |= {"targets": [target.name for target in pinned.wheel.targets], "workloads": []}
-    with open_wheel(wheels.triton(tag=tag, info={"wheelbuilder.json": json.dumps(record)})) as made:
+
+    def make():
+        info = {"wheelbuilder.json": json.dumps(record)}
+        return wheels.triton(version=pinned.version, tag=tag, info=info)
+
+    with open_wheel(make()) as made:
         record["seal"] = seal.of(made, scan(made))
-    return wheels.triton(tag=tag, info={"wheelbuilder.json": json.dumps(record)})
+    return make()

@@ -157,7 +157,7 @@ def _toolchain(pins: Pins, pythons: Sequence[str], store: Cache) -> Iterator[Pat
 
 
 def _workload_packages(pins: Pins, store: Cache) -> Iterator[Path]:
-    for workload in workloads.load_all(pins.smoke.workloads):
+    for workload in workloads.load_all(set(pins.smoke.workloads) - {values.SWEEP}):
         if not workload.requirements:
             continue
         if workload.lock:

@@ -79,7 +79,7 @@ class Checker:
         wheels = self._usable_prebuilt()
         if wheels and wheels.sha256:
             checks["prebuilt"] = partial(self._prebuilt, wheels)
-            if wheels.commit != self.pins.triton.commit or self.pins.triton.patches:
+            if wheels.commit != self.pins.triton.commit or self.pins.triton.all_patches:
                 checks["hotfix"] = partial(self._hotfix, wheels)
         for name, check in checks.items():
             try:
@@ -193,7 +193,7 @@ class Checker:
         if commits.why_compile:
             yield HOTFIX.found("triton.prebuilt", f"cannot be used: {commits.why_compile}")
             return
-        to_apply = [patches.read(path) for path in triton.patches]
+        to_apply = [patches.read(path) for path in triton.all_patches]
         try:
             patched = self._apply_in_full(to_apply)
             wheel = self._wheel(wheels)

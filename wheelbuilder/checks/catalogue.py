@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from wheelbuilder.base import console, machine, variables
+from wheelbuilder.base import console, machine
 from wheelbuilder.checks import observed, rules, verdicts
 from wheelbuilder.checks.observed import Compiled
 from wheelbuilder.checks.trial import Checked, Trial
@@ -45,10 +45,12 @@ def run(trial: Trial) -> Checked:
         for (kernel, target), task, answer in zip(places, tasks, answers, strict=True)
     ]
     facts = {**blank.facts, "triton": about.values["triton"]}
-    seen = replace(blank, cells=tuple(map(_cell, results)), facts=facts)
+    facts["language"] = about.values["language"]
+    findings = tuple(finding for result in results for finding in result.miscompiles())
+    seen = replace(blank, findings=findings, cells=tuple(map(_cell, results)), facts=facts)
     unknown = observed.unknown_targets(zip((t.name for _, t in places), answers, strict=True))
     return Checked(
-        verdicts.of_compiled(seen, plan.expectations, unknown),
+        verdicts.of_compiled(seen, plan, unknown),
         listings={result.cell.place: result.code.listing for result in results if result.code},
         timed_out=any(answer.late for answer in answers),
     )
@@ -57,7 +59,7 @@ def run(trial: Trial) -> Checked:
 def depends_on(trial: Trial) -> object:
     """No torch and no workload sways the catalogue."""
     plan = trial.plan
-    return plan.kernels, plan.targets, plan.expectations, variables.for_compilers()
+    return plan.kernels, plan.for_compiling
 
 
 def _cell(result: Compiled) -> Cell:

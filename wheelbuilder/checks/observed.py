@@ -1,16 +1,21 @@
 """What a compiler did with some kernels, before any expectation is held against it."""
 
+import linecache
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from wheelbuilder.checks import rules
 from wheelbuilder.isolation.interpreter import Answer
-from wheelbuilder.machine_code import codeobject
+from wheelbuilder.machine_code import codeobject, laws
 from wheelbuilder.machine_code.codeobject import CodeObject
+from wheelbuilder.machine_code.ir import Line
+from wheelbuilder.machine_code.laws import Breach
 from wheelbuilder.pins import Target
 from wheelbuilder.pins.expectations import Support
 from wheelbuilder.reports.cells import Cell, Status
+from wheelbuilder.reports.findings import Finding
 
 _REFUSAL = re.compile(r"not supported|unsupported|has no attribute .dot_scaled|NYI", re.IGNORECASE)
 _UNKNOWN_TARGET = re.compile(
@@ -25,6 +30,20 @@ class Compiled:
     cell: Cell
     code: CodeObject | None = None
     llir: str = ""
+    breaches: tuple[Breach, ...] = ()
+
+    def breaking(self, found: Iterable[Breach]) -> "Compiled":
+        """This result with further breaches."""
+        breaches = (*self.breaches, *found)
+        broken = tuple(dict.fromkeys(breach.law for breach in breaches))
+        return replace(self, cell=replace(self.cell, breaches=broken), breaches=breaches)
+
+    def miscompiles(self, remedy: str = rules.MISCOMPILED.remedy) -> Iterator[Finding]:
+        """A finding for each breach. Call it while the program's files are still there."""
+        for breach in self.breaches:
+            message = f"{breach.evidence}, so {breach.consequence}{_at(breach.line)}"
+            finding = rules.MISCOMPILED.found(self.cell.place, message, law=breach.law)
+            yield replace(finding, remedy=remedy)
 
 
 def compiled(kernel: str, target: Target, answer: Answer, out: str) -> Compiled:
@@ -51,7 +70,12 @@ def compiled(kernel: str, target: Target, answer: Answer, out: str) -> Compiled:
     if (code.target, code.metrics["wave"]) != (target.name, target.wave):
         note = f"the code object is for {code.target} with waves of {code.metrics['wave']}"
         return Compiled(replace(cell, note=note))
-    return Compiled(cell, code, _text(f"{out}.llir"))
+    if (lds := cell.metrics["lds"]) > target.lds_bytes:
+        note = f"it needs {lds} bytes of LDS (shared memory), and the GPU has {target.lds_bytes}"
+        return Compiled(replace(cell, observed=Support.UNSUPPORTED, note=note))
+    ttir, ttgir = (_text(f"{out}.{ir}") if ir in stages else "" for ir in ("ttir", "ttgir"))
+    found = laws.breaches(laws.Kernel(ttir, ttgir, code))
+    return Compiled(cell, code, _text(f"{out}.llir")).breaking(found)
 
 
 def failure(answer: Answer) -> tuple[Support, str]:
@@ -78,6 +102,13 @@ def unknown_targets(tried: Iterable[tuple[str, Answer]]) -> dict[str, str]:
         elif match := _UNKNOWN_TARGET.search(failure(answer)[1]):
             said.setdefault(target, match[0].strip())
     return {target: words for target, words in said.items() if target not in works}
+
+
+def _at(line: Line | None) -> str:
+    if line is None:
+        return ""
+    linecache.checkcache(line.file)  # a caller of `api` may have edited it since
+    return f" (at {line.short[0]}:{line.number}: {linecache.getline(*line).strip()})"
 
 
 def _text(path: str) -> str:

@@ -58,7 +58,7 @@ class CheckOptions(WorkloadOptions):
     targets: Texts = repeated("--target T", "such as gfx942", declare.checked(values.target))
     kernels: Texts = repeated("--kernel K", "of the catalogue", declare.checked(one_of(KERNELS)))
     workloads: Locations = repeated(
-        "--workload W", "inductor, liger, fla, or a Python script of your own", _workload
+        "--workload W", "inductor, liger, fla, sweep, or a Python script of your own", _workload
     )
     all_configs: bool = option(
         "--all-configs",

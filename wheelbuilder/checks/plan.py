@@ -4,8 +4,9 @@ import os
 from dataclasses import dataclass, replace
 
 from wheelbuilder import pins as pin_sets
-from wheelbuilder.base import console
+from wheelbuilder.base import console, variables
 from wheelbuilder.base.cache import Cache
+from wheelbuilder.checks import rules
 from wheelbuilder.checks.options import CheckOptions, GpuOptions
 from wheelbuilder.kernels import expectations, workloads
 from wheelbuilder.kernels.expectations import Expectations
@@ -13,8 +14,9 @@ from wheelbuilder.kernels.workloads import Workload
 from wheelbuilder.options import Options
 from wheelbuilder.pins import Pins, Target
 from wheelbuilder.pins.model import RocmPins
-from wheelbuilder.pins.values import SHIPPED_WORKLOADS
+from wheelbuilder.pins.values import SHIPPED_WORKLOADS, SWEEP
 from wheelbuilder.records.build_record import BuildRecord
+from wheelbuilder.reports.findings import Waiver
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.worker.catalogue import KERNELS
 
@@ -32,6 +34,8 @@ class Plan:
     kernels: tuple[str, ...]
     workloads: tuple[Workload, ...]
     expectations: Expectations
+    known_faults: bool
+    sweep: bool
 
     @classmethod
     def of(cls, given: Options, pins: Pins | None, record: BuildRecord | None = None) -> "Plan":
@@ -45,6 +49,7 @@ class Plan:
         pins = pins or _implied_by(record)
         named = tuple(map(Target, dict.fromkeys(options.targets)))
         is_narrowed = options.workloads or options.kernels
+        chosen = options.workloads if is_narrowed else pins.smoke.workloads
         return cls(
             pins=pins,
             toolchain=Toolchain.of(Cache.default(), pins),
@@ -53,10 +58,10 @@ class Plan:
             # A machine answers for the GPUs that it has, unless told which it must have.
             targets=named if named or launching.gpu else pins.wheel.targets,
             kernels=tuple(dict.fromkeys(options.kernels or KERNELS)),
-            workloads=workloads.load_all(
-                options.workloads if is_narrowed else pins.smoke.workloads
-            ),
+            workloads=workloads.load_all(name for name in chosen if name != SWEEP),
             expectations=expectations.load(options.expect, pins),
+            known_faults=not options.kernels,
+            sweep=SWEEP in chosen,
         )
 
     @property
@@ -64,11 +69,23 @@ class Plan:
         """Those that workloads get beyond the allowed ones. They may be secret."""
         return {name: os.environ[name] for name in self.options.env}
 
+    @property
+    def waived_miscompiles(self) -> list[Waiver]:
+        """The pin set's waivers of wrong values."""
+        return [waiver for waiver in self.pins.waivers if waiver.rule == rules.MISCOMPILED.id]
+
+    @property
+    def for_compiling(self) -> object:
+        """What sways any compiled cell and the verdict on it, for a cache key."""
+        return self.targets, self.expectations, self.waived_miscompiles, variables.for_compilers()
+
     def warn_of_idle_options(self) -> None:
         """Whether there is a workload depends on the pin set or the wheel, so this is no error."""
         for_workloads = ["env", "all_configs"]
         if not self.launching.gpu:
             for_workloads.append("torch_from")
+        elif self.sweep:
+            console.warn(f"{SWEEP} is only compiled, so --gpu leaves it out")
         idle = [] if self.workloads else self.options.given(*for_workloads)
         for flag in idle:
             console.warn(f"{flag} has no effect, as there is no workload to run")

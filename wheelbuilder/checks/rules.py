@@ -13,6 +13,14 @@ KERNEL = Rule(
     Severity.ERROR,
     "Find the commit with `wheelbuilder bisect`, or add a [[smoke.expect]] row to the pin file.",
 )
+MISCOMPILED = Rule(
+    "miscompiled",
+    Severity.ERROR,
+    "Use a mended wheel (docs/faults.md) or a later Triton; else report it upstream.",
+)
+CRASH = Rule(
+    "compiler-crash", Severity.WARNING, "The script beside the report shows it; send that upstream."
+)
 BACKEND = Rule(
     "gpu-backend", Severity.ERROR, "Use a ROCm build of torch; `wheelbuilder doctor` says more."
 )
@@ -39,3 +47,6 @@ EMULATOR = Rule(
 UNKNOWN_TARGET = Rule(
     "target-unsupported", Severity.ERROR, "Check its spelling, leave it out, or pin a later Triton."
 )
+
+# What a pin file's [[waiver]] may name of these.
+WAIVABLE = (WORKLOAD_NOT_RUN.id, MISCOMPILED.id)

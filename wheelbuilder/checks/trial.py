@@ -84,7 +84,9 @@ class Trial(ExitStack):
     def blank(self, kind: Kind) -> Report:
         """A report that names the wheel's bytes and, for its page, what it was built from."""
         record = None if self.installed else build_record.of(self.wheel)
-        facts = {"commit": record.commit, "rocm": record.rocm} if record else {}
+        facts: dict[str, object] = {}
+        if record:
+            facts = {"commit": record.commit, "rocm": record.rocm, "mends": list(record.mends)}
         return Report(kind, self.name, self.sha256, facts=facts)
 
     @cached_property

@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from wheelbuilder.checks import rules
+from wheelbuilder.checks.plan import Plan
 from wheelbuilder.kernels import expectations
 from wheelbuilder.kernels.expectations import Expectations
 from wheelbuilder.pins.expectations import Expectation, Support
 from wheelbuilder.reports.cells import KNOWN_GAP, Cell, Status
+from wheelbuilder.reports.findings import Severity, waive
 from wheelbuilder.reports.report import Report
 
 
@@ -36,11 +38,30 @@ def concluded(report: Report, used: Expectations, unknown_targets: Mapping[str, 
     return replace(report, findings=tuple(findings))
 
 
-def of_compiled(report: Report, used: Expectations, unknown_targets: Mapping[str, str]) -> Report:
-    """As `concluded`, for cells that say only what the compiler did."""
-    triton = report.facts["triton"]
+def of_compiled(report: Report, plan: Plan, unknown_targets: Mapping[str, str]) -> Report:
+    """As `concluded`, for cells that say only what the compiler did, and their breaches."""
+    triton, used = report.facts["triton"], plan.expectations
     cells = (_judged(cell, used.of(cell.kernel, cell.target, triton)) for cell in report.cells)
-    return concluded(replace(report, cells=tuple(cells)), used, unknown_targets)
+    judged = concluded(replace(report, cells=tuple(cells)), used, unknown_targets)
+    return with_breaches_failed(judged, plan)
+
+
+def with_breaches_failed(report: Report, plan: Plan) -> Report:
+    """The report with each miscompiled cell failed, unless the pin set waives that.
+
+    No expectation excuses wrong values.
+    """
+    findings = waive(report.findings, plan.waived_miscompiles)
+    wrong = {
+        finding.file: finding.message
+        for finding in findings
+        if (finding.rule, finding.severity) == (rules.MISCOMPILED.id, Severity.ERROR)
+    }
+    cells = (
+        replace(cell, status=Status.FAILED, note=wrong[cell.place]) if cell.place in wrong else cell
+        for cell in report.cells
+    )
+    return replace(report, findings=tuple(findings), cells=tuple(cells))
 
 
 def _judged(cell: Cell, expectation: Expectation) -> Cell:

@@ -63,8 +63,7 @@ def depends_on(trial: Trial) -> object | None:
     python = environment.python_for(trial.wheel, None)
     rocm = plan.pins.rocm
     torch = (rocm.version, rocm.torch, python, cpu_torch.key(plan.toolchain, rocm.torch, python))
-    chosen = (plan.workloads, plan.targets, plan.expectations, options.all_configs)
-    return chosen, torch, variables.for_compilers()
+    return plan.workloads, options.all_configs, torch, plan.for_compiling
 
 
 def _stages_folder(trial: Trial) -> Path | None:
@@ -114,6 +113,7 @@ class Program:
 
         cells: list[Cell] = []
         listings, tried = {}, []
+        findings: list[Finding] = []
         for target, task, answer in zip(self.plan.targets, tasks, answers, strict=True):
             own, why = [], _error_of(answer)
             for name, entry in kernels_of(task).items():
@@ -125,13 +125,16 @@ class Program:
                 tried.append((target.name, compiled))
                 result = observed.compiled(self._named(name), target, compiled, f"{folder}/{label}")
                 own.append(_kernel_cell(result, compiled, entry))
+                findings += result.miscompiles()
                 if result.code:
                     listings[result.cell.place] = result.code.listing
             program = self._program_cell(target, task, why or _why_idle(task, own), answer.seconds)
             cells += [program, *own]
         facts = {**blank.facts, **about.values}
-        seen = replace(blank, findings=self.waivers(cells), cells=tuple(cells), facts=facts)
-        report = verdicts.of_compiled(seen, self.plan.expectations, observed.unknown_targets(tried))
+        seen = replace(
+            blank, findings=(*findings, *self.waivers(cells)), cells=tuple(cells), facts=facts
+        )
+        report = verdicts.of_compiled(seen, self.plan, observed.unknown_targets(tried))
         is_late = any(answer.late for answer in (*answers, *(answer for _, answer in tried)))
         return Checked(report, listings, is_late)
 

@@ -25,6 +25,7 @@ def _show(result: api.PinsShowResult) -> str:
         ("targets", " ".join(target.name for target in wheel.targets)),
         ("triton", f"{triton.version}, {triton.branch} of {triton.repository}"),
         ("commit", f"{triton.commit} ({pins.route})"),
+        ("mends", " ".join(triton.mends) or "none"),
         ("rocm", f"{rocm.version}, bundle {rocm.bundle}"),
         ("image", pins.image),
     ]

@@ -22,10 +22,15 @@ def describe(result: api.SmokeResult) -> str:
 
 def _of_report(report: api.Report) -> str:
     findings.annotate(report.findings, report.wheel)
-    gaps = sorted({cell.note for cell in report.cells if cell.is_known_gap})
+    gaps = sorted({_gap(cell) for cell in report.cells if cell.is_known_gap})
     parts = [report.wheel, cells.render(report.cells), *gaps, findings.render(report.findings)]
     if "launcher" in report.facts:
         parts.append(f"launched under {report.facts['launcher']}")
     if report.cuda_only:
         parts.append("This is a CUDA run. It is no evidence for any AMD target.")
     return lines(*parts, f"{report.kind} {report.verdict}: {findings.tally(report.findings)}")
+
+
+def _gap(cell: cells.Cell) -> str:
+    """A probe's note also has the compiler's words, which differ from target to target."""
+    return cells.KNOWN_GAP + cell.gap if cell.workload else cell.note

@@ -69,8 +69,8 @@ def _differences(record: BuildRecord, pins: Pins, toolchain: Collection[str]) ->
     if lacking:
         yield f"it was not built for {' '.join(lacking)}"
     applied = [item.sha256 for item in record.inputs if item.role == "patch"]
-    if applied != [files.sha256(patch) for patch in pins.triton.patches]:
-        yield "its patches are not the pinned ones"
+    if applied != [files.sha256(patch) for patch in pins.triton.all_patches]:
+        yield "its patches and mends are not the pinned ones"
     prebuilt = pins.triton.prebuilt
     if record.hotfix and not (prebuilt and prebuilt.commit == record.hotfix.base_commit):
         yield f"it is a hotfix of a wheel of {record.hotfix.base_commit[:10]} that is not locked"

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from wheelbuilder.pins.values import SWEEP
 from wheelbuilder.reports.findings import Waiver
 from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.reports.report import Report
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Requirements:
     """The targets that a smoke or GPU report must cover; with none, any one will do."""
     kernels: Collection[str] = ()
     """What must have been tried on a target: a run of some kernels does not test it."""
+    known_faults: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """For each target, the further kernels that the compile tier must have tried."""
     workloads: Collection[str] = ()
     """The workloads that each tier must have run for each target."""
     rule_waivers: Sequence[Waiver] = ()
@@ -25,3 +29,16 @@ class Requirements:
     """The gates that may be missing, each with the reason."""
     unwaived: Collection[str] = ()
     """The gates for which no waiver counts, of whatever kind or age."""
+
+    def passed_targets(self, report: Report) -> list[str]:
+        """The targets for which a tier's report has all that is asked of it, and no failure."""
+        further = self.known_faults if report.kind == Kind.SMOKE else {}
+        return [
+            target
+            for target in report.passed_targets(self.kernels)
+            if target in report.passed_targets(further.get(target, ()))
+        ]
+
+    def workloads_of(self, kind: Kind) -> list[str]:
+        """Those that a tier must have run. The sweep is only ever compiled."""
+        return [name for name in self.workloads if name != SWEEP or kind == Kind.SMOKE]

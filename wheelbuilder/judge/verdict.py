@@ -150,7 +150,7 @@ def _untested(
 ) -> Iterator[Finding]:
     """The targets on which a tier has not run the whole catalogue; or else, some workload."""
     report = evidence.reports.get(kind)
-    passed = report.passed_targets(requirements.kernels) if report else []
+    passed = requirements.passed_targets(report) if report else []
     lacking = [target for target in requirements.targets if target not in passed]
     if report is None or lacking or not passed:
         targets = " ".join(lacking) or "any target"
@@ -158,7 +158,7 @@ def _untested(
         yield rule.found(evidence.wheel, message, lacking=lacking)
         return
     not_run = {finding.workload_not_run: finding for finding in report.findings}
-    for workload in requirements.workloads:
+    for workload in requirements.workloads_of(kind):
         runs = [
             cell
             for cell in report.cells
@@ -230,4 +230,4 @@ def _clean_targets(report: Report | None, requirements: Requirements) -> tuple[s
     if report is None or report.verdict == Outcome.FAILED:
         return ()
     waived = {target for targets in _waived_targets(report).values() for target in targets}
-    return tuple(t for t in report.passed_targets(requirements.kernels) if t not in waived)
+    return tuple(t for t in requirements.passed_targets(report) if t not in waived)

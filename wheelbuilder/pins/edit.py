@@ -110,6 +110,8 @@ def _set_triton(table: Any, old: Pins, new: Pins) -> None:
     for key in ("branch", "commit", "version"):
         if getattr(old.triton, key) != getattr(new.triton, key):
             table[key] = getattr(new.triton, key)
+    if old.triton.mends != new.triton.mends:
+        table["mends"] = list(new.triton.mends)
     if old.triton.prebuilt != new.triton.prebuilt:
         _set_table(table, "prebuilt", _prebuilt_table(new.triton.prebuilt))
     if old.triton.archives != new.triton.archives:

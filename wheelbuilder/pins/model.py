@@ -7,10 +7,10 @@ from enum import StrEnum
 from pathlib import Path
 
 from wheelbuilder.base import text
-from wheelbuilder.pins import patches
+from wheelbuilder.pins import mends, patches
 from wheelbuilder.pins.expectations import Expectation
 from wheelbuilder.reports.findings import Waiver
-from wheelbuilder.versions import wheel_version
+from wheelbuilder.versions import wheel_version, without_mends
 
 
 class Route(StrEnum):
@@ -111,6 +111,12 @@ class TritonPins:
     archives: Mapping[str, str]
     follow: str = Follow.BRANCH.value
     """A Follow's value."""
+    mends: tuple[str, ...] = ()
+
+    @property
+    def all_patches(self) -> tuple[Path, ...]:
+        """What is applied: the user's patches, which were made against upstream, and the mends."""
+        return (*self.patches, *map(mends.patch_of, sorted(self.mends)))
 
     @property
     def usable_prebuilt(self) -> Prebuilt | None:
@@ -197,13 +203,20 @@ class Pins:
         """The wheel's version."""
         wheel, triton = self.wheel, self.triton
         return wheel_version(
-            wheel.scheme, triton.version, triton.commit, self.rocm.version, wheel.local
+            wheel.scheme,
+            triton.version,
+            triton.commit,
+            self.rocm.version,
+            wheel.local,
+            len(triton.mends),
         )
 
     @property
     def requirement(self) -> str:
         """The line with which torch requires this wheel."""
-        return f"{self.wheel.name}=={self.version}"
+        unmarked = without_mends(self.version)
+        # A public version admits any local part, and a local one only itself.
+        return f"{self.wheel.name}=={self.version if '+' in unmarked else unmarked}"
 
     def redacted(self) -> "Pins":
         """These pins with the credentials in their addresses hidden: to show, not to build from."""

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from wheelbuilder.base import files, shipped, toml_schema
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.toml_schema import Invalid, Table
-from wheelbuilder.pins import expectations, model, values
+from wheelbuilder.pins import expectations, mends, model, values
 from wheelbuilder.pins.lookup import locate
 from wheelbuilder.reports.findings import Waiver
 from wheelbuilder.versions import SCHEMES
@@ -93,6 +93,7 @@ def _triton(table: Table, folder: Path) -> model.TritonPins:
         commit=table.string("commit", values.commit),
         version=table.string("version", values.public_version),
         patches=tuple(folder / name for name in table.strings("patches", toml_schema.words)),
+        mends=table.strings("mends", toml_schema.one_of(mends.NAMES)),
         prebuilt=_prebuilt(table.table("prebuilt", required=False)),
         archives=table.mapping("archives", toml_schema.file_name, toml_schema.sha256),
         follow=table.string("follow", toml_schema.one_of(tuple(model.Follow)), "branch"),

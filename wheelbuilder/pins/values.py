@@ -7,7 +7,9 @@ from packaging.version import InvalidVersion, Version
 from wheelbuilder.base import text
 from wheelbuilder.base.toml_schema import Invalid, matching
 
-SHIPPED_WORKLOADS = ("inductor", "liger", "fla")
+SWEEP = "sweep"
+"""The shipped workload that is no program, and needs no torch."""
+SHIPPED_WORKLOADS = ("inductor", "liger", "fla", SWEEP)
 
 project = matching(
     r"[A-Za-z0-9]([A-Za-z0-9._-]{0,98}[A-Za-z0-9])?",

@@ -10,6 +10,7 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.elf import rocm
 from wheelbuilder.judge import Requirements, Verdict, judge, rules
 from wheelbuilder.judge.origin import Origin
+from wheelbuilder.kernels import faults
 from wheelbuilder.kernels.workloads import changed_file
 from wheelbuilder.pins import Pins
 from wheelbuilder.pipeline.build import check_waivers
@@ -92,12 +93,17 @@ class Admission:
                 reports=kinds.to_publish(is_alias=bool(candidate.entry.alias_of)),
                 targets=candidate.targets,
                 kernels=KERNELS,
+                known_faults=faults.cells_for(candidate.targets or _tried(candidate.evidence)),
                 workloads=candidate.workloads,
                 rule_waivers=self.rule_waivers,
                 gate_waivers=self.gate_waivers,
             )
             verdicts[candidate.path] = judge(candidate.evidence.with_findings(shared), requirements)
         return verdicts
+
+
+def _tried(evidence: Evidence) -> set[str]:
+    return {cell.target for report in evidence.reports.values() for cell in report.cells}
 
 
 def _examine(path: Path, pins: Pins | None, given: Sequence[Report]) -> Candidate:
@@ -138,10 +144,10 @@ def _record_of(wheel: Wheel) -> BuildRecord | None:
 
 def _against_pins(entry: Entry, origin: Origin, pins: Pins | None) -> Iterator[Finding]:
     if entry.alias_of:
-        if pins and entry.requires_triton != (pins.requirement,):
+        if pins and entry.requires_triton != (f"{pins.wheel.name}=={pins.version}",):
             yield rules.OTHER_PINS.found(entry.filename, f"is not the alias of {pins.requirement}")
     elif pins and not completeness.is_of(pins, entry):
-        message = f"is not of {pins.name} ({pins.requirement}, {pins.triton.commit[:10]})"
+        message = f"is not of {pins.name} ({pins.version}, {pins.triton.commit[:10]})"
         yield rules.OTHER_PINS.found(entry.filename, message)
     elif pins:
         yield from origin.against(pins, lock.load(pins.lock).hashes)

@@ -132,6 +132,7 @@ def _record(chosen: Inputs, used: tuple[Input, ...]) -> BuildRecord:
         bundle=pins.rocm.bundle,
         policy=pins.wheel.policy,
         stripped=pins.wheel.strip,
+        mends=tuple(sorted(pins.triton.mends)),
         torch=pins.rocm.public_torch,
         local=pins.wheel.local,
         workloads=pins.smoke.workload_names,

@@ -14,7 +14,9 @@ from wheelbuilder.checks.trial import Trial
 from wheelbuilder.diagnose import explain
 from wheelbuilder.handoff import Runtime
 from wheelbuilder.judge import Requirements, Verdict, judge, rules
+from wheelbuilder.kernels import faults
 from wheelbuilder.pins.model import Bundle
+from wheelbuilder.pins.values import SWEEP
 from wheelbuilder.pipeline import assembly, inputs
 from wheelbuilder.pipeline.options import BuildRequest, CompilerOptions
 from wheelbuilder.reports.evidence import Evidence
@@ -105,12 +107,15 @@ class Builder:
         return BuiltWheel(wheel.path.name, wheel.sha256, wheel.path, verdict, cached)
 
     def _requirements(self, reports: Sequence[Kind], waived: Mapping[str, str]) -> Requirements:
+        plan = self.plan
+        targets = [target.name for target in plan.targets]
         return Requirements(
             reports=reports,
-            targets=[target.name for target in self.plan.targets],
-            kernels=self.plan.kernels,
-            workloads=[workload.name for workload in self.plan.workloads],
-            rule_waivers=self.plan.pins.waivers,
+            targets=targets,
+            kernels=plan.kernels,
+            known_faults=faults.cells_for(targets if plan.known_faults else ()),
+            workloads=[workload.name for workload in plan.workloads] + [SWEEP] * plan.sweep,
+            rule_waivers=plan.pins.waivers,
             gate_waivers=waived,
         )
 
@@ -131,7 +136,7 @@ class Builder:
 
 def check_waivers(waivers: Sequence[Waiver]) -> None:
     """Raise BadInput for a waiver of something that is no rule of an audit report."""
-    audit.check_waivers(waivers, also=(*runtime_rules.WAIVABLE, check_rules.WORKLOAD_NOT_RUN.id))
+    audit.check_waivers(waivers, also=(*runtime_rules.WAIVABLE, *check_rules.WAIVABLE))
 
 
 def _explained(failure: CompileFailed) -> WheelbuilderError:

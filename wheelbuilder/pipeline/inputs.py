@@ -84,7 +84,7 @@ def _compiled(
         snapshot = source.local(request.source, toolchain.cache)
         # A local tree is built as it stands, so the pinned patches do not apply.
         local = replace(
-            pins.triton, commit=snapshot.commit, version=snapshot.tree.version, patches=()
+            pins.triton, commit=snapshot.commit, version=snapshot.tree.version, patches=(), mends=()
         )
         pins = replace(pins, triton=local)
     else:

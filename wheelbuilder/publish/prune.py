@@ -23,7 +23,7 @@ from wheelbuilder.publish.needs import Needs, UnknownTorch
 from wheelbuilder.publish.survey import Survey
 from wheelbuilder.publish.upkeep import Selection, names, with_changes
 from wheelbuilder.records import alias, torch
-from wheelbuilder.versions import wheel_version
+from wheelbuilder.versions import wheel_version, without_mends
 
 # Deleting goes on for this long on one reading of the index, or for so many times as long as that
 # reading took, whichever is more. So a large prune stays linear.
@@ -188,7 +188,7 @@ def _is_nightly(entry: Entry) -> bool:
     """Whether something proves a wheel to be a nightly. A release may have any local part."""
     if entry.alias_of:
         return False
-    version = Version(entry.version)
+    version = Version(without_mends(entry.version))
     if version.is_devrelease:
         return True
     has_build_record = len(entry.commit) == _WHOLE_COMMIT  # a version gives only a part of one

@@ -73,6 +73,7 @@ class BuildRecord:
     """The names of those that its pin set requires it to pass."""
     hotfix: Hotfix | None = None
     stripped: bool = False
+    mends: tuple[str, ...] = ()
     seal: str = ""
     """See `records.seal`. A record that was upgraded on reading has none."""
     local: str = ""

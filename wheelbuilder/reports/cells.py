@@ -62,6 +62,8 @@ class Cell:
     metrics: Mapping[str, int | float] = field(default_factory=dict)
     gap: str = ""
     """The reason that its expectation gives, if it passed as a known gap."""
+    breaches: tuple[str, ...] = ()
+    """The laws that its code breaks."""
     emulator: bool = False
     """Whether it was launched on something that only acts as that GPU."""
     script: Script | None = None

@@ -78,6 +78,9 @@ def _versions(reports: Sequence[Report]) -> dict[str, str]:
         said = dict.fromkeys(str(report.facts[key]) for report in reports if report.facts.get(key))
         if said:
             found[label] = ", ".join(said)
+    mends = dict.fromkeys(str(name) for report in reports for name in report.facts.get("mends", ()))
+    if mends:
+        found["mends"] = ", ".join(mends)
     return found
 
 

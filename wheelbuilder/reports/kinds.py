@@ -75,7 +75,7 @@ KINDS = {
     ),
     Kind.SMOKE: Handling(
         "Compile tier",
-        checks=("catalogue", "workload"),
+        checks=("catalogue", "known_faults", "workload", "sweep"),
         in_build=True,
         missing=Rule(
             "gate-smoke", Severity.ERROR, "Run `wheelbuilder smoke` on it, or add --waive smoke."

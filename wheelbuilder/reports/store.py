@@ -1,6 +1,7 @@
 """The evidence store: a wheel's reports as files in a folder, with a page and a JUnit file."""
 
 import glob
+import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -59,7 +60,7 @@ class EvidenceStore:
         return path
 
     def write_pages(self, sha256: str | None, judged: Sequence[Finding] = ()) -> list[Path]:
-        """Write `WHEEL.report.html` and `WHEEL.junit.xml` from every report of these bytes."""
+        """Write the page, the JUnit file and each crash's script, from these bytes' reports."""
         evidence = self.read(sha256)
         for damaged in evidence.unreadable:
             console.warn(f"{damaged.cause}; it is left off the page, and `publish` will refuse it")
@@ -68,6 +69,9 @@ class EvidenceStore:
             self._file("report.html"): export.html(reports, judged),
             self._file("junit.xml"): export.junit(reports),
         }
+        for finding in (finding for report in reports for finding in report.findings):
+            if script := str(finding.details.get("reproducer", "")).encode():
+                pages[self._reproducer(script)] = script
         for path, content in pages.items():
             files.write(path, content)
         return list(pages)
@@ -80,7 +84,9 @@ class EvidenceStore:
         pages = (self._file("report.html"), self._file("junit.xml"))
         start = len(self._file("").name)
         reports = (path for path in self._paths() if _OWN_NAME.fullmatch(path.name[start:]))
-        return [*reports, *filter(Path.exists, pages)]
+        scripts = self.folder.glob(glob.escape(self._file("crash-").name) + "*.py")
+        unedited = (s for s in scripts if s.is_file() and s == self._reproducer(s.read_bytes()))
+        return [*reports, *filter(Path.exists, pages), *unedited]
 
     def clear(self) -> None:
         """Remove every report and page."""
@@ -115,6 +121,10 @@ class EvidenceStore:
         if KINDS[report.kind].file_for_each_machine:
             parts += sorted({Path(cell.target).name for cell in report.cells})
         return self._file("-".join(parts) + ".json")
+
+    def _reproducer(self, script: bytes) -> Path:
+        """Named by its hash, which proves that it is this store's and that nobody edited it."""
+        return self._file(f"crash-{hashlib.sha256(script).hexdigest()[:10]}.py")
 
     def _file(self, suffix: str) -> Path:
         # The names in a report come from outside, and must not lead to another folder.

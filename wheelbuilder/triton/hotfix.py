@@ -134,12 +134,14 @@ def plan(triton: TritonPins, store: Cache) -> Plan | None:
     """The hotfix of pins that can use their prebuilt wheels; None if those need no change."""
     assert triton.prebuilt is not None
     release = triton.prebuilt.commit
-    if release == triton.commit and not triton.patches:
+    if release == triton.commit and not triton.all_patches:
         return None
     commits, blobs = SinceRelease(), None
     if release != triton.commit:
         commits, blobs = _commits(triton, release, store)
-    return Plan(release, triton.version, tuple(map(patches.read, triton.patches)), commits, blobs)
+    return Plan(
+        release, triton.version, tuple(map(patches.read, triton.all_patches)), commits, blobs
+    )
 
 
 def settled(triton: TritonPins, store: Cache) -> tuple[TritonPins, str | None]:

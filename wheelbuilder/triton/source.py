@@ -47,7 +47,7 @@ def pinned(triton: TritonPins, store: Cache) -> Snapshot:
     not of the pinned version, or if a patch does not apply.
     """
     # Read first, so that what is no patch is refused by name before any fetch.
-    to_apply = [patches.read(path) for path in triton.patches]
+    to_apply = [patches.read(path) for path in triton.all_patches]
     inputs = tuple(Input("patch", patch.name, patch.sha256) for patch in to_apply)
     key = cache.key(triton.commit, inputs, code_key(__name__))
 

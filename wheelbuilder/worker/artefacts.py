@@ -7,8 +7,8 @@ from typing import Any
 
 
 def save(compiled: Any, out: str) -> dict[str, Any]:
-    """Write the code object, assembly and LLVM IR as `out.*`; return the other facts."""
-    for stage in compiled.asm.keys() & {"hsaco", "amdgcn", "llir"}:
+    """Write the code object, assembly and each IR as `out.*`; return the other facts."""
+    for stage in compiled.asm.keys() & {"hsaco", "amdgcn", "llir", "ttgir", "ttir"}:
         code = compiled.asm[stage]
         Path(f"{out}.{stage}").write_bytes(code.encode() if isinstance(code, str) else code)
     return {

@@ -1,10 +1,13 @@
 """Compile a kernel for an AMD target, with no GPU and no torch."""
 
+import inspect
+import runpy
 import sys
 import types
 from typing import Any
 
 import triton
+import triton.language
 from triton.backends.compiler import GPUTarget
 
 from . import artefacts, calling
@@ -36,11 +39,26 @@ def describe() -> dict[str, Any]:
     from triton.backends import backends
 
     artefacts.prepare_for_forks()
-    return {"triton": triton.__version__, "file": triton.__file__, "backends": sorted(backends)}
+    about = {"triton": triton.__version__, "file": triton.__file__, "backends": sorted(backends)}
+    return {**about, "language": _language()}
+
+
+def _language() -> list[str]:
+    """The public names of `triton.language`, without those that are only left to raise an error."""
+    names = []
+    for name, value in vars(triton.language).items():
+        function = inspect.unwrap(value) if inspect.isfunction(value) else None
+        only_raises = function and function.__code__.co_names == ("NotImplementedError",)
+        if not (name.startswith("_") or only_raises):
+            names.append(name)
+    return sorted(names)
 
 
 def run(task: dict[str, Any]) -> dict[str, Any]:
-    """Compile, and leave the code object, assembly and LLVM IR in files named `task["out"].*`."""
+    """Compile a `kernel` of the catalogue, or a probe's `script`, into `task["out"].*`."""
+    if "script" in task:
+        compile_for = runpy.run_path(task["script"])["compile_for"]
+        return artefacts.save(compile_for(task["target"], task["wave"]), task["out"])
     kernel = KERNELS[task["kernel"]]
     triton.runtime.driver.set_active(_TargetOnly(GPUTarget("hip", task["target"], task["wave"])))
     # Triton 3.6 imports torch before it asks a pointer for its range, and then has no use for it.
