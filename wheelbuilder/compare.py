@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from wheelbuilder.base import text
+from wheelbuilder.pins import Target
 from wheelbuilder.pins.expectations import Support
 from wheelbuilder.reports.cells import Cell, Status
 from wheelbuilder.reports.changes import NOT_COMPARED, TOTALLED, Change, Diff, Total
@@ -24,22 +25,28 @@ class Side:
     needed: Set[str]
 
 
-def compare(old: Side, new: Side, max_new_spills: int) -> Diff:
-    """Losing a native instruction, ceasing to work, or spilling more than allowed regresses."""
+def compare(old: Side, new: Side, max_new_spills: int, language_used: Set[str]) -> Diff:
+    """What changed. `language_used` has the names of `triton.language` that the workloads use.
+
+    It is a regression to break a law, to lose a native instruction or such a name, to cease to
+    work or to fit the LDS, and to spill more than is allowed.
+    """
     before = {cell.place: cell for cell in old.smoke.cells}
     after = {cell.place: cell for cell in new.smoke.cells}
     changes = [*_contents(old, new), *_new_errors(old.smoke, new.smoke)]
+    changes += _language(old.smoke, new.smoke, language_used)
     for place, cell in after.items():
         if place in before:
             changes += _cell(before[place], cell, max_new_spills)
         else:
-            broke = cell.status == Status.FAILED
+            broke = cell.status == Status.FAILED or bool(cell.breaches)
             changes.append(_change("kernel", cell, "absent", _summary(cell), broke))
     # A program that failed never reached its later kernels, and its failure says so already.
     finished = {(c.workload, c.target) for c in after.values() if c.is_program and _works(c)}
     for place, cell in before.items():
         if place not in after and (cell.workload, cell.target) in finished:
             changes.append(_change("kernel", cell, _summary(cell), "absent"))
+    changes.sort(key=lambda change: not change.grew_by_half)
     names = [{"wheel": side.audit.wheel, "sha256": side.audit.sha256 or ""} for side in (old, new)]
     return Diff(names[0], names[1], tuple(changes), tuple(_totals(before, after)))
 
@@ -54,6 +61,13 @@ def _new_errors(old: Report, new: Report) -> Iterator[Change]:
             yield Change("compiles", finding.rule, "yes", finding.message, regression=True)
 
 
+def _language(old: Report, new: Report, used: Set[str]) -> Iterator[Change]:
+    if "language" not in new.facts:
+        return  # it did not start, and that is the change
+    for name in sorted(set(old.facts["language"]) - set(new.facts["language"])):
+        yield Change("language", f"triton.language.{name}", "present", "absent", name in used)
+
+
 def _cell(old: Cell, new: Cell, max_new_spills: int) -> Iterator[Change]:
     fails_with_both = not (_works(old) or _works(new))
     # An expectation may foresee a kernel's failure. A program's hides all that comes after it.
@@ -63,6 +77,15 @@ def _cell(old: Cell, new: Cell, max_new_spills: int) -> Iterator[Change]:
     if new.is_program:
         if not (_works(old) and _works(new)):
             yield _change("workload", new, _summary(old), _summary(new), _works(old))
+        return
+    if old.breaches != new.breaches and _works(new):
+        was_broken, is_broken = (", ".join(cell.breaches) or "no" for cell in (old, new))
+        is_new = not set(new.breaches) <= set(old.breaches)
+        yield _change("miscompiled", new, was_broken, is_broken, is_new)
+    lds = new.metrics.get("lds", 0)
+    if _works(old) and lds > Target(new.target).lds_bytes:
+        # Even if an autotuner has other configs: this one may have been the fastest.
+        yield _change("lds", new, f"{old.metrics['lds']:.0f}", f"{lds:.0f}", regression=True)
         return
     before, after = Support(old.observed), Support(new.observed)
     if before != after or old.matrix.keys() != new.matrix.keys():
@@ -90,6 +113,8 @@ def _works(cell: Cell) -> bool:
 def _summary(cell: Cell) -> str:
     if cell.is_program:
         return "runs" if _works(cell) else f"fails: {cell.note}"
+    if cell.breaches:
+        return f"miscompiled: {', '.join(cell.breaches)}"
     if cell.status == Status.FAILED and not _works(cell):
         return cell.note
     return f"{cell.observed} ({', '.join(cell.matrix)})" if cell.matrix else cell.observed

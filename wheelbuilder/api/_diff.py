@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from wheelbuilder.checks.options import CheckOptions
 from wheelbuilder.checks.plan import Plan
 from wheelbuilder.checks.trial import Trial
 from wheelbuilder.compare import Side, compare
+from wheelbuilder.kernels import language
 from wheelbuilder.options import (
     MaybeLocation,
     MaybePath,
@@ -31,6 +33,7 @@ from wheelbuilder.records import alias
 from wheelbuilder.reports.changes import Diff, Listings
 from wheelbuilder.reports.findings import Severity
 from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.reports.report import Report
 
 
 class DiffOptions(CheckOptions):
@@ -84,7 +87,8 @@ def diff(options: DiffOptions) -> DiffResult:
                 f"{old.name} compiles nothing: {before.smoke.findings[0].message}",
                 "Compare with one that works.",
             )
-        found = compare(before, _side(new), options.max_new_spills)
+        used = language.names_used(_files_of_workloads(plan, before.smoke))
+        found = compare(before, _side(new), options.max_new_spills, used)
     if options.assembly is None:
         return DiffResult(found)
     changed = dict.fromkeys(change.where for change in found.changes)
@@ -111,6 +115,16 @@ def _side(trial: Trial) -> Side:
         binaries=binaries.keys(),
         needed=needed - set(map(posixpath.basename, binaries)),
     )
+
+
+def _files_of_workloads(plan: Plan, report: Report) -> Iterator[Path]:
+    """Each script, and the modules beside it that it imported."""
+    for workload in plan.workloads:
+        yield workload.script
+        for cell in report.cells:
+            if cell.script and cell.workload == workload.name:
+                modules = (name for name in cell.script.reads if name.endswith(".py"))
+                yield from (workload.script.parent / name for name in modules)
 
 
 def _write_listings(folder: Path, place: str, before: Trial, after: Trial) -> Listings:

@@ -45,6 +45,12 @@ class Change:
         numeric = _COUNT.fullmatch(self.old) and _COUNT.fullmatch(self.new)
         return abs(int(self.new) - int(self.old)) if numeric else 0
 
+    @property
+    def grew_by_half(self) -> bool:
+        """Whether a kernel's LDS or spills did, or by more."""
+        is_cost = self.kind in ("lds", "spills") and self.size > 0
+        return is_cost and 2 * int(self.new) >= 3 * int(self.old)
+
 
 @dataclass(frozen=True)
 class Total:
@@ -139,13 +145,14 @@ class Diff:
     def _sections(self) -> list[_Section]:
         """A bump moves hundreds of files and register counts; the JSON has each one."""
         harmless = [change for change in self.changes if not change.regression]
+        modest = [change for change in harmless if not change.grew_by_half]
         kinds = dict.fromkeys(change.kind for change in harmless)
         other_kinds = [kind for kind in kinds if kind not in (*_RANKED, *_REGISTERS, NOT_COMPARED)]
         totals = [total.row for total in self.totals]
         sections = [
             _Section("What broke", _HEAD, [c.row for c in _across_targets(self.regressions)]),
             _Section("Fails with both", _HEAD, [c.row for c in _across_targets(self.not_compared)]),
-            _Section("Largest changes", _HEAD, _largest(harmless, _RANKED)),
+            _Section("Largest changes", _HEAD, _grown(harmless) + _largest(modest, _RANKED)),
             _Section("Totals", ("target", "kernels", "spills", "VGPRs", "LDS", "seconds"), totals),
             _Section("Other changes", _HEAD, _largest(_across_targets(harmless), other_kinds)),
         ]
@@ -193,6 +200,11 @@ def _across_targets(changes: Sequence[Change]) -> list[Change]:
             change = replace(change, where=f"{rows[same].where}, {change.target}")
         rows[same] = change
     return list(rows.values())
+
+
+def _grown(changes: Sequence[Change]) -> list[tuple[str, ...]]:
+    grown = [change for change in changes if change.grew_by_half]
+    return _largest(grown, ("spills", "lds"))
 
 
 def _largest(changes: Sequence[Change], kinds: Sequence[str]) -> list[tuple[str, ...]]:
