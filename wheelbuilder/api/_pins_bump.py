@@ -1,6 +1,7 @@
 """`pins bump`."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from wheelbuilder.origins import upstream
 from wheelbuilder.origins.upstream import Commit
 from wheelbuilder.pins import Pins, locate, values
 from wheelbuilder.pins.edit import PinFile, save
+from wheelbuilder.pipeline import mending
 
 
 class BumpOptions(PinsOptions):
@@ -100,7 +102,11 @@ def pins_bump(options: BumpOptions) -> BumpResult:
     file = proposal.file(store) if proposal else PinFile.at(path)
     lock = proposal.from_base(file.pins.lock, store) if proposal else file.pins.lock
     request = BumpRequest(
-        to=options.to, branch=options.branch, rocm=options.rocm_version, force=options.force
+        needed_mends=partial(mending.by_reports, trial.reports) if proposal else mending.by_probes,
+        to=options.to,
+        branch=options.branch,
+        rocm=options.rocm_version,
+        force=options.force,
     )
     with upstream.opened(file.pins.triton.repository, store) as history:
         bump = move.plan(file, request, history, store, lock)

@@ -1,6 +1,6 @@
 """Work out a bump: the new commit, and everything that moves with it. Nothing is written here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CheckFailed
 from wheelbuilder.bump import locks, prebuilt
 from wheelbuilder.origins.upstream import Commit, Upstream
-from wheelbuilder.pins import Pins, tree
+from wheelbuilder.pins import Pins, mends, tree
 from wheelbuilder.pins.edit import PinFile
 from wheelbuilder.pins.model import Follow, TritonPins
 from wheelbuilder.pins.tree import Archive
@@ -18,9 +18,11 @@ from wheelbuilder.pins.tree import Archive
 class BumpRequest:
     """Where to move the pins; by default, as far along their branch as they follow it.
 
-    `force` allows a step back, or onto a rewritten branch.
+    `force` allows a step back, or onto a rewritten branch. `needed_mends` is asked about the
+    pins at a new commit.
     """
 
+    needed_mends: Callable[[Pins], Sequence[str]]
     to: str | None = None
     branch: str | None = None
     rocm: str | None = None
@@ -56,6 +58,9 @@ def plan(file: PinFile, request: BumpRequest, upstream: Upstream, store: Cache, 
         new = at_commit(new, commit, upstream, store)
         wheels = prebuilt.for_commit(new, upstream, store, earlier=old)
         new = replace(new, triton=replace(new.triton, prebuilt=wheels))
+        needed = mends.that_apply(request.needed_mends(new), upstream.reader(commit))
+        if set(needed) != set(new.triton.mends):
+            new = replace(new, triton=replace(new.triton, mends=needed))
     new = replace(new, rocm=locks.rocm(old, request.rocm or old.rocm.version, store))
     if new == old:
         return Bump(old, new, {})
@@ -82,7 +87,7 @@ def plan(file: PinFile, request: BumpRequest, upstream: Upstream, store: Cache, 
 
 
 def at_commit(pins: Pins, commit: str, upstream: Upstream, store: Cache) -> Pins:
-    """The pins moved to a commit, with its version and LLVM, and no prebuilt wheels.
+    """The pins at a commit: its version and LLVM, the mends that apply, and no prebuilt wheels.
 
     An LLVM archive whose hash is not known yet is downloaded to lock it, so this raises what
     `download.fetch` does. Raises BadInput for a commit that is not of a Triton tree.
@@ -91,7 +96,7 @@ def at_commit(pins: Pins, commit: str, upstream: Upstream, store: Cache) -> Pins
     version = tree.version(read, origin)
     archives = locks.archives(tree.archives(read, origin), pins, store)
     triton = replace(pins.triton, commit=commit, version=version, archives=archives, prebuilt=None)
-    return replace(pins, triton=triton)
+    return replace(pins, triton=replace(triton, mends=mends.that_apply(triton.mends, read)))
 
 
 def followed(upstream: Upstream, triton: TritonPins, tip: str) -> str:

@@ -53,6 +53,7 @@ def headlines(bump: Bump) -> Iterator[tuple[str, str]]:
         "ROCm changes": (old.rocm.version, new.rocm.version),
         "The branch changes": (old.triton.branch, new.triton.branch),
         "The route changes": (old.route, new.route),
+        "The mends change": (_listed(old.triton.mends), _listed(new.triton.mends)),
     }
     for what, (before, after) in pairs.items():
         if before != after:
@@ -66,6 +67,10 @@ def headlines(bump: Bump) -> Iterator[tuple[str, str]]:
 
 def _file_names(archives: Sequence[Archive]) -> str:
     return ", ".join(archive.file for archive in archives) or "none"
+
+
+def _listed(mends: Sequence[str]) -> str:
+    return ", ".join(sorted(mends)) or "none"
 
 
 def body(bump: Bump, results: Results) -> str:
