@@ -62,6 +62,7 @@ jobs:
           fi
           echo "build=$build" >>"$GITHUB_OUTPUT"
       - name: Build and smoke
+        id: build
         if: steps.bump.outputs.build == 'true'
         env:
           WHEELBUILDER_CACHE: ${{ runner.temp }}/wheelbuilder
@@ -87,6 +88,16 @@ jobs:
           code=0
           .github/retry wheelbuilder diff before/*.whl dist/*.whl --pins "$PINS" --json >diff.json || code=$?
           if [ "$(jq -r .kind diff.json)" = diff ]; then mv diff.json results/; fi
+          exit "$code"
+      - name: Sweep for faults that nobody has reported
+        if: ${{ !cancelled() && steps.build.outcome == 'success' }}
+        env:
+          WHEELBUILDER_CACHE: ${{ runner.temp }}/wheelbuilder
+        run: |
+          code=0
+          .github/retry wheelbuilder smoke dist/*.whl --pins "$PINS" --workload sweep --out swept || code=$?
+          shopt -s nullglob
+          for file in swept/*.smoke.json swept/*.py; do mv "$file" results/; done
           exit "$code"
       - if: ${{ !cancelled() && steps.bump.outcome == 'success' }}
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
