@@ -1,0 +1,163 @@
+"""The known faults, the sweep and the mends, on upstream's own wheels."""
+
+import itertools
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.support import cli, real, repos
+from wheelbuilder import pins
+from wheelbuilder.checks import known_faults, probing
+from wheelbuilder.checks.options import CheckOptions
+from wheelbuilder.checks.plan import Plan
+from wheelbuilder.checks.trial import Trial
+from wheelbuilder.kernels import faults, sweep
+from wheelbuilder.kernels.probes import Probe
+from wheelbuilder.pipeline import mending
+from wheelbuilder.reports.store import EvidenceStore
+from wheelbuilder.wheel.archive import open_wheel
+
+pytestmark = [pytest.mark.real, pytest.mark.slow]
+TARGETS = [target.name for target in pins.load().wheel.targets]
+
+
+def triton(version):
+    return real.published(f"triton=={version}")
+
+
+def rarely(*values):
+    return pytest.param(*values, marks=pytest.mark.exhaustive)
+
+
+def trial_of(wheel, **options):
+    return Trial(Plan.of(CheckOptions(**options), None), wheel, reuse=False)
+
+
+def documented(version):
+    """The column of docs/faults.md's table for a release, by fault."""
+    lines = (cli.ROOT / "docs/faults.md").read_text().splitlines()
+    rows = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines]
+    head = next(row for row in rows if version in row)
+    body = itertools.takewhile(bool, rows[rows.index(head) + 2 :])
+    return {row[0]: row[head.index(version)] for row in body}
+
+
+def described(cells):
+    parts = []
+    wrong = [cell.target for cell in cells if cell.breaches]
+    gaps = [cell.target for cell in cells if cell.is_known_gap]
+    for word, targets in (("**wrong**", wrong), ("gap", gaps)):
+        if targets:
+            parts.append(f"{word}: {'all' if targets == TARGETS else ', '.join(targets)}")
+    return "; ".join(parts)
+
+
+@pytest.mark.parametrize("version", ["3.5.1", rarely("3.6.0"), rarely("3.7.1"), "3.8.0", "3.9.0"])
+def test_the_docs_list_the_known_faults_of_each_release(version):
+    with trial_of(triton(version)) as trial:
+        report = known_faults.run(trial).report
+    found = {
+        fault.name: described([cell for cell in report.cells if cell.kernel == fault.cell])
+        for fault in faults.known()
+    }
+    assert found == documented(version)
+    assert report.ok == ("wrong" not in "".join(found.values()))
+
+
+def test_the_default_wheel_is_mended_and_says_so():
+    wheel = real.default_wheel()
+    report = json.loads(Path(f"{wheel}.smoke.json").read_text())
+    assert report["mends"] == ["fnuz-bf16", "loop-counter"]
+    probes = [cell for cell in report["cells"] if cell["kernel"].startswith(faults.GROUP)]
+    assert len(probes) == sum(map(len, faults.cells_for(TARGETS).values()))
+    assert not any(cell["breaches"] for cell in report["cells"])
+    assert "fnuz-bf16, loop-counter" in Path(f"{wheel}.report.html").read_text()
+    with open_wheel(wheel) as opened:
+        (sbom,) = (name for name in opened.files if "/sboms/" in name)
+        assert b"loop-counter.patch" in opened.content(sbom)
+
+
+def test_a_bump_would_find_the_mends_that_the_default_pins_have():
+    pinned = pins.load()
+    bare = replace(pinned, triton=replace(pinned.triton, mends=()))
+    assert mending.by_probes(bare) == list(pinned.triton.mends)
+
+
+def test_a_miscompile_is_named_and_only_a_waiver_lets_it_through(wb):
+    smoke = ("smoke", triton("3.5.1"), "--target=gfx950", "--out=.")
+    waiver = '[[waiver]]\nrule = "miscompiled"\nfiles = "known-faults/counter-*"\nreason = "none"\n'
+    without_inductor = repos.DEFAULT_PINS.replace('["inductor"]', "[]")
+    Path("pins.toml").write_text(f"{without_inductor}\n{waiver}")
+    ran = wb(*smoke, "--pins=pins.toml", "--json").exits(1)
+    found = {finding["file"]: finding for finding in ran.json["findings"]}
+    assert found["known-faults/counter-reaches on gfx950"]["severity"] == "waived"
+    wrong = found["known-faults/e5m2fnuz-to-bf16 on gfx950"]
+    assert (wrong["rule"], wrong["severity"]) == ("miscompiled", "error")
+    for words in ("v_cvt_", "factor of 2", "tl.store(out + at, tl.load(source + at).to("):
+        assert words in wrong["message"]
+    assert wrong["remedy"].endswith('mends = ["loop-counter", "fnuz-bf16"]')
+
+
+@pytest.mark.exhaustive
+def test_a_pin_file_without_mends_fails_its_build_with_the_line_to_add(wb):
+    line = 'mends = ["loop-counter", "fnuz-bf16"]'
+    Path("pins.toml").write_text(repos.DEFAULT_PINS.replace(line, "").replace('["inductor"]', "[]"))
+    wb("build", "--pins=pins.toml", "--engine=host").exits(1, line)
+    assert not list(Path().glob("dist/*.whl"))
+
+
+def test_no_law_fires_on_a_kernel_that_rightly_stores_nothing():
+    bodies = [
+        "pass",
+        "tl.store(out + at, at, mask=at < 0)",
+        "tl.store(out + at, tl.load(out + at))",
+        "if tl.program_id(0) < 0:\n    tl.store(out + at, at)",
+        "for _ in range(count, count):\n    tl.store(out + at, at)",
+        "tl.assume(count > 1000)\nif count < 1000:\n    tl.store(out + at, at)",
+        "if count % 16 == 3:\n    tl.store(out + at, at)",
+        "tl.store(out + at, at)\ntl.store(out + at, at + 1)",
+    ]
+    arguments = {"out": "int32", "count": 2048}
+    probes = [Probe("quiet", arguments, f"at = tl.arange(0, 64)\n{body}") for body in bodies]
+    with trial_of(real.default_wheel()) as trial:
+        results = probing.compile_each(trial, "x", [(p, pins.Target("gfx942")) for p in probes])
+    assert [(bool(each.code), each.breaches) for each in results] == [(True, ())] * len(bodies)
+
+
+@pytest.mark.exhaustive
+def test_the_sweep_finds_the_wrong_values_blind(wb):
+    blind = ("--kernel=dot_bf16", "--workload=sweep", "--target=gfx1200", "--out=.", "--json")
+    report = wb("smoke", triton("3.6.0"), *blind).exits(1).json
+    assert not any(cell["kernel"].startswith(faults.GROUP) for cell in report["cells"])
+    assert {law for cell in report["cells"] for law in cell["breaches"]} == {
+        "lost-store",
+        "wrong-branch",
+        "fp8-format",
+        "bf16-truncation",
+    }
+
+
+def test_a_crash_of_the_sweep_comes_once_with_a_script_that_shows_it(wb, monkeypatch):
+    atomics = [each for each in sweep.batches() if each.name in ("atomic-int32", "atomic-int64")]
+    monkeypatch.setattr(sweep, "batches", lambda: atomics)
+    # A sweep that was cut short must not stand in the shared cache for the whole one.
+    monkeypatch.setattr("wheelbuilder.checks.sweep.depends_on", lambda _: None)
+    wheel = real.default_wheel()
+    narrowed = ("--kernel=dot_bf16", "--workload=sweep", "--target=gfx1100", "--out=out", "--json")
+    (crash,) = wb("smoke", wheel, *narrowed).exits(0).json["findings"]
+    assert crash["rule"] == "compiler-crash"
+    (script,) = Path("out").glob("*.crash-*.py")
+    assert script.read_text().count("tl.atomic_") == 1
+
+    cli.run(sys.executable, "-m", "zipfile", "-e", wheel, "site").exits(0)
+    only_triton = {"PYTHONPATH": "site", "TRITON_CACHE_DIR": "kernels", "PATH": ""}
+    alone = cli.run(sys.executable, script, env=only_triton)
+    assert (alone.code, "extractvalue" in alone.err) == (1, True)
+
+    store = EvidenceStore(Path("out"), wheel.name)
+    assert script in store.stored()
+    script.write_text("# my notes\n" + script.read_text())
+    assert script not in store.stored()
