@@ -1,18 +1,21 @@
 """`triton.mends`: in the version, through a bump, and before the judge."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tests.support import indexes, repos, wheels
+from tests.support import cli, indexes, repos, wheels
 from tests.support.repos import Repo, versioned
 from wheelbuilder import pins
 from wheelbuilder.base import files
+from wheelbuilder.checks import known_faults
 from wheelbuilder.kernels import faults
 from wheelbuilder.pins import mends
 from wheelbuilder.pipeline import mending
+from wheelbuilder.records.build_record import Input
 from wheelbuilder.reports.cells import Cell
 from wheelbuilder.reports.kinds import Kind
 from wheelbuilder.reports.report import Report
@@ -63,6 +66,15 @@ def test_a_bump_drops_a_mend_whose_line_is_gone(wb, compiler, left):
     body = wb("pins", "bump", "--pins", path, "--json").exits(0).json["body"]
     assert pins.load(str(path)).triton.mends == left
     assert ("The mends change" in body) == (not left)
+
+
+def test_a_local_tree_is_told_of_a_patch_that_git_applies():
+    record = SimpleNamespace(inputs=[Input("local-source", "tree", "0")])
+    _, command, patch = known_faults.how_to_add(["loop-counter"], record).split("`")
+    repo = Repo.new("triton")
+    repo.commit("Start", {COMPILER: f"# before\n{FOLDS}# after\n"})
+    repo.git(*command.split()[1:], cli.ROOT / patch.split()[0])
+    assert FOLDS not in (repo.path / COMPILER).read_text()
 
 
 def test_a_pull_request_takes_the_mends_of_the_wheel_that_was_tried():

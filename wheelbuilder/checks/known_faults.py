@@ -8,6 +8,7 @@ from wheelbuilder.checks import probing, rules, verdicts
 from wheelbuilder.checks.trial import Checked, Trial
 from wheelbuilder.kernels import faults
 from wheelbuilder.records import build_record
+from wheelbuilder.records.build_record import BuildRecord
 from wheelbuilder.reports.kinds import Kind
 from wheelbuilder.reports.report import Report
 
@@ -24,13 +25,10 @@ def run(trial: Trial) -> Checked:
     report = replace(blank, cells=tuple(probing.cell_of(r, fault.effect) for fault, r in tried))
 
     record = None if trial.installed else build_record.of(trial.wheel)
-    has = record.mends if record else ()
-    lacking = [mend for mend in needed_mends(report) if mend not in has]
-    line = f"mends = {json.dumps([*has, *lacking])}"
-    build_mended = f"Build it with this line in the pin file's [triton]: {line}"
+    lacking = [mend for mend in needed_mends(report) if not (record and mend in record.mends)]
     findings = []
     for fault, result in tried:
-        remedy = build_mended if fault.mend in lacking else rules.MISCOMPILED.remedy
+        remedy = how_to_add(lacking, record) if fault.mend in lacking else rules.MISCOMPILED.remedy
         for finding in result.miscompiles(remedy):
             about = {"reports": list(fault.reports), "mend": fault.mend}
             findings.append(replace(finding, details={**finding.details, **about}))
@@ -47,3 +45,12 @@ def needed_mends(report: Report) -> list[str]:
     """The mends of the faults that give wrong values in a report, in the table's order."""
     wrong = {cell.kernel for cell in report.cells if cell.breaches}
     return list(dict.fromkeys(f.mend for f in faults.known() if f.mend and f.cell in wrong))
+
+
+def how_to_add(lacking: list[str], record: BuildRecord | None) -> str:
+    """The remedy for a wheel that lacks these mends."""
+    if record and any(item.role == "local-source" for item in record.inputs):
+        patches = ", ".join(f"wheelbuilder/pins/mends/{name}.patch" for name in lacking)
+        return f"--source builds a tree as it stands: `git apply --unidiff-zero` {patches} in it."
+    all_mends = json.dumps([*(record.mends if record else ()), *lacking])
+    return f"Build it with this line in the pin file's [triton]: mends = {all_mends}"
