@@ -61,11 +61,11 @@ def test_a_bump_drops_a_mend_whose_line_is_gone(wb, compiler, left):
     llvm = {"cmake/llvm-hash.txt": "a" * 40}
     repo.commit("Start", {**versioned("3.5.0"), **llvm, COMPILER: FOLDS})
     archives = f'[triton.archives]\n"llvm-aaaaaaaa-almalinux-x64.tar.gz" = "{"0" * 64}"'
-    path = repos.pin_file(repo, triton=f'mends = ["loop-counter"]\n{archives}')
+    path = repos.pin_file(repo, scheme="release", triton=f'mends = ["loop-counter"]\n{archives}')
     repo.commit("Change the passes", {COMPILER: compiler})
     body = wb("pins", "bump", "--pins", path, "--json").exits(0).json["body"]
     assert pins.load(str(path)).triton.mends == left
-    assert ("The mends change" in body) == (not left)
+    assert ("The mends change" in body) == ("version falls" in body) == (not left)
 
 
 def test_a_local_tree_is_told_of_a_patch_that_git_applies():

@@ -9,6 +9,7 @@ from wheelbuilder.bump.groups import Group, Grouped
 from wheelbuilder.bump.move import Bump
 from wheelbuilder.bump.results import Results
 from wheelbuilder.origins.upstream import Commit
+from wheelbuilder.pins import Pins
 from wheelbuilder.pins.tree import Archive
 from wheelbuilder.reports import cells, findings
 from wheelbuilder.reports.changes import Diff
@@ -16,6 +17,7 @@ from wheelbuilder.reports.findings import Severity
 from wheelbuilder.reports.kinds import to_publish
 from wheelbuilder.reports.markdown import block, code
 from wheelbuilder.reports.report import Report
+from wheelbuilder.versions import without_mends
 
 # GitHub takes 65,536 characters. Counting bytes, with room to spare, is safe however it counts.
 MAX_BODY_BYTES = 60_000
@@ -63,6 +65,12 @@ def headlines(bump: Bump) -> Iterator[tuple[str, str]]:
             "The wheel keeps its file name",
             "set or raise wheel.local if the old one is published",
         )
+    elif len(new.triton.mends) < len(old.triton.mends) and _same_but_for_mends(old, new):
+        yield "The wheel's version falls", "set or raise wheel.local, or `pip install -U` skips it"
+
+
+def _same_but_for_mends(old: Pins, new: Pins) -> bool:
+    return without_mends(old.version) == without_mends(new.version)
 
 
 def _file_names(archives: Sequence[Archive]) -> str:
