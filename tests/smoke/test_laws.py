@@ -21,8 +21,8 @@ def module(*body):
         "tt.return",
         "}",
         "}",
-        '#loc7 = loc("/work/mine.py":7:4)',
-        '#loc8 = loc("/work/mine.py":8:4)',
+        '#loc7 = loc("/project/mine.py":7:4)',
+        '#loc8 = loc("/project/mine.py":8:4)',
     ]
     return "\n".join(lines)
 
