@@ -94,6 +94,14 @@ def test_bf16_is_truncated_only_where_the_program_asks():
     assert broken(asked, "v_dot2_bf16_bf16 v0", ttgir=asked) == []
 
 
+def test_a_scaled_dots_own_products_are_exact():
+    both = module(
+        "%0 = arith.mulf %x, %y : bf16 loc(#loc7)", "%1 = tt.dot_scaled %a scale %s loc(#loc8)"
+    )
+    assert broken(both, "v_dot2_bf16_bf16 v0", ttgir=both, line=8) == []
+    assert broken(both, "v_dot2_bf16_bf16 v0", ttgir=both, line=7) == [("bf16-truncation", 7)]
+
+
 COMPARISONS = {"slt": operator.lt, "sge": operator.ge, "eq": operator.eq, "ne": operator.ne}
 
 

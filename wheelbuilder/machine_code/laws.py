@@ -114,11 +114,20 @@ def _fp8_formats(operations: list[Operation], width: str) -> set[str]:
 
 def _bf16_is_rounded(kernel: Kernel) -> Iterator[Breach]:
     for instruction in kernel.code.located:
-        # What a program spells out in its own assembly, it has asked for.
-        if _TRUNCATES_BF16.match(instruction.text) and instruction.name not in kernel.ttir:
+        if _TRUNCATES_BF16.match(instruction.text) and not _may_truncate(kernel, instruction):
             evidence = f"{instruction.name} truncates its bf16 result"
             consequence = "about half of the products differ from torch's, all towards zero"
             yield Breach("bf16-truncation", kernel.line_of(instruction), evidence, consequence)
+
+
+def _may_truncate(kernel: Kernel, instruction: Instruction) -> bool:
+    if instruction.name in kernel.ttir:
+        return True  # the program spells it out in its own assembly
+    if "tt.dot_scaled" not in kernel.ttir:
+        return False
+    # A scaled dot multiplies by powers of two, which leaves nothing to round.
+    products = (op for op in ir.walk(kernel.asked) if op.name == "arith.mulf" and "bf16" in op.text)
+    return not any(op.line and op.line.short == instruction.line for op in products)
 
 
 _LAWS = (_a_store_that_happens_is_there, _fp8_is_read_in_its_own_format, _bf16_is_rounded)
