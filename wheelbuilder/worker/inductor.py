@@ -10,7 +10,7 @@ from typing import Any
 
 from torch._dynamo import device_interface
 from torch._inductor import config
-from torch._inductor.runtime import hints, triton_helpers, triton_heuristics
+from torch._inductor.runtime import benchmarking, hints, triton_helpers, triton_heuristics
 
 
 def make_repeatable(*, all_configs: bool) -> None:
@@ -51,6 +51,8 @@ def pretend(gpu: dict[str, Any]) -> None:
     config.cpu_backend = "triton"
     config.use_static_cuda_launcher = False
     config.max_autotune_gemm_backends = "TRITON"  # the others would be timed on the CPU
+    # Timing launches that do nothing would let chance pick a template's tile.
+    benchmarking.benchmarker.benchmark_cpu = _as_fast_as_any
 
     # Its checks for a Triton that suits the device must answer yes, and leave the driver alone.
     importlib.import_module("triton.backends").backends.setdefault("cpu", _NoBackend)
@@ -75,6 +77,11 @@ def pretend(gpu: dict[str, Any]) -> None:
         device_interface.CpuInterface
     )
     _use_gpu_matmul_configs()
+
+
+def _as_fast_as_any(launch: Callable[[], object], *arguments: Any, **named: Any) -> float:
+    launch()
+    return 1.0
 
 
 def _use_gpu_matmul_configs() -> None:
