@@ -189,7 +189,10 @@ def _computed(operation: Operation, operands: list[Value]) -> Value:
     if name in _KEEPS_FIRST_ELEMENT:
         return operands[0]
     if name == "arith.select":
-        return None if operands[0] is None else operands[1 if operands[0] else 2]
+        condition, if_so, if_not = operands
+        if condition is None:
+            return None
+        return if_so if condition else if_not
     known = [operand for operand in operands if operand is not None]
     if name.startswith("arith.") and len(known) == len(operands):
         return _arithmetic(name.removeprefix("arith."), operation.text, known)

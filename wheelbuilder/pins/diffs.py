@@ -116,7 +116,9 @@ def _file(lines: Sequence[str], start: int) -> tuple[FileDiff, int]:
         creates = creates or (creates_it and ranges[1] == "-0,0")
         deletes = deletes or (deletes_it and ranges[2] == "+0,0")
         if not is_git or (not moves and _ABSENT not in (old, new)):
-            names = {"from": new if old == _ABSENT else old, "to": old if new == _ABSENT else new}
+            # A file that is created or deleted has its name on one side only.
+            names["from"] = new if old == _ABSENT else old
+            names["to"] = old if new == _ABSENT else new
     else:
         body_start, end = at, _after_binary(lines, at)
         if end == at and not (about or moves):

@@ -109,12 +109,15 @@ class Builder:
     def _requirements(self, reports: Sequence[Kind], waived: Mapping[str, str]) -> Requirements:
         plan = self.plan
         targets = [target.name for target in plan.targets]
+        workloads = [workload.name for workload in plan.workloads]
+        if plan.sweep:
+            workloads.append(SWEEP)
         return Requirements(
             reports=reports,
             targets=targets,
             kernels=plan.kernels,
             known_faults=faults.cells_for(targets if plan.known_faults else ()),
-            workloads=[workload.name for workload in plan.workloads] + [SWEEP] * plan.sweep,
+            workloads=workloads,
             rule_waivers=plan.pins.waivers,
             gate_waivers=waived,
         )
