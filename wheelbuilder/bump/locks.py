@@ -1,6 +1,7 @@
 """Bring what a pin set locks up to date: LLVM archives, the runtime's source, the toolchain."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -85,22 +86,25 @@ def stale_environments(pins: Pins) -> list[Recipe]:
 
 def toolchain(pins: Pins, wanted: Sequence[Recipe], store: Cache) -> bytes:
     """The lock file with these environments solved afresh. The others stay as they are."""
-    from wheelbuilder.toolchain import channel  # its solver is slow to import
-
     locked = lock.load(pins.lock)
     solved = dict(locked.environments)
     for recipe in wanted:
         with console.step(f"Solve the {recipe.name} environment"):
-            try:
-                packages = channel.solve(recipe, store.folder("repodata"))
-            except CheckFailed:
-                if not recipes.is_torch(recipe):
-                    raise
-                # Locked as empty, so that the lock is current and says that there is none.
-                console.warn(f"{channel.CHANNEL} has no {recipe.name}; workloads need --torch-from")
-                packages = ()
-        solved[recipe.name] = (recipe, packages)
+            solved[recipe.name] = (recipe, _solved(recipe, store.folder("repodata")))
     return replace(locked, environments=solved).dumps().encode()
+
+
+def _solved(recipe: Recipe, repodata: Path) -> tuple[lock.Package, ...]:
+    from wheelbuilder.toolchain import channel  # its solver is slow to import
+
+    if not recipes.is_torch(recipe):
+        return channel.solve(recipe, repodata)
+    for build in (recipe, recipes.with_mkl(recipe)):
+        with suppress(CheckFailed):
+            return channel.solve(build, repodata)
+    # Locked as empty, so that the lock is current and says that there is none.
+    console.warn(f"{channel.CHANNEL} has no {recipe.name}; workloads need --torch-from")
+    return ()
 
 
 def _only_archives(origins: Sequence[Origin], folder: str) -> list[Origin]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
 from packaging.specifiers import Specifier
@@ -21,6 +21,7 @@ _GCC = ("gcc_impl_linux-64 13.*", "gxx_impl_linux-64 13.*", _SYSROOT)
 _CLANG = {"6.3": "19", "6.4": "20", "7.0": "20", "7.1": "20"}
 _NEWEST_CLANG = "22"
 _TORCH = "torch-"
+_SMALL_BUILD, _MKL_BUILD = "cpu_generic*", "cpu_mkl*"
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,14 @@ def torch(requirement: str, python_version: str) -> Recipe:
     """A CPU build of the torch that a pin set names, which lends itself to the workloads."""
     versions = ",".join(sorted(map(_for_conda, Requirement(requirement).specifier))) or "*"
     label = re.sub(r"[^\w.]+", "_", versions).strip("_.") or "any"
-    specs = (f"pytorch {versions} cpu_generic*", *_interpreter(python_version), "numpy")
+    specs = (f"pytorch {versions} {_SMALL_BUILD}", *_interpreter(python_version), "numpy")
     return Recipe(f"{_TORCH}{label}-python-{python_version}", specs)
+
+
+def with_mkl(recipe: Recipe) -> Recipe:
+    """A torch's recipe, for the larger build. Some releases have no other."""
+    specs = (spec.replace(_SMALL_BUILD, _MKL_BUILD) for spec in recipe.specs)
+    return replace(recipe, specs=tuple(specs))
 
 
 def is_torch(recipe: Recipe) -> bool:
