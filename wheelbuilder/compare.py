@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from wheelbuilder.base import text
 from wheelbuilder.pins import Target
 from wheelbuilder.pins.expectations import Support
-from wheelbuilder.reports.cells import Cell, Status
+from wheelbuilder.reports.cells import Cell, Reach, Status, Tested
 from wheelbuilder.reports.changes import NOT_COMPARED, TOTALLED, Change, Diff, Total
 from wheelbuilder.reports.findings import Severity
 from wheelbuilder.reports.report import Report
@@ -69,14 +69,12 @@ def _language(old: Report, new: Report, used: Set[str]) -> Iterator[Change]:
 
 
 def _cell(old: Cell, new: Cell, max_new_spills: int) -> Iterator[Change]:
-    fails_with_both = not (_works(old) or _works(new))
-    # An expectation may foresee a kernel's failure. A program's hides all that comes after it.
-    if fails_with_both and (new.is_program or old.status == new.status == Status.FAILED):
-        yield _change(NOT_COMPARED, new, _summary(old), _summary(new))
-        return
     if new.is_program:
-        if not (_works(old) and _works(new)):
-            yield _change("workload", new, _summary(old), _summary(new), _works(old))
+        yield from _program(old, new)
+        return
+    # An expectation may foresee a kernel's failure, and then its status is another.
+    if not (_works(old) or _works(new)) and old.status == new.status == Status.FAILED:
+        yield _change(NOT_COMPARED, new, _summary(old), _summary(new))
         return
     if old.breaches != new.breaches and _works(new):
         was_broken, is_broken = (", ".join(cell.breaches) or "no" for cell in (old, new))
@@ -100,6 +98,42 @@ def _cell(old: Cell, new: Cell, max_new_spills: int) -> Iterator[Change]:
         if was != now:
             spilled = name == "spills" and now - was > max_new_spills
             yield _change(name, new, f"{was:.0f}", f"{now:.0f}", spilled)
+
+
+def _program(old: Cell, new: Cell) -> Iterator[Change]:
+    if old.tests and new.tests:
+        yield from _tests(old, new)
+        if _works(new) or any(test.reach == Reach.FAILED for test in new.tests.values()):
+            return  # the tests say it all
+    if not (_works(old) or _works(new)):
+        # Whatever an expectation says, its failure hides all that comes after it.
+        yield _change(NOT_COMPARED, new, _summary(old), _summary(new))
+    elif not (_works(old) and _works(new)):
+        yield _change("workload", new, _summary(old), _summary(new), _works(old))
+
+
+def _tests(old: Cell, new: Cell) -> Iterator[Change]:
+    """Each test of a suite that came out otherwise, or that fails with both wheels."""
+    for name in dict.fromkeys([*old.tests, *new.tests]):
+        was, now = _result_in(old, name), _result_in(new, name)
+        reaches = [test.reach if test else None for test in (was, now)]
+        if reaches[0] == reaches[1] != Reach.FAILED:
+            continue
+        is_unseen = reaches == [Reach.REACHED, Reach.NOT_REACHED] or reaches[0] == reaches[1]
+        broke = reaches[1] == Reach.FAILED and not is_unseen
+        kind, where = NOT_COMPARED if is_unseen else "test", f"{name} on {new.column}"
+        yield Change(kind, where, _said_of(was), _said_of(now), broke, target=new.column)
+
+
+def _result_in(suite: Cell, test: str) -> Tested | None:
+    """A file that cannot be imported has one result, which stands for all its tests."""
+    return suite.tests.get(test) or suite.tests.get(test.partition("::")[0])
+
+
+def _said_of(test: Tested | None) -> str:
+    if test is None:
+        return "absent"
+    return f"{test.reach}: {test.cause}" if test.cause else test.reach
 
 
 def _change(kind: str, cell: Cell, old: str, new: str, regression: bool = False) -> Change:

@@ -17,6 +17,7 @@ from wheelbuilder import api, gpus, pins
 from wheelbuilder.base import machine
 from wheelbuilder.checks import gpu as gpu_tier
 from wheelbuilder.checks.plan import Plan
+from wheelbuilder.checks.trial import Trial
 from wheelbuilder.isolation import environment
 from wheelbuilder.isolation.interpreter import Answer
 from wheelbuilder.reports import export, report
@@ -249,7 +250,7 @@ def with_element(index, value):
 def test_an_allowance_covers_its_own_fault_only_and_shows(kernel, target, output, status, note):
     plan = gpu_plan([], kernel)
     gpu = Scripted("hip", target=target, output=output)
-    result = gpu_tier.launch(gpu, plan, Report("gpu", "w", "0"))
+    result = gpu_tier.launch(gpu, Trial(plan, Path(), reuse=False, installed=True))
     (cell,) = result.cells
     assert (cell.status, result.ok) == (status, status == "passed")
     assert note in cell.note
@@ -284,7 +285,8 @@ def test_a_bad_allowance_is_refused(wb, wheel, row, problem):
     ],
 )
 def test_what_a_gpu_run_counts_for(gpu, targets, rules, counted):
-    result = gpu_tier.launch(gpu, gpu_plan(targets, "dot_bf16"), Report("gpu", "w", "0"))
+    trial = Trial(gpu_plan(targets, "dot_bf16"), Path(), reuse=False, installed=True)
+    result = gpu_tier.launch(gpu, trial)
     assert [finding.rule for finding in result.findings] == rules
     assert result.passed_targets(["dot_bf16"]) == counted
     assert result.passed_targets(KERNELS) == []

@@ -179,7 +179,7 @@ def _keep_failure(out: Path, reports: Sequence[Report], judged: Sequence[Finding
     store.clear()
     for report in reports:
         store.record(report)
-    page, _ = store.write_pages(reports[0].sha256, judged)
+    page, *_ = store.write_pages(reports[0].sha256, judged)
     console.say(f"the failed build's report is {page}")
     _withdraw(out / reports[0].wheel, reports, judged)
 

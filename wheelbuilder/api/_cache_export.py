@@ -9,6 +9,7 @@ from wheelbuilder.api._result import CommandResult, command
 from wheelbuilder.base import cache_items, console, download, files, text
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput
+from wheelbuilder.checks import upstream_tests
 from wheelbuilder.isolation import cpu_torch
 from wheelbuilder.kernels import workloads
 from wheelbuilder.options import Locations, OnePath, Options, Texts, argument, repeated
@@ -157,10 +158,14 @@ def _toolchain(pins: Pins, pythons: Sequence[str], store: Cache) -> Iterator[Pat
 
 
 def _workload_packages(pins: Pins, store: Cache) -> Iterator[Path]:
-    for workload in workloads.load_all(set(pins.smoke.workloads) - {values.SWEEP}):
-        if not workload.requirements:
-            continue
-        if workload.lock:
+    for workload in workloads.load_all(pins.smoke.workloads, pins.path.parent):
+        if workload.start == workloads.Start.PYTEST:
+            yield from pip.locked_wheels(workloads.PYTEST_LOCK, store, pins.mirrors)
+        package = upstream_tests.PACKAGES.get(pins.triton.version)
+        if workload.name == values.UPSTREAM and package:
+            yield Toolchain.of(store, pins).fetch(package)
+        wanted = (*workload.requirements, *workload.of_project)
+        if workload.lock and wanted:
             yield from pip.locked_wheels(workload.lock, store, pins.mirrors)
-        else:
+        elif not workload.is_shipped and (wanted or pins.smoke.packages):
             console.warn(f"the packages of {workload.name} have no hashes, and are not exported")

@@ -17,6 +17,7 @@ from wheelbuilder.checks.plan import Plan
 from wheelbuilder.checks.trial import Trial
 from wheelbuilder.compare import Side, compare
 from wheelbuilder.kernels import language
+from wheelbuilder.kernels.workloads import Start
 from wheelbuilder.options import (
     MaybeLocation,
     MaybePath,
@@ -118,13 +119,14 @@ def _side(trial: Trial) -> Side:
 
 
 def _files_of_workloads(plan: Plan, report: Report) -> Iterator[Path]:
-    """Each script, and the modules beside it that it imported."""
+    """Each script, and the modules of its own that each workload imported."""
     for workload in plan.workloads:
-        yield workload.script
+        if workload.start == Start.SCRIPT:
+            yield workload.subject
         for cell in report.cells:
             if cell.script and cell.workload == workload.name:
                 modules = (name for name in cell.script.reads if name.endswith(".py"))
-                yield from (workload.script.parent / name for name in modules)
+                yield from (workload.home / name for name in modules)
 
 
 def _write_listings(folder: Path, place: str, before: Trial, after: Trial) -> Listings:

@@ -6,7 +6,7 @@ from pathlib import Path
 from wheelbuilder import options as declare
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.api._result import WheelsResult, command
-from wheelbuilder.base import console
+from wheelbuilder.base import console, text
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.checks.options import CheckOptions, GpuOptions, interpreter
 from wheelbuilder.checks.plan import Plan
@@ -80,6 +80,9 @@ def _store(store: EvidenceStore, report: Report) -> None:
     try:
         store.record(report)
         store.write_pages(report.sha256)
+        for run, output in report.outputs.items():
+            if output and not report.ok:
+                console.say(text.one_line(f"the output of {run} is in {store.output_of(run)}"))
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EROFS):
             raise

@@ -7,11 +7,13 @@ from dataclasses import asdict, replace
 from wheelbuilder import gpus
 from wheelbuilder.base import console, text
 from wheelbuilder.base.errors import CouldNotRun
-from wheelbuilder.checks import rules, verdicts
+from wheelbuilder.checks import rules, upstream_tests, verdicts
+from wheelbuilder.checks.account import Account
+from wheelbuilder.checks.ending import Ending
 from wheelbuilder.checks.observed import failure, unknown_targets
 from wheelbuilder.checks.plan import Plan
+from wheelbuilder.checks.program import Program
 from wheelbuilder.checks.trial import Checked, Trial
-from wheelbuilder.checks.workload import Program
 from wheelbuilder.isolation import environment
 from wheelbuilder.isolation.interpreter import Answer, Interpreter, Json
 from wheelbuilder.pins.expectations import Allowance, Expectation, Support
@@ -43,15 +45,16 @@ def run(trial: Trial) -> Checked:
     if not (launcher or environment.has_torch(python.python)):
         return Checked(_without_gpu(blank, plan, "this interpreter has no torch"))
     python = replace(environment.with_references(python), launcher=launcher)
-    return Checked(launch(python, plan, blank))
+    return Checked(launch(python, trial))
 
 
 def depends_on(trial: Trial) -> None:
     """Hardware is asked anew each time."""
 
 
-def launch(interpreter: Interpreter, plan: Plan, blank: Report) -> Report:
-    """Fill in a report. Each of `plan.targets` that no GPU here has is reported as not run."""
+def launch(interpreter: Interpreter, trial: Trial) -> Report:
+    """Fill in a report. Each of the plan's targets that no GPU here has is reported as not run."""
+    plan, blank = trial.plan, trial.blank(Kind.GPU)
     described = interpreter.ask("launching", plan.options.timeout, _NEEDS)
     if described.error:
         return replace(blank, findings=(rules.UNUSABLE.found(blank.wheel, described.error),))
@@ -74,13 +77,17 @@ def launch(interpreter: Interpreter, plan: Plan, blank: Report) -> Report:
             cells.append(_cell(kernel, device, answer, plan, about["triton"]))
         tried += [(device["target"], answer) for answer in answers]
         findings += _runtimes(device, answers)
+    outputs: dict[str, str] = {}
     for workload in plan.workloads if devices else ():
-        program = Program.of(workload, interpreter, plan)
+        program = Program.of(workload, interpreter, trial)
+        if program is None:
+            findings.append(upstream_tests.not_had(trial))
+            continue
         for device in devices:
-            with console.step(f"Run {program.workload.name} on GPU {device['index']}"):
-                launched = program.launch(_blank_cell("", device), device["index"])
-            cells += [_with_expectation(cell, plan, about["triton"]) for cell in launched]
-            findings += program.waivers(launched)
+            end = _launched(program, device, blank.wheel)
+            cells += [_with_expectation(cell, plan, about["triton"]) for cell in end.cells]
+            findings += end.findings
+            outputs |= end.outputs
     amd = {device["target"] for device in devices if device["backend"] == "hip"}
     findings += _untested(plan, amd, enough=bool(amd or (plan.launching.allow_cuda and devices)))
 
@@ -89,8 +96,28 @@ def launch(interpreter: Interpreter, plan: Plan, blank: Report) -> Report:
     facts["label"] = "CUDA" if devices and not amd else "AMD"
     if interpreter.launcher:
         facts["launcher"] = text.redact(shlex.join(interpreter.launcher))
-    report = replace(blank, findings=tuple(findings), cells=tuple(cells), facts=facts)
+    report = replace(
+        blank, findings=tuple(findings), cells=tuple(cells), facts=facts, outputs=outputs
+    )
     return verdicts.concluded(report, plan.expectations, unknown_targets(tried))
+
+
+def _launched(program: Program, device: Json, wheel: str) -> Ending:
+    """Run a workload for real, with a cell for each kernel that it used if it passed."""
+    name, blank = program.workload.name, _blank_cell("", device)
+    with console.step(f"Run {name} on GPU {device['index']}"):
+        account = Account.of(*program.launch(device["index"]))
+    end = Ending.of(program, account, blank, wheel)
+    # Its checks are of whole results, so after a failure no one kernel is known right or wrong.
+    if not any(cell.status == Status.PASSED for cell in end.cells):
+        return end
+    passed = replace(blank, status=Status.PASSED)
+    used = (
+        replace(passed, kernel=f"{name}/{use.name}", launched_by=tuple(use.tests))
+        for use in account.kernels
+        if use.facts.get("launched")
+    )
+    return replace(end, cells=(*end.cells, *used))
 
 
 def _without_gpu(blank: Report, plan: Plan, why: str = "no AMD GPU is visible") -> Report:

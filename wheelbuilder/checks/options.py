@@ -22,6 +22,8 @@ from wheelbuilder.sandbox import ENGINES
 from wheelbuilder.toolchain import pythons
 from wheelbuilder.worker.catalogue import KERNELS
 
+MAX_TESTS = 500
+
 
 def interpreter(given: object) -> Path:
     """A Python, by path or on PATH."""
@@ -58,7 +60,17 @@ class CheckOptions(WorkloadOptions):
     targets: Texts = repeated("--target T", "such as gfx942", declare.checked(values.target))
     kernels: Texts = repeated("--kernel K", "of the catalogue", declare.checked(one_of(KERNELS)))
     workloads: Locations = repeated(
-        "--workload W", "inductor, liger, fla, sweep, or a Python script of your own", _workload
+        "--workload W",
+        f'"pytest ARGS", "python SCRIPT ARGS", a script, or {", ".join(values.SHIPPED_WORKLOADS)}',
+        _workload,
+    )
+    packages: Texts = repeated(
+        "--with REQUIREMENT",
+        "a package that your workloads need",
+        declare.checked(values.requirement),
+    )
+    max_tests: int | None = number(
+        "--max-tests N", f"sample a larger suite; that is a waiver (default: {MAX_TESTS})"
     )
     all_configs: bool = option(
         "--all-configs",

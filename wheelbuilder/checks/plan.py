@@ -7,7 +7,7 @@ from wheelbuilder import pins as pin_sets
 from wheelbuilder.base import console, variables
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.checks import rules
-from wheelbuilder.checks.options import CheckOptions, GpuOptions
+from wheelbuilder.checks.options import MAX_TESTS, CheckOptions, GpuOptions
 from wheelbuilder.kernels import expectations, workloads
 from wheelbuilder.kernels.expectations import Expectations
 from wheelbuilder.kernels.workloads import Workload
@@ -50,6 +50,7 @@ class Plan:
         named = tuple(map(Target, dict.fromkeys(options.targets)))
         is_narrowed = options.workloads or options.kernels
         chosen = options.workloads if is_narrowed else pins.smoke.workloads
+        folder = None if is_narrowed else pins.path.parent
         return cls(
             pins=pins,
             toolchain=Toolchain.of(Cache.default(), pins),
@@ -58,7 +59,7 @@ class Plan:
             # A machine answers for the GPUs that it has, unless told which it must have.
             targets=named if named or launching.gpu else pins.wheel.targets,
             kernels=tuple(dict.fromkeys(options.kernels or KERNELS)),
-            workloads=workloads.load_all(name for name in chosen if name != SWEEP),
+            workloads=workloads.load_all(chosen, folder),
             expectations=expectations.load(options.expect, pins),
             known_faults=not options.kernels,
             sweep=SWEEP in chosen,
@@ -68,6 +69,16 @@ class Plan:
     def variables(self) -> dict[str, str]:
         """Those that workloads get beyond the allowed ones. They may be secret."""
         return {name: os.environ[name] for name in self.options.env}
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """What the user's own workloads get installed, besides what they ask for."""
+        return (*self.pins.smoke.packages, *self.options.packages)
+
+    @property
+    def max_tests(self) -> int:
+        """How many tests of one suite are run."""
+        return self.options.max_tests or self.pins.smoke.max_tests or MAX_TESTS
 
     @property
     def waived_miscompiles(self) -> list[Waiver]:
@@ -81,7 +92,7 @@ class Plan:
 
     def warn_of_idle_options(self) -> None:
         """Whether there is a workload depends on the pin set or the wheel, so this is no error."""
-        for_workloads = ["env", "all_configs"]
+        for_workloads = ["env", "all_configs", "packages", "max_tests"]
         if not self.launching.gpu:
             for_workloads.append("torch_from")
         elif self.sweep:

@@ -1,5 +1,7 @@
 """The smoke tiers' findings."""
 
+from dataclasses import replace
+
 from wheelbuilder.reports import shared_rules
 from wheelbuilder.reports.findings import Rule, Severity
 
@@ -31,13 +33,24 @@ NO_GPU = shared_rules.GPU_MISSING
 WORKLOAD = Rule(
     "workload-failed",
     Severity.ERROR,
-    "If the program is right, this Triton does not suit it: pin another, or `wheelbuilder bisect`.",
+    "The error is Triton's: pin another, or find the commit with `wheelbuilder bisect`.",
 )
+OWN_ERROR = replace(WORKLOAD, remedy="The error is the program's own: mend it, and run it again.")
 WORKLOAD_NOT_RUN = Rule(
     "workload-not-run",
     Severity.NOT_RUN,
     "Give --torch-from PYTHON; or list it in smoke.workloads and run `wheelbuilder pins lock`.",
 )
+PRETENCE = replace(
+    WORKLOAD_NOT_RUN,
+    remedy="The error is the pretend GPU's, and no fault of the wheel: run it with --gpu.",
+)
+NOT_REACHED = Rule(
+    "tests-not-reached",
+    Severity.WARNING,
+    "No fault of the wheel. Add a missing package with --with; the rest need --gpu.",
+)
+SAMPLED = Rule("tests-left-out", Severity.NOT_RUN, "Raise --max-tests.")
 FIRST_CONFIG_ONLY = Rule(
     "configs-not-compiled", Severity.NOT_RUN, "Run it again without --no-all-configs."
 )

@@ -4,7 +4,7 @@ import gzip
 import importlib
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol, Self, cast
@@ -26,7 +26,7 @@ from wheelbuilder.wheel.archive import Wheel, open_wheel
 from wheelbuilder.wheel.scan import Scan, scan
 
 _REPORT = "report.json"
-_LISTINGS = "listings.json.gz"
+_TEXTS = "texts.json.gz"
 
 
 @dataclass(frozen=True)
@@ -151,10 +151,10 @@ class Trial(ExitStack):
 
 def _write(folder: Path, checked: Checked) -> None:
     files.write(folder / _REPORT, files.json_bytes(checked.report.to_json()))
-    listings = msgspec.json.encode(checked.listings)
-    files.write(folder / _LISTINGS, gzip.compress(listings, compresslevel=1))
+    texts = msgspec.json.encode([checked.listings, checked.report.outputs])
+    files.write(folder / _TEXTS, gzip.compress(texts, compresslevel=1))
 
 
 def _read(folder: Path) -> Checked:
-    listings = msgspec.json.decode(gzip.decompress((folder / _LISTINGS).read_bytes()))
-    return Checked(report_format.load(folder / _REPORT), listings)
+    listings, outputs = msgspec.json.decode(gzip.decompress((folder / _TEXTS).read_bytes()))
+    return Checked(replace(report_format.load(folder / _REPORT), outputs=outputs), listings)

@@ -20,7 +20,13 @@ from wheelbuilder.reports.report import Report
 def concluded(report: Report, used: Expectations, unknown_targets: Mapping[str, str]) -> Report:
     """A report of judged cells, with a finding for each that failed or was let pass."""
     triton, shipped = report.facts["triton"], expectations.load()
-    findings = list(report.findings)
+    failed = {
+        cell.place
+        for cell in report.cells
+        if cell.status == Status.FAILED and cell.target not in unknown_targets
+    }
+    # A program's errors come with it, and count unless an expectation has let it pass.
+    findings = [f for f in report.findings if f.rule != rules.WORKLOAD.id or f.file in failed]
     # One finding stands for all the cells of a target that this Triton does not know.
     failing = {cell.target for cell in report.cells if cell.status == Status.FAILED}
     for target, why in unknown_targets.items():
@@ -32,9 +38,8 @@ def concluded(report: Report, used: Expectations, unknown_targets: Mapping[str, 
             if shortfall := _below_standard(cell, shipped, triton):
                 reason = cell.gap or used.of(cell.kernel, cell.target, triton).gap
                 findings.append(rules.KERNEL.found(cell.place, shortfall).waived(reason))
-        elif cell.target not in unknown_targets:
-            rule = rules.WORKLOAD if cell.is_program else rules.KERNEL
-            findings.append(rule.found(cell.place, cell.note))
+        elif cell.place in failed and not cell.is_program:
+            findings.append(rules.KERNEL.found(cell.place, cell.note))
     return replace(report, findings=tuple(findings))
 
 
@@ -68,7 +73,7 @@ def _judged(cell: Cell, expectation: Expectation) -> Cell:
     """The cell with its status: what was observed, or `failed` if that is less than expected."""
     observed, expected = Support(cell.observed), expectation.status or Support.NATIVE
     if cell.status == Status.UNSUPPORTED:
-        return cell  # a config that its autotuner passed over: nothing is expected of it
+        return cell  # its program did without it, so nothing is expected of it
     cell = replace(cell, expected=expected)
     if observed.is_below(expected):
         return replace(cell, status=Status.FAILED, note=_shortfall(cell))
@@ -92,7 +97,7 @@ def _below_standard(cell: Cell, shipped: Expectations, triton: str) -> str:
         row = shipped.of_values(cell.kernel, cell.target, triton)
         by_shipped_row = row is not None and cell.gap == row.gap
         return "some of its values are wrong" if cell.is_known_gap and not by_shipped_row else ""
-    if not cell.is_amd or (cell.workload and not cell.expected):  # a config that was passed over
+    if not cell.is_amd or (cell.workload and not cell.expected):  # its program did without it
         return ""
     standard = shipped.of(cell.kernel, cell.target, triton).status
     if standard and Support(cell.observed).is_below(standard):

@@ -6,6 +6,7 @@ examples:
   wheelbuilder smoke dist/*.whl
   wheelbuilder smoke dist/*.whl --target gfx942 --kernel dot_bf16
   wheelbuilder smoke dist/*.whl --workload liger --workload my_kernels.py
+  wheelbuilder smoke dist/*.whl --workload "pytest tests -k attention" --with einops
   wheelbuilder smoke dist/*.whl --gpu --engine podman
   wheelbuilder smoke dist/*.whl --gpu --launcher "srun --gpus=1"
   wheelbuilder smoke --installed .venv/bin/python --gpu
@@ -23,7 +24,8 @@ def describe(result: api.SmokeResult) -> str:
 def _of_report(report: api.Report) -> str:
     findings.annotate(report.findings, report.wheel)
     gaps = sorted({_gap(cell) for cell in report.cells if cell.is_known_gap})
-    parts = [report.wheel, cells.render(report.cells), *gaps, findings.render(report.findings)]
+    parts = [report.wheel, cells.render(report.cells), *cells.remarks(report.cells), *gaps]
+    parts.append(findings.render(report.findings))
     if "launcher" in report.facts:
         parts.append(f"launched under {report.facts['launcher']}")
     if report.cuda_only:

@@ -8,7 +8,7 @@ import os
 import tempfile
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ START_SECONDS = 120
 # As Python says it, and as a shell or an engine does.
 _KILLED = {code for kill in machine_faults.KILLS for code in (-kill, 128 + kill)}
 _LOG_BYTES = 1 << 20
-_MESSAGE_CHARACTERS = 600
+_END_CHARACTERS = 350
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Answer:
     seconds: float = 0
     killed: bool = False
     late: bool = False
+    crashed: bool = False
 
     @property
     def machine_fault(self) -> CouldNotRun | None:
@@ -52,6 +53,14 @@ class Answer:
 
 # Only a kill of the worker itself leaves a task with neither an answer nor a log.
 _UNANSWERED = Answer(error="it was never begun", killed=True)
+
+
+@dataclass(frozen=True)
+class Meter:
+    """What progress is counted in. `read` gives how many are done of how many; or else tasks do."""
+
+    unit: str = "kernels"
+    read: Callable[[], tuple[int, int]] | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,7 @@ class Interpreter:
     devices: tuple[Path, ...] = ()
     launcher: tuple[str, ...] = ()
     passed: Mapping[str, str] = field(default_factory=dict, repr=False)
+    meter: Meter = field(default_factory=Meter)
 
     def ask(self, module: str, seconds: float, needs: Sequence[str] = ()) -> Answer:
         """What a worker module's `describe` says, once the packages in `needs` are imported."""
@@ -156,8 +166,8 @@ class Interpreter:
         home = Path(tempfile.mkdtemp(dir=self.scratch))
         (home / protocol.ORDER).write_text(json.dumps({**asdict(order), "env": self.passed}))
         printed: deque[str] = deque(maxlen=30)
-        with console.progress("kernels") as update:
-            watch = _Watch(home, order, update)
+        with console.progress(self.meter.unit) as update:
+            watch = _Watch(home, order, self.meter, update)
             code = self.sandbox.run(self._job(home), printed.append, watch.is_stalled)
         if not (home / protocol.READY).exists():
             machine_faults.require_room(self.scratch)
@@ -212,6 +222,7 @@ class _Watch:
 
     home: Path
     order: _Order
+    meter: Meter
     update: console.Update
     stalled: bool = False
     _answers: int = 0
@@ -230,6 +241,9 @@ class _Watch:
         answers = sum(path.name != protocol.ORDER for path in self.home.glob("*.json"))
         if answers > self._answers:
             self._answers, self._since = answers, time.monotonic()
+        if self.meter.read:
+            self.update(*self.meter.read())
+        elif answers:
             self.update(answers - 1, len(self.order.tasks))
         sign = max(map(protocol.last_sign_of_life, self.home.glob(f"*{protocol.ALIVE}")), default=0)
         if sign > self._sign_of_life:
@@ -239,9 +253,11 @@ class _Watch:
 
 
 def shortened(error: str) -> str:
-    """A worker's error, without secrets, and cut to its kind and its end, where the cause is."""
-    kind, separator, message = text.redact(error).partition(": ")
-    return kind + separator + message[-_MESSAGE_CHARACTERS:]
+    """A worker's error, without secrets. Of a long one both ends: either may have the cause."""
+    error = text.redact(error)
+    if len(error) <= 2 * _END_CHARACTERS:
+        return error
+    return f"{error[:_END_CHARACTERS]} [...] {error[-_END_CHARACTERS:]}"
 
 
 def _named(tasks: Sequence[Json]) -> dict[str, Json]:
@@ -258,7 +274,7 @@ def _answer(home: Path, name: str, written: Json, seconds: float) -> Answer:
         return Answer(error=f"it did not finish in {seconds:g} s", output=output, late=True)
     last_words = f": {output[-1]}" if output else ""
     error = f"the process {process.ending(written['code'])}{last_words}"
-    return Answer(error=error, output=output, killed=written["code"] in _KILLED)
+    return Answer(error=error, output=output, killed=written["code"] in _KILLED, crashed=True)
 
 
 def _log_lines(log: Path) -> tuple[str, ...]:

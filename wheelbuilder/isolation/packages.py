@@ -1,6 +1,7 @@
 """Install what a workload needs besides torch and Triton, once, in a folder of the cache."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -8,9 +9,10 @@ from packaging.utils import canonicalize_name
 
 from wheelbuilder.base import cache, console, files
 from wheelbuilder.base.cache import Cache
+from wheelbuilder.base.errors import CouldNotRun
 from wheelbuilder.isolation import environment
 from wheelbuilder.isolation.interpreter import Interpreter
-from wheelbuilder.kernels.workloads import Workload
+from wheelbuilder.kernels.workloads import PYTEST_LOCK, Start, Workload
 from wheelbuilder.origins.pip import locked_wheels, planned
 from wheelbuilder.records.torch import TRITON_PROJECT
 
@@ -21,26 +23,50 @@ def folders_for(
     workload: Workload, interpreter: Interpreter, store: Cache, mirrors: Sequence[str] = ()
 ) -> list[Path]:
     """What to put on the workload's import path. Raises CouldNotRun."""
-    # The torch and the Triton under test stand, whichever versions a script would like.
-    wanted = [line for line in workload.requirements if not _is_under_test(Requirement(line).name)]
-    if not wanted or _are_installed(interpreter, wanted):
-        return []
+    installer = _Installer(interpreter, store, mirrors, workload.name)
+    try:
+        folders = installer.folders((*workload.requirements, *workload.of_project), workload.lock)
+    except CouldNotRun as error:
+        if not workload.of_project:
+            raise
+        # Such as flash-attn, which has no wheel. A test that needs one is counted as not reached.
+        console.warn(f"going on without the project's own dependencies: {error.cause}")
+        folders = installer.folders(workload.requirements)
+    if workload.start == Start.PYTEST:
+        folders += installer.folders(["pytest>=8"], PYTEST_LOCK)
+    return folders
 
-    def install(folder: Path) -> None:
-        with console.step(f"Install the packages of {workload.name}"):
-            if workload.lock:
-                what = [str(wheel) for wheel in locked_wheels(workload.lock, store, mirrors)]
-            else:
-                what = _resolved(interpreter, wanted)
-            environment.pip_install(interpreter.python, what, "--no-deps", f"--target={folder}")
 
-    setting: list[object]
-    if workload.lock:
-        setting = [files.sha256(workload.lock)]  # pure Python, so good for any interpreter
-    else:
-        # What the interpreter has already is left out, so the result is for that one alone.
-        setting = [wanted, environment.ask(interpreter.python, _SETTING), interpreter.inputs]
-    return [store.entry("packages", cache.key(setting), install, hashed=False)]
+@dataclass(frozen=True)
+class _Installer:
+    interpreter: Interpreter
+    store: Cache
+    mirrors: Sequence[str]
+    for_whom: str
+
+    def folders(self, requirements: Sequence[str], lock: Path | None = None) -> list[Path]:
+        """A folder that has them; or none, if the interpreter has them all."""
+        interpreter = self.interpreter
+        # The torch and the Triton under test stand, whichever versions a program would like.
+        wanted = [line for line in requirements if not _is_under_test(Requirement(line).name)]
+        if not wanted or _are_installed(interpreter, wanted):
+            return []
+
+        def install(folder: Path) -> None:
+            with console.step(f"Install the packages of {self.for_whom}"):
+                if lock:
+                    what = [str(wheel) for wheel in locked_wheels(lock, self.store, self.mirrors)]
+                else:
+                    what = _resolved(interpreter, wanted)
+                environment.pip_install(interpreter.python, what, "--no-deps", f"--target={folder}")
+
+        setting: list[object]
+        if lock:
+            setting = [files.sha256(lock)]  # pure Python, so good for any interpreter
+        else:
+            # What the interpreter has already is left out, so the result is for that one alone.
+            setting = [wanted, environment.ask(interpreter.python, _SETTING), interpreter.inputs]
+        return [self.store.entry("packages", cache.key(setting), install, hashed=False)]
 
 
 def _is_under_test(name: str) -> bool:
@@ -55,7 +81,10 @@ def _are_installed(interpreter: Interpreter, wanted: Sequence[str]) -> bool:
     )
     installed = environment.ask(interpreter.python, listing)
     versions = {canonicalize_name(name): version for name, version in installed.items()}
+    python = {"python_version": environment.ask(interpreter.python, _SETTING)[0]}
     for requirement in map(Requirement, wanted):
+        if requirement.marker and not requirement.marker.evaluate(python):
+            continue
         version = versions.get(canonicalize_name(requirement.name))
         is_plain = not (requirement.extras or requirement.url)
         if not (version and is_plain and requirement.specifier.contains(version, prereleases=True)):

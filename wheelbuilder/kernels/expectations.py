@@ -8,9 +8,8 @@ from pathlib import Path
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.toml_schema import Table
-from wheelbuilder.pins import Pins
+from wheelbuilder.pins import Pins, values
 from wheelbuilder.pins.expectations import Expectation, rows_in
-from wheelbuilder.pins.values import SHIPPED_WORKLOADS
 from wheelbuilder.worker.catalogue import KERNELS
 
 FORMAT = 1
@@ -61,7 +60,8 @@ def _check_kernels(rows: Sequence[Expectation], origin: Path) -> None:
     for row in rows:
         for glob in row.kernels:
             # A workload's kernels are known only once it has run.
-            of_workload = "/" in glob or glob.endswith(".py") or glob in SHIPPED_WORKLOADS
+            is_own_workload = values.is_script(glob) or values.is_command(glob)
+            of_workload = "/" in glob or is_own_workload or glob in values.SHIPPED_WORKLOADS
             if not (of_workload or any(fnmatchcase(name, glob) for name in KERNELS)):
                 raise BadInput(
                     f"{origin}: {glob!r} matches no kernel",

@@ -1,58 +1,100 @@
-"""A workload: a Python program whose Triton kernels are tested along with the catalogue's."""
+"""A workload: a program or a pytest suite, whose kernels are tested along with the catalogue's."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+import os
+import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 
 from wheelbuilder.base import cache, files
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.base.toml_schema import Table
+from wheelbuilder.kernels import requirements
 from wheelbuilder.pins import values
 from wheelbuilder.reports.cells import Script
 
 _SHIPPED = Path(__file__).with_name("shipped")
+PYTEST_LOCK = _SHIPPED / "pytest.lock"
 # A script named fla.py would import itself in place of the library.
 _FILE_NAMES = {"fla": "linear_attention"}
 _MAX_SCRIPT_BYTES = 10_000_000
+_TOP_OF_A_PROJECT = ("pyproject.toml", "setup.py", "pytest.ini", ".git")
+
+
+class Start(StrEnum):
+    """How a workload is started."""
+
+    SCRIPT = "script"
+    MODULE = "module"
+    PYTEST = "pytest"
 
 
 @dataclass(frozen=True)
 class Workload:
-    """`name` is a shipped one's, or a script's file name. It starts the name of each cell."""
+    """`name` is a shipped one's, a script's file name, or a command. It starts each cell's name."""
 
     name: str
-    script: Path
-    sha256: str
-    requirements: tuple[str, ...]
-    """From its PEP 723 metadata."""
-    lock: Path | None
-    """For a shipped one: exactly the packages that meet those requirements, with their hashes."""
-    preloads_inductor: bool
-    """Whether Inductor can be imported once for all targets, before the script starts."""
+    start: Start
+    program: str
+    """A script's absolute path, or a module's name."""
+    arguments: tuple[str, ...]
+    cwd: Path | None
+    """None for a shipped one, which may run anywhere."""
+    home: Path
+    """The folder of its own modules and data."""
+    sha256: str = ""
+    """Of a script."""
+    requirements: tuple[str, ...] = ()
+    """What a script says that it needs."""
+    of_project: tuple[str, ...] = ()
+    """What the project in `home` needs, of which this workload may use little."""
+    lock: Path | None = None
+    """For a shipped one: exactly the packages that meet its requirements, with their hashes."""
+    preloads_inductor: bool = False
+    """Whether Inductor can be imported once for all targets, before the program starts."""
+
+    @property
+    def is_shipped(self) -> bool:
+        """Whether its name alone says what runs."""
+        return self.name in values.SHIPPED_WORKLOADS
+
+    @property
+    def subject(self) -> Path:
+        """The script; or for a suite or a module, its folder."""
+        return Path(self.program) if self.start == Start.SCRIPT else self.home
 
     def as_run(self, read: Iterable[str]) -> Script | None:
-        """What a report keeps of a user's script, given the files that it read in its folder."""
-        if self.lock:
-            return None  # a shipped one is known by its name
-        here, folder = Path.cwd(), self.script.parent
-        path = self.script.relative_to(here) if self.script.is_relative_to(here) else self.name
-        found = (name for name in sorted(read) if name != self.name and (folder / name).is_file())
-        reads = {name: files.sha256(folder / name) for name in found}
-        return Script(str(path), _origin(self.script), self.sha256, reads)
+        """What a report keeps of a user's workload, given the files that it read in `home`."""
+        if self.is_shipped:
+            return None
+        here, subject = Path.cwd(), self.subject
+        path = subject.relative_to(here) if subject.is_relative_to(here) else subject.name
+        found = (self.home / name for name in sorted(read))
+        reads = {
+            str(file.relative_to(self.home)): files.sha256(file)
+            for file in found
+            if file != subject and file.is_file()
+        }
+        is_folder = self.start != Start.SCRIPT
+        sha256 = cache.digest(reads) if is_folder else self.sha256
+        return Script(str(path), _origin(subject), sha256, reads, is_folder)
 
 
 def changed_file(ran: Script, wanted: Path | None) -> str | None:
     """The first file of a workload that is no longer as it ran, if there is one.
 
-    `wanted` is the script that a pin file names. Without it, only the very file that ran is
-    looked at, and only if it is still found from this folder.
+    `wanted` is the subject of the workload that a pin file names. Without it, only the very files
+    that ran are looked at, and only if they are still found from this folder.
     """
-    script = wanted or Path(ran.path).absolute()
-    if not (wanted or _origin(script) == ran.origin):
+    subject = wanted or Path(ran.path).absolute()
+    if not (wanted or _origin(subject) == ran.origin):
         return None
-    for name, sha256 in {script.name: ran.sha256, **ran.reads}.items():
-        path = script.parent / name
+    home, hashes = subject, dict(ran.reads)
+    if not ran.is_folder:
+        home, hashes = subject.parent, {subject.name: ran.sha256, **hashes}
+    for name, sha256 in hashes.items():
+        path = home / name
         if path.is_file():
             if files.sha256(path) != sha256:
                 return name
@@ -61,71 +103,84 @@ def changed_file(ran: Script, wanted: Path | None) -> str | None:
     return None
 
 
-def _origin(script: Path) -> str:
-    return cache.key(str(script.resolve()))
+def subject_of(given: str, folder: Path) -> Path:
+    """As `load(given, folder).subject`, for a user's workload whose files may be gone."""
+    start, program, arguments = _command(given, folder)
+    return Path(program) if start == Start.SCRIPT else _home_of(arguments, folder)
 
 
-def load_all(given: Iterable[str]) -> tuple[Workload, ...]:
-    """The workloads with these shipped names or paths. Raises BadInput."""
+def load_all(given: Iterable[str], folder: Path | None = None) -> tuple[Workload, ...]:
+    """Like `load`, for several. The sweep is no program, and is left out."""
     found: dict[str, Workload] = {}
-    for workload in map(load, given):
+    for workload in (load(each, folder) for each in given if each != values.SWEEP):
         namesake = found.setdefault(workload.name, workload)
-        if namesake.script != workload.script:
+        if namesake.program != workload.program:
             raise BadInput(
-                f"{namesake.script} and {workload.script} would give their cells the same names",
+                f"{namesake.program} and {workload.program} would give their cells the same names",
                 "Rename one of them.",
             )
     return tuple(found.values())
 
 
-def load(given: str) -> Workload:
-    """One workload. Raises BadInput."""
-    lock = None
+def load(given: str, folder: Path | None = None) -> Workload:
+    """One workload. A command runs in `folder`, or else in the current one. Raises BadInput."""
+    name = values.workload_name(given)
+    if given == values.UPSTREAM:  # its files depend on the wheel
+        return Workload(name, Start.PYTEST, "pytest", (), None, _SHIPPED)
     if given in values.SHIPPED_WORKLOADS:
         script = _SHIPPED / f"{_FILE_NAMES.get(given, given)}.py"
-        lock = script.with_suffix(".lock")
-    else:
-        script = Path(given).expanduser().absolute()
+        return _script(name, script, (), None, lock=script.with_suffix(".lock"))
+    cwd = folder if folder and values.is_command(given) else Path.cwd()
+    start, program, arguments = _command(given, cwd)
+    if start == Start.SCRIPT:
+        return _script(name, Path(program), arguments, cwd)
+    home = _home_of(arguments, cwd)
+    needs = requirements.of_project(home)
+    return Workload(name, start, program, arguments, cwd, home, of_project=needs)
+
+
+def _command(given: str, cwd: Path) -> tuple[Start, str, tuple[str, ...]]:
+    words = shlex.split(given) if values.is_command(given) else ["python", given]
+    match words:
+        case ["pytest", *arguments]:
+            return Start.PYTEST, "pytest", tuple(arguments)
+        case [_, "-m", module, *arguments]:
+            return Start.MODULE, module, tuple(arguments)
+    return Start.SCRIPT, str(cwd / files.expand_home(words[1])), tuple(words[2:])
+
+
+def _script(
+    name: str, script: Path, arguments: tuple[str, ...], cwd: Path | None, lock: Path | None = None
+) -> Workload:
     content = files.read_bytes(script, _MAX_SCRIPT_BYTES)
     # Python itself decodes the script. Its metadata is ASCII in any encoding that Python takes.
     source = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     return Workload(
-        name=Path(given).name,
-        script=script,
+        name=name,
+        start=Start.SCRIPT,
+        program=str(script),
+        arguments=arguments,
+        cwd=cwd,
+        home=script.parent,
         sha256=hashlib.sha256(content).hexdigest(),
-        requirements=_requirements(source, script),
+        requirements=requirements.of_script(source, script),
         lock=lock,
         # Inductor reads its variables as it is imported, so a script that sets them goes first.
         preloads_inductor="torch.compile" in source and "TORCHINDUCTOR_" not in source,
     )
 
 
-def _requirements(source: str, script: Path) -> tuple[str, ...]:
-    blocks = list(_metadata_blocks(source))
-    if len(blocks) > 1:
-        raise BadInput(f"{script} has {len(blocks)} `# /// script` blocks", "Keep one (PEP 723).")
-    if not blocks:
-        return ()
-    origin = f"the metadata of {script}"
-    top = Table.parse(blocks[0], origin)
-    # The other keys are for other tools.
-    own = Table({key: value for key, value in top.values.items() if key == "dependencies"})
-    requirements = own.strings("dependencies", values.requirement)
-    own.finish(origin, "Fix its `dependencies` (PEP 723).")
-    return requirements
+def _home_of(arguments: Iterable[str], cwd: Path) -> Path:
+    """The top of the project that a command's first path lies in; or else where it runs."""
+    named = (os.path.abspath(cwd / word.partition("::")[0]) for word in arguments)
+    path = Path(next(filter(os.path.exists, named), cwd))
+    for folder in (path, *path.parents):
+        if folder == cwd and path != cwd:
+            return cwd
+        if any((folder / mark).exists() for mark in _TOP_OF_A_PROJECT):
+            return folder
+    return cwd if path == cwd else path.parent
 
 
-def _metadata_blocks(source: str) -> Iterator[str]:
-    """The content of each `# /// script` block. PEP 723's own pattern takes quadratic time."""
-    block: list[str] | None = None
-    for line in source.split("\n"):
-        mark = line.rstrip(" \t")
-        if block is None:
-            block = [] if mark == "# /// script" else None
-        elif mark == "# ///":
-            yield "\n".join(block)
-            block = None
-        elif line == "#" or line.startswith("# "):
-            block.append(line[2:])
-        else:
-            block = None  # one that is never closed is no block
+def _origin(subject: Path) -> str:
+    return cache.key(str(subject.resolve()))

@@ -1,8 +1,9 @@
 """Pin sets: everything that determines a wheel."""
 
 from wheelbuilder.pins.lookup import expand, locate, shipped_names
-from wheelbuilder.pins.model import Pins, Target
+from wheelbuilder.pins.model import Pins
 from wheelbuilder.pins.read import DEFAULT, DEFAULT_IMAGE, load
+from wheelbuilder.pins.targets import Target
 
 __all__ = [
     "DEFAULT",

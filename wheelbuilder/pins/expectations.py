@@ -56,7 +56,7 @@ class Expectation:
 
     def covers(self, kernel: str, target: str, triton: str) -> bool:
         """Whether this row speaks of that cell."""
-        workload = kernel.partition("/")[0]  # its bare name stands for all its cells
+        workload = kernel.rpartition("/")[0] or kernel  # its bare name stands for all its cells
         any_target = not self.targets
         return (
             any(glob == workload or fnmatchcase(kernel, glob) for glob in self.kernels)

@@ -7,8 +7,9 @@ from enum import StrEnum
 from pathlib import Path
 
 from wheelbuilder.base import text
-from wheelbuilder.pins import mends, patches
+from wheelbuilder.pins import mends, patches, values
 from wheelbuilder.pins.expectations import Expectation
+from wheelbuilder.pins.targets import Target
 from wheelbuilder.reports.findings import Waiver
 from wheelbuilder.versions import wheel_version, without_mends
 
@@ -37,28 +38,6 @@ class Follow(StrEnum):
 
 
 BUNDLES = tuple(bundle.value for bundle in Bundle)
-
-
-@dataclass(frozen=True, order=True)
-class Target:
-    """An AMD GPU architecture, such as gfx942."""
-
-    name: str
-
-    @property
-    def wave(self) -> int:
-        """Lanes in a wavefront: 64 through gfx9 (CDNA), 32 from gfx10 (RDNA)."""
-        return 32 if self.name.startswith("gfx1") else 64
-
-    @property
-    def lds_bytes(self) -> int:
-        """The local data share, which Triton calls shared memory, that one kernel may use."""
-        return 1024 * {"gfx950": 160, "gfx1250": 320}.get(self.name, 64)
-
-    @property
-    def compute_units(self) -> int:
-        """As HIP counts them on the target's best-known GPU. Some libraries size kernels by it."""
-        return {"gfx90a": 110, "gfx942": 304, "gfx950": 256, "gfx1100": 48}.get(self.name, 32)
 
 
 @dataclass(frozen=True)
@@ -167,16 +146,20 @@ class RocmPins:
 class SmokePins:
     """What the smoke tiers expect of this wheel, beyond the shipped table.
 
-    Each of `workloads` is a shipped one's name, or the absolute path of a script.
+    Each of `workloads` is a shipped one's name, the absolute path of a script, or a command that
+    runs in the pin file's folder.
     """
 
     expect: tuple[Expectation, ...] = ()
     workloads: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    """What the user's own workloads need installed."""
+    max_tests: int | None = None
 
     @property
     def workload_names(self) -> tuple[str, ...]:
-        """What reports call the workloads: a script goes by its file's name."""
-        return tuple(Path(workload).name for workload in self.workloads)
+        """What reports call the workloads."""
+        return tuple(map(values.workload_name, self.workloads))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.base.toml_schema import Invalid, Table
 from wheelbuilder.pins import expectations, mends, model, values
 from wheelbuilder.pins.lookup import locate
+from wheelbuilder.pins.targets import Target
 from wheelbuilder.reports.findings import Waiver
 from wheelbuilder.versions import SCHEMES
 
@@ -63,7 +64,7 @@ def _wheel(table: Table) -> model.WheelPins:
         build=table.string("build", values.build_tag, ""),
         pythons=table.strings("pythons", values.python, required=True),
         policy=table.string("policy", _known_policy),
-        targets=tuple(map(model.Target, table.strings("targets", values.target, required=True))),
+        targets=tuple(map(Target, table.strings("targets", values.target, required=True))),
         strip=table.flag("strip", default=True),
         max_size_mb=table.number("max_size_mb"),
         local=table.string("local", values.local_version, ""),
@@ -145,8 +146,12 @@ def _file_name_in(url: str) -> str:
 
 def _smoke(table: Table, folder: Path) -> model.SmokePins:
     given = table.strings("workloads", values.workload)
-    workloads = (str(folder / name) if name.endswith(".py") else name for name in given)
-    return model.SmokePins(expectations.rows_in(table), tuple(workloads))
+    return model.SmokePins(
+        expect=expectations.rows_in(table),
+        workloads=tuple(str(folder / name) if values.is_script(name) else name for name in given),
+        packages=table.strings("packages", values.requirement),
+        max_tests=table.number("max_tests"),
+    )
 
 
 def _waiver(table: Table) -> Waiver:

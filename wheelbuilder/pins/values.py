@@ -1,6 +1,9 @@
 """Checks on single pinned values, shared by the pin file and the command line."""
 
+import os
 import re
+import shlex
+from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
@@ -9,7 +12,11 @@ from wheelbuilder.base.toml_schema import Invalid, matching
 
 SWEEP = "sweep"
 """The shipped workload that is no program, and needs no torch."""
-SHIPPED_WORKLOADS = ("inductor", "liger", "fla", SWEEP)
+UPSTREAM = "upstream"
+"""The shipped workload that is Triton's own test suite."""
+SHIPPED_WORKLOADS = ("inductor", "liger", "fla", SWEEP, UPSTREAM)
+_COMMAND = re.compile(r"(pytest|python3?)(\s|$)")
+_SHELL_SYNTAX = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>&1"}
 
 project = matching(
     r"[A-Za-z0-9]([A-Za-z0-9._-]{0,98}[A-Za-z0-9])?",
@@ -93,10 +100,51 @@ def requirement(value: str) -> str:
 
 
 def workload(value: str) -> str:
-    """A shipped workload's name, or the path of a Python script."""
-    if value.endswith(".py") and value.isprintable():
+    """A shipped workload's name, the path of a Python script, or a command, normalised."""
+    if not value.isprintable():
+        raise Invalid("has a character that cannot be printed", "Write it on one line.")
+    if is_command(value):
+        return _command(value)
+    if is_script(value):
         return value
     if value.lower() not in SHIPPED_WORKLOADS:
         advice = text.choices(value.lower(), SHIPPED_WORKLOADS)
-        raise Invalid("is neither a shipped workload nor a path that ends in .py", advice)
+        raise Invalid(
+            "is neither a shipped workload nor a path that ends in .py",
+            f'{advice} A command is "pytest ARGS" or "python SCRIPT ARGS".',
+        )
     return value.lower()
+
+
+def is_command(workload: str) -> bool:
+    """Whether it is `pytest ARGS` or `python ARGS`. A file named `python demo.py` is a script."""
+    return _COMMAND.match(workload) is not None and not (
+        workload.endswith(".py") and os.path.isfile(workload)
+    )
+
+
+def is_script(workload: str) -> bool:
+    """Whether it is the bare path of a script."""
+    return workload.endswith(".py") and not is_command(workload)
+
+
+def workload_name(workload: str) -> str:
+    """What reports call it: a script goes by its file's name, and a command by its words."""
+    return Path(workload).name if is_script(workload) else text.redact(workload)
+
+
+def _command(value: str) -> str:
+    try:
+        program, *arguments = shlex.split(value)
+    except ValueError as error:
+        raise Invalid(f"is not a command line: {error}", "Check its quotes.") from error
+    if not _SHELL_SYNTAX.isdisjoint(arguments):
+        raise Invalid("needs a shell, and runs with none", "Give each command as its own workload.")
+    if program == "pytest":
+        return shlex.join(["pytest", *arguments])
+    if arguments[:2] == ["-m", "pytest"]:
+        return shlex.join(arguments[1:])
+    named = arguments[1:] if arguments[:1] == ["-m"] else arguments
+    if not named or named[0].startswith("-"):
+        raise Invalid("names no program", 'Write "python SCRIPT ARGS" or "python -m MODULE ARGS".')
+    return shlex.join(["python", *arguments])

@@ -11,8 +11,9 @@ from wheelbuilder.elf import rocm
 from wheelbuilder.judge import Requirements, Verdict, judge, rules
 from wheelbuilder.judge.origin import Origin
 from wheelbuilder.kernels import faults
-from wheelbuilder.kernels.workloads import changed_file
+from wheelbuilder.kernels.workloads import changed_file, subject_of
 from wheelbuilder.pins import Pins
+from wheelbuilder.pins.values import SHIPPED_WORKLOADS
 from wheelbuilder.pipeline.build import check_waivers
 from wheelbuilder.publish import completeness, describe
 from wheelbuilder.publish.catalog import Entry
@@ -157,10 +158,13 @@ def _against_pins(entry: Entry, origin: Origin, pins: Pins | None) -> Iterator[F
 
 def _outdated(evidence: Evidence, pins: Pins | None) -> Iterator[tuple[Cell, str]]:
     """The results of scripts that have changed since, or that are only namesakes of the pinned."""
-    pinned = {Path(given).name: Path(given) for given in pins.smoke.workloads} if pins else {}
+    pinned = {}
+    if pins:
+        named = zip(pins.smoke.workload_names, pins.smoke.workloads, strict=True)
+        pinned = {name: subject_of(given, pins.path.parent) for name, given in named}
     for report in evidence.reports.values():
         for cell in report.cells:
-            if not (cell.is_program and cell.workload.endswith(".py")):
+            if not cell.is_program or cell.workload in SHIPPED_WORKLOADS:
                 continue
             wanted = pinned.get(cell.workload)
             if cell.script is None:

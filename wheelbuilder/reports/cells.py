@@ -1,5 +1,6 @@
 """One kernel on one target: a square of the smoke grid."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
@@ -35,10 +36,31 @@ class Script:
     sha256: str
     reads: Mapping[str, str] = field(default_factory=dict)
     """The sha256 of each module and data file that it read, by its path from its folder."""
+    is_folder: bool = False
+    """For a suite or a module: `path` is that folder, and `sha256` is of all that it read."""
 
     def is_version_of(self, other: "Script") -> bool:
         """Whether it is the same file, perhaps edited, or a copy of it."""
         return self.origin == other.origin or self.sha256 == other.sha256
+
+
+class Reach(StrEnum):
+    """How one test of a suite came out. None of these says that its values are right."""
+
+    REACHED = "reached"  # it ran to its end, and used a kernel
+    IDLE = "idle"  # it ran to its end, and used none
+    SKIPPED = "skipped"
+    NOT_REACHED = "not-reached"  # it stopped for want of a real GPU, or of a package
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Tested:
+    """One test. One that was `not-reached` may still have used `kernels` before it stopped."""
+
+    reach: Reach
+    kernels: int = 0
+    cause: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,6 +90,10 @@ class Cell:
     """Whether it was launched on something that only acts as that GPU."""
     script: Script | None = None
     """For the own cell of a user's workload."""
+    tests: Mapping[str, Tested] = field(default_factory=dict)
+    """For a suite's own cell: each test that was run, by pytest's name for it."""
+    launched_by: tuple[str, ...] = ()
+    """For a suite's kernel: the tests that used it."""
 
     def __post_init__(self) -> None:
         # A note is stored and published, and may quote whatever a program raised.
@@ -77,7 +103,7 @@ class Cell:
     @property
     def workload(self) -> str:
         """The workload that it is of; empty for the catalogue's. Its name is WORKLOAD/KERNEL."""
-        return self.kernel.rpartition("/")[0].partition("/")[0]
+        return self.kernel.rpartition("/")[0]
 
     @property
     def is_program(self) -> bool:
@@ -151,6 +177,29 @@ def summary(cells: Sequence[Cell]) -> str:
         return str(Status.FAILED)
     count = text.plural(len(kernels), "kernel")
     return f"{count}, {failed} failed" if failed else count
+
+
+def tally_of_tests(tests: Mapping[str, Tested]) -> str:
+    """Such as `12 tests: 10 reached their kernels, 2 skipped`."""
+    counts = Counter(test.reach for test in tests.values())
+    words = {
+        Reach.REACHED: "reached their kernels",
+        Reach.IDLE: "used no kernel",
+        Reach.SKIPPED: "skipped",
+        Reach.NOT_REACHED: "not reached",
+        Reach.FAILED: "failed",
+    }
+    parts = (f"{counts[reach]:,} {words[reach]}" for reach in Reach if counts[reach])
+    return f"{text.plural(len(tests), 'test')}: {', '.join(parts)}"
+
+
+def remarks(cells: Sequence[Cell]) -> list[str]:
+    """What a grid does not show of its workloads."""
+    suites = [cell for cell in cells if cell.tests]
+    lines = [f"{cell.workload} on {cell.column}: {tally_of_tests(cell.tests)}" for cell in suites]
+    if any(cell.is_program and not cell.device for cell in cells):
+        lines.append("The workloads' kernels were compiled and not run, so no value was checked.")
+    return list(map(text.one_line, lines))
 
 
 def render(cells: Sequence[Cell]) -> str:

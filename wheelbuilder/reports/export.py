@@ -65,6 +65,8 @@ def html(reports: Sequence[Report], judged: Sequence[Finding] = ()) -> bytes:
         heavy_spills=cells.HEAVY_SPILLS,
         grid=cells.grid,
         by_workload=cells.by_workload,
+        remarks=cells.remarks,
+        some=text.some,
         worst_first=_worst_first,
     )
     return f"{page}\n".encode()

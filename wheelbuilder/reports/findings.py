@@ -53,6 +53,12 @@ class Finding:
         name = self.details.get("workload")
         return name if isinstance(name, str) else None
 
+    @property
+    def traceback(self) -> list[str]:
+        """The program's own frames at the time of its error, outermost first."""
+        frames = self.details.get("traceback")
+        return list(map(str, frames)) if isinstance(frames, list) else []
+
     def waived(self, reason: str) -> "Finding":
         """This finding, let pass."""
         return replace(self, severity=Severity.WAIVED, waiver=reason or NO_REASON)
@@ -127,7 +133,9 @@ def render(findings: Sequence[Finding], most: int = 25) -> str:
     lines = []
     for (severity, rule, advice), group in groups.items():
         lines.append(f"{severity:<8} {rule}")
-        lines += [f"    {_located(finding)}" for finding in group[:most]]
+        for finding in group[:most]:
+            lines.append(f"    {_located(finding)}")
+            lines += [f"        {text.one_line(frame)}" for frame in finding.traceback]
         if len(group) > most:
             lines.append(f"    and {len(group) - most:,} more; --json lists all")
         if advice:

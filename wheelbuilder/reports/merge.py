@@ -34,7 +34,10 @@ def merge(reports: Iterable[Report]) -> dict[Kind, Report]:
         if group:
             cells = _cells(group)
             findings = _findings(group, cells)
-            merged[kind] = replace(group[-1], cells=cells, findings=findings, facts=_facts(group))
+            outputs = {run: output for report in group for run, output in report.outputs.items()}
+            merged[kind] = replace(
+                group[-1], cells=cells, findings=findings, facts=_facts(group), outputs=outputs
+            )
     return merged
 
 
@@ -115,20 +118,26 @@ def _cells(group: Sequence[Report]) -> tuple[Cell, ...]:
 
 def _findings(group: Sequence[Report], cells: Sequence[Cell]) -> tuple[Finding, ...]:
     targets = {cell.target for cell in cells if cell.counts_for_target}
-    workloads = {cell.workload for cell in cells if cell.is_program}
+    programs = [cell for cell in cells if cell.is_program]
     kept: dict[tuple[str, str, str], Finding] = {}
     for report in group:
         for finding in report.findings:
             # What one machine could not run is settled once another has run it.
             if finding.severity == Severity.NOT_RUN and finding.file in targets:
                 continue
-            if finding.workload_not_run in workloads:
+            if any(_is_settled_by(program, finding) for program in programs):
                 continue
             same = (finding.rule, finding.file, finding.message)
             # A waiver travels with the wheel: finding the very same fault again does not undo it.
             if same not in kept or finding.severity == Severity.WAIVED:
                 kept[same] = finding
     return tuple(kept.values())
+
+
+def _is_settled_by(program: Cell, finding: Finding) -> bool:
+    """Whether a finding says that this very run, or any of its workload, could not be made."""
+    is_its_target = finding.details.get("target", program.target) == program.target
+    return finding.workload_not_run == program.workload and is_its_target
 
 
 def _facts(group: Sequence[Report]) -> dict[str, Any]:

@@ -36,6 +36,8 @@ class Report:
     findings: tuple[Finding, ...] = ()
     cells: tuple[Cell, ...] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
+    outputs: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """All that each workload printed, by `WORKLOAD on TARGET`. It is stored beside the JSON."""
 
     @property
     def exit_code(self) -> int:

@@ -18,6 +18,7 @@ from wheelbuilder.reports.merge import merge, rerun_over, retract
 from wheelbuilder.reports.report import Report
 
 _OWN_NAME = re.compile(rf"({'|'.join(Kind)})(-(gfx|sm_)\w+)*\.json")
+_OUTPUT_OF = "# the output of "
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,17 @@ class EvidenceStore:
                 path.unlink()
             elif left != report:
                 _write(path, left)
+        for name, output in run.outputs.items():
+            if output:
+                files.write(self.output_of(name), f"{_OUTPUT_OF}{name}\n{output}".encode())
+            elif self._is_output(self.output_of(name)):
+                self.output_of(name).unlink()
         return own_path
+
+    def output_of(self, run: str) -> Path:
+        """The file that has what a workload printed. `run` is a key of a report's `outputs`."""
+        words = "-".join(re.findall(r"[A-Za-z0-9]+", run))[-48:]
+        return self._file(f"output-{words}-{hashlib.sha256(run.encode()).hexdigest()[:6]}.txt")
 
     def add(self, report: Report) -> Path:
         """Save a report from elsewhere. It is no rerun, so a failure that is here stays."""
@@ -86,7 +97,8 @@ class EvidenceStore:
         reports = (path for path in self._paths() if _OWN_NAME.fullmatch(path.name[start:]))
         scripts = self.folder.glob(glob.escape(self._file("crash-").name) + "*.py")
         unedited = (s for s in scripts if s.is_file() and s == self._reproducer(s.read_bytes()))
-        return [*reports, *filter(Path.exists, pages), *unedited]
+        outputs = self.folder.glob(glob.escape(self._file("output-").name) + "*.txt")
+        return [*reports, *filter(Path.exists, pages), *unedited, *filter(self._is_output, outputs)]
 
     def clear(self) -> None:
         """Remove every report and page."""
@@ -121,6 +133,13 @@ class EvidenceStore:
         if KINDS[report.kind].file_for_each_machine:
             parts += sorted({Path(cell.target).name for cell in report.cells})
         return self._file("-".join(parts) + ".json")
+
+    def _is_output(self, path: Path) -> bool:
+        """Its first line gives its name, which proves that it is this store's."""
+        if not path.is_file():
+            return False
+        with path.open(encoding="utf-8", errors="replace") as stream:
+            return path == self.output_of(stream.readline().removeprefix(_OUTPUT_OF).rstrip("\n"))
 
     def _reproducer(self, script: bytes) -> Path:
         """Named by its hash, which proves that it is this store's and that nobody edited it."""

@@ -94,7 +94,7 @@ class Toolchain:
         """One package's own files and licences, as its builder made them."""
         from wheelbuilder.toolchain import channel
 
-        channel.extract(self._fetch(package), destination)
+        channel.extract(self.fetch(package), destination)
         return destination
 
     def download(self, recipe: Recipe) -> list[Path]:
@@ -102,12 +102,13 @@ class Toolchain:
         packages = self.lock.packages(recipe)
         archives = []
         with console.progress("packages") as update, Pool(_PARALLEL_DOWNLOADS) as pool:
-            for archive in pool.results(self._fetch, packages):
+            for archive in pool.results(self.fetch, packages):
                 archives.append(archive)
                 update(len(archives), len(packages))
         return archives
 
-    def _fetch(self, package: Package) -> Path:
+    def fetch(self, package: Package) -> Path:
+        """One package's file, verified and in the cache."""
         from wheelbuilder.toolchain import channel
 
         origins = [*download.mirrored(package.file, self.mirrors), channel.origin(package)]

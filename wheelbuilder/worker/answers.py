@@ -17,13 +17,15 @@ _STDOUT, _STDERR = 1, 2
 
 sign_of_life: Path | None = None
 """The file by whose time the task under way is watched."""
+log: Path | None = None
+"""The file that the task under way prints to."""
 
 
 def give(folder: Path, name: str, work: Callable[..., dict[str, Any]], *arguments: Any) -> bool:
     """Do a piece of work and write its answer; return whether it raised nothing."""
-    global sign_of_life
-    sign_of_life = folder / f"{name}{ALIVE}"
-    _print_to(folder / f"{name}.log")
+    global sign_of_life, log
+    sign_of_life, log = folder / f"{name}{ALIVE}", folder / f"{name}.log"
+    _print_to(log)
     started = time.monotonic()
     answer: dict[str, Any]
     try:
@@ -71,9 +73,9 @@ def root_cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {message.strip()}"
 
 
-def _print_to(log: Path) -> None:
+def _print_to(path: Path) -> None:
     """Redirect the descriptors themselves: LLVM and the C compiler do not go through Python."""
-    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600)
     for standard in (_STDOUT, _STDERR):
         os.dup2(descriptor, standard)
     if descriptor not in (_STDOUT, _STDERR):  # it took the place of one that was closed

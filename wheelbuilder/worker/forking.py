@@ -19,6 +19,7 @@ from typing import Any
 from . import answers
 
 Json = dict[str, Any]
+CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
 _POLL_SECONDS = 0.005
 
 

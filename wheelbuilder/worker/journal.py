@@ -3,18 +3,25 @@
 Nothing is held in memory, so the journal is whole however the program ends.
 """
 
-import fcntl
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+OUTPUT = "output"
+"""The file that has all that the program printed."""
+TEST_VARIABLE = "WHEELBUILDER_TEST"
+"""Has the present test's place in its suite, a space, and its name. Children inherit it."""
+# What is only counted.
+LAUNCHES, TESTS_CHOSEN, TESTS_DONE = "launches", "tests-chosen", "tests-done"
+
 _EVENTS = "journal.jsonl"
-_LAUNCHES = "launches"
-_TURN = "turn.lock"
+
+
+def present_test() -> str:
+    """The name of the test that is running; empty outside a suite."""
+    return os.environ.get(TEST_VARIABLE, "").partition(" ")[2]
 
 
 @dataclass(frozen=True)
@@ -24,46 +31,32 @@ class Journal:
     folder: Path
 
     def note(self, **event: Any) -> None:
-        """Add an event: facts of a `kernel`, an `error`, or a file that was `read` or `written`."""
+        """Add an event: facts of a `kernel`, an `outcome`, an `error`, or a file's use."""
+        if during := os.environ.get(TEST_VARIABLE):
+            place, _, test = during.partition(" ")
+            event = {"place": int(place), "test": test, **event}
         self._append(_EVENTS, json.dumps(event).encode() + b"\n")
 
-    def count_launch(self) -> None:
-        """Note that a kernel was launched."""
-        self._append(_LAUNCHES, b".")
+    def count(self, what: str, how_many: int = 1) -> None:
+        """Add to one of the counts."""
+        self._append(what, b"." * how_many)
 
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Wait until no other process of the workload is compiling."""
-        with (self.folder / _TURN).open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            try:
-                yield
-            finally:
-                fcntl.flock(lock, fcntl.LOCK_UN)  # closing would leave it to a fork that has a copy
-
-    @property
-    def launches(self) -> int:
-        """How many kernels were launched."""
-        path = self.folder / _LAUNCHES
+    def counted(self, what: str) -> int:
+        """One of the counts."""
+        path = self.folder / what
         return path.stat().st_size if path.exists() else 0
 
     def all_of(self, key: str) -> list[Any]:
         """This key's value in each event that has it, in order."""
-        return [event[key] for event in self._events() if key in event]
+        return [event[key] for event in self.events(key)]
 
-    def kernels(self) -> dict[str, dict[str, Any]]:
-        """The latest facts of each kernel, by its label, in the order of first use."""
-        merged: dict[str, dict[str, Any]] = {}
-        for event in self._events():
-            if "kernel" in event:
-                merged.setdefault(event["kernel"], {}).update(event)
-        return merged
-
-    def _events(self) -> list[dict[str, Any]]:
+    def events(self, key: str) -> list[dict[str, Any]]:
+        """The events that have this key. Tests come in their order, however they were run."""
         path = self.folder / _EVENTS
         # The last line is empty, or was cut short by a kill.
         lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        return [json.loads(line) for line in lines]
+        events = (event for event in map(json.loads, lines) if key in event)
+        return sorted(events, key=lambda event: event.get("place", -1))
 
     def _append(self, name: str, data: bytes) -> None:
         # One write in append mode, so that the events of two processes never mix.

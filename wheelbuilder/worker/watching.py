@@ -1,6 +1,6 @@
 """Set up one process of a workload: its driver, the capture of its kernels, and its children."""
 
-import ctypes
+import faulthandler
 import importlib
 import importlib.util
 import json
@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import threading
-import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,17 +15,15 @@ from typing import Any
 import torch
 import triton
 
-from . import answers
-from .capture import Capture, line_in
+from . import answers, blame, frames, journal, parties, pretence
+from .capture import Capture
 from .journal import Journal
-from .stand_in import StandInDriver
+from .pretence import assertions
 
 TASK_VARIABLE = "WHEELBUILDER_WORKLOAD"
 """Names the file that has the task. By it, startup/sitecustomize.py watches a child process."""
+_STDERR = 2
 _STARTUP = str(Path(__file__).with_name("startup"))
-# glibc's mallopt(M_PERTURB, 255) fills all new memory with the complement of 255.
-_M_PERTURB, _FILL_WITH_ZEROS = -6, 255
-_INSTALLED = {"site-packages", "dist-packages"}
 
 
 def begin(task: dict[str, Any]) -> None:
@@ -48,41 +45,41 @@ def join(task: dict[str, Any]) -> None:
     """Watch a process that the workload has started."""
     answers.sign_of_life = Path(task["alive"])
     if os.path.realpath(triton.__file__) != os.path.realpath(task["triton"]):
-        error = f"it starts {sys.executable}, whose Triton is not the one under test"
-        Journal(Path(task["out"])).note(error=error)
+        message = f"it starts {sys.executable}, whose Triton is not the one under test"
+        Journal(Path(task["out"])).note(error={"party": parties.PROGRAM, "message": message})
     _watch(task)
 
 
 def note_error(task: dict[str, Any], error: BaseException) -> None:
-    """Journal why the program failed, with its own line."""
-    line = line_in(traceback.extract_tb(error.__traceback__), task["script"])
-    # torch appends paragraphs of advice on its own debugging switches.
-    cause = answers.root_cause(error).partition("\n\nSet TORCH")[0]
-    Journal(Path(task["out"])).note(error=f"{cause} (at {line})" if line else cause)
+    """Journal why the program failed."""
+    Journal(Path(task["out"])).note(error=blame.failure(error, task))
 
 
 def _watch(task: dict[str, Any]) -> None:
+    faulthandler.enable(_STDERR, all_threads=False)  # by this stack, a crash is blamed
     pretended = task.get("gpu")
     if pretended:
-        if task["hip"]:
-            torch.version.hip = task["hip"]
-        triton.runtime.driver.set_active(StandInDriver(pretended))
-        torch.set_num_threads(1)  # targets run side by side, and a fork has no OpenMP threads
-        # No kernel writes its outputs here. Were they garbage, the program's path would vary.
-        ctypes.CDLL(None).mallopt(_M_PERTURB, _FILL_WITH_ZEROS)
+        pretence.install(task["hip"])
+        pretence.attach(pretended)
+        assertions.install(lambda path: frames.is_own(path, task) or _has_checks(path, task))
     else:
         torch.cuda.set_device(task["device"])
     capture = Capture(task, isolated=bool(pretended))
     capture.install()
-    capture.count_launches(triton.runtime.driver.active)
-    _prepare_inductor_on_first_use(task)
+    _prepare_inductor_on_first_use(task, capture)
     _follow_children(task)
     _notice_failed_threads(task)
-    if task["track_files"]:
+    if not task["is_shipped"]:
         _track_files(task)
 
 
-def _prepare_inductor_on_first_use(task: dict[str, Any]) -> None:
+def _has_checks(path: str, task: dict[str, Any]) -> bool:
+    """Whether a library that was installed for the workload has its `assert_close` in this file."""
+    is_for_workload = path.startswith(tuple(task["packages"]))
+    return is_for_workload and b"\ndef assert_close" in Path(path).read_bytes()
+
+
+def _prepare_inductor_on_first_use(task: dict[str, Any], capture: Capture) -> None:
     """It takes seconds to import, and most programs never call it."""
     original = torch.compile
 
@@ -92,9 +89,7 @@ def _prepare_inductor_on_first_use(task: dict[str, Any]) -> None:
             inductor = importlib.import_module(".inductor", __package__)
             inductor.make_repeatable(all_configs=task["all_configs"])
             if task.get("gpu"):
-                inductor.pretend(task["gpu"])
-            else:
-                inductor.on_launch(Journal(Path(task["out"])).count_launch)
+                inductor.do_without_a_gpu(capture.side_by_side)
         return original(*arguments, **named)
 
     torch.compile = first_compile
@@ -102,7 +97,8 @@ def _prepare_inductor_on_first_use(task: dict[str, Any]) -> None:
 
 def _for_children(given: Any, task: dict[str, Any]) -> dict[str, str]:
     """The variables that make a child's `python` this one, and have it watched."""
-    own = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "WHEELBUILDER_COMPILE_ONLY")
+    own = ["TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "WHEELBUILDER_COMPILE_ONLY"]
+    own.append(journal.TEST_VARIABLE)
     imports = [_STARTUP, *task["packages"], *given.get("PYTHONPATH", "").split(os.pathsep)]
     programs = [os.path.dirname(sys.executable), *os.get_exec_path(given)]
     return {
@@ -137,28 +133,22 @@ def _notice_failed_threads(task: dict[str, Any]) -> None:
 
 
 def _track_files(task: dict[str, Any]) -> None:
-    """Journal the modules and data that are opened in the script's folder: they are part of it."""
-    home = Path(task["script"]).parent
-    journal = Journal(Path(task["out"]))
-    # A home folder may hold the Python, the cache and wheelbuilder itself as well.
-    others = (sys.prefix, sys.base_prefix, task["cache"], Path(__file__).parent)
-    foreign = [folder for folder in others if not home.is_relative_to(folder)]
-    seen: set[tuple[str, Path]] = set()
+    """Journal the modules and data that are opened in the program's folder: they are part of it."""
+    record = Journal(Path(task["out"]))
+    seen: set[tuple[str, str]] = set()
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event != "open" or isinstance(arguments[0], int):
             return
-        name = os.path.abspath(os.fsdecode(arguments[0]))
-        with suppress(ValueError):  # it is no bytecode
-            name = importlib.util.source_from_cache(name)
-        path = Path(name)
-        use = "read" if arguments[2] & os.O_ACCMODE == os.O_RDONLY else "written"
-        if (use, path) in seen or not path.is_relative_to(home):
+        path = os.path.abspath(os.fsdecode(arguments[0]))
+        if not path.startswith(task["home"]):
             return
-        seen.add((use, path))
-        parts = path.relative_to(home).parts
-        is_hidden = any(part.startswith(".") or part in _INSTALLED for part in parts)
-        if not (is_hidden or any(map(path.is_relative_to, foreign))):
-            journal.note(**{use: "/".join(parts)})
+        with suppress(ValueError):  # it is no bytecode
+            path = importlib.util.source_from_cache(path)
+        use = "read" if arguments[2] & os.O_ACCMODE == os.O_RDONLY else "written"
+        if (use, path) not in seen:
+            seen.add((use, path))
+            if frames.is_own(path, task):
+                record.note(**{use: os.path.relpath(path, task["home"])})
 
     sys.addaudithook(on_event)

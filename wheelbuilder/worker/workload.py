@@ -1,9 +1,11 @@
-"""Run a Python program as `__main__`, under a stand-in driver or on a real GPU."""
+"""Run a Python program as `__main__`, on a pretend GPU or a real one."""
 
 import atexit
 import ctypes
 import importlib
 import os
+import runpy
+import shutil
 import signal
 import sys
 import threading
@@ -16,22 +18,29 @@ from typing import Any
 import torch
 import triton
 
-from . import answers, artefacts, watching
-from .journal import Journal
+from . import answers, artefacts, blame, forking, pretence, watching
+from .compilers import Compilers
+from .journal import OUTPUT, Journal
+from .pretence import assertions
 
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def describe(hip: str | None, preload_inductor: bool) -> dict[str, Any]:
+def describe(pretend: bool, hip: str | None, preload_inductor: bool) -> dict[str, Any]:
     """The Triton and torch under test. What is imported here, every target's fork has."""
     # Compiling torch's Python anew would cost every run ten seconds.
     sys.dont_write_bytecode = False
-    if hip:
-        torch.version.hip = hip  # libraries choose their AMD paths by it, as they are imported
-    if preload_inductor:
-        importlib.import_module(".inductor", __package__)
     artefacts.prepare_for_forks()
-    return {"triton": triton.__version__, "torch": torch.__version__}
+    about = {"triton": triton.__version__, "torch": torch.__version__}
+    try:
+        if pretend:
+            pretence.install(hip)
+        if preload_inductor:
+            importlib.import_module(".inductor", __package__)
+    except Exception as error:
+        traceback.print_exc()
+        return {**about, "failure": blame.failure_to_start(error)}
+    return about
 
 
 def run(task: dict[str, Any]) -> dict[str, Any]:
@@ -41,6 +50,11 @@ def run(task: dict[str, Any]) -> dict[str, Any]:
     """
     # Orphans then become this process's children, and so can be waited for.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # A task that ran out of memory is tried again, and must not find its own leavings.
+    shutil.rmtree(task["out"])
+    os.mkdir(task["out"])
+    assert answers.log is not None
+    Path(task["out"], OUTPUT).symlink_to(answers.log)
     program = os.fork()
     if not program:
         code = 1
@@ -50,14 +64,18 @@ def run(task: dict[str, Any]) -> dict[str, Any]:
             answers.flush_output()
             os._exit(code)  # also the way out for a fork that the program makes
     code = os.waitstatus_to_exitcode(os.waitpid(program, 0)[1])
+    Compilers(task).wait_for_all()
     if code == 0:
         with suppress(ChildProcessError):
             while True:
                 os.wait()
-    errors = Journal(Path(task["out"])).all_of("error")
+    journal = Journal(Path(task["out"]))
+    if -code in forking.CRASHES:
+        journal.note(error=blame.crash(code, answers.log, task))
+    errors = journal.all_of("error")
     if code and not errors:
         _end_with(code)
-    return {"error": errors[0] if errors else ""}
+    return {"error": errors[0]["message"] if errors else ""}
 
 
 def _end_with(code: int) -> None:
@@ -70,18 +88,17 @@ def _end_with(code: int) -> None:
 
 
 def _run_as_main(task: dict[str, Any]) -> int:
-    """Do as `python SCRIPT` would; return the exit code."""
-    script, first_process = task["script"], os.getpid()
+    """Do as the task's command would; return the exit code."""
+    first_process = os.getpid()
     with suppress(FileNotFoundError):  # a sandbox does not show the user's folder
         os.chdir(task["cwd"])
-    sys.argv = [script]
-    sys.path[:0] = [os.path.dirname(script), *task["packages"]]
-    # runpy would take the module away again while the program's threads still need it.
-    main = sys.modules["__main__"] = types.ModuleType("__main__")
-    main.__file__ = script
+    sys.argv = [task["program"], *task["arguments"]]
+    sys.path[:0] = [task["home"], *task["packages"]]
+    if task["kind"] != "script":
+        sys.path.append(os.path.join(task["home"], "src"))  # a project that was never installed
     try:
         watching.begin(task)
-        _execute(main)
+        _execute(task)
         threading._shutdown()  # type: ignore[attr-defined]
         if not task.get("gpu") and os.getpid() == first_process:
             torch.cuda.synchronize()  # a kernel's fault shows only once it has run
@@ -97,10 +114,23 @@ def _run_as_main(task: dict[str, Any]) -> int:
     return 0
 
 
-def _execute(main: types.ModuleType) -> None:
-    script = str(main.__file__)
+def _execute(task: dict[str, Any]) -> None:
     try:
-        exec(compile(Path(script).read_bytes(), script, "exec"), vars(main))
+        if task["kind"] == "pytest":
+            importlib.import_module(".suite", __package__).run(task)
+        elif task["kind"] == "module":
+            runpy.run_module(task["program"], run_name="__main__", alter_sys=True)
+        else:
+            _execute_script(task["program"], is_lenient=bool(task.get("gpu")))
     except SystemExit as exit_:
         if exit_.code:
             raise
+
+
+def _execute_script(script: str, *, is_lenient: bool) -> None:
+    # runpy would take the module away again while the program's threads still need it.
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    main.__file__ = script
+    source = Path(script).read_bytes()
+    code = assertions.compiled(source, script) if is_lenient else compile(source, script, "exec")
+    exec(code, vars(main))

@@ -1,0 +1,153 @@
+"""One run of a workload, as its journal tells it: its kernels, its tests and its errors."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from wheelbuilder.base import stored, text
+from wheelbuilder.isolation.interpreter import Answer, Json, shortened
+from wheelbuilder.reports.cells import Reach, Tested
+from wheelbuilder.worker import journal, parties
+from wheelbuilder.worker.journal import Journal
+
+_OUTPUT_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error, and whose it is: one of `worker.parties`."""
+
+    party: str
+    message: str
+    why: str = ""
+    """For the pretence's: what the program would have needed."""
+    line: str = ""
+    traceback: tuple[str, ...] = ()
+    of_kernel: str = ""
+    """The label of the refused kernel that led to it."""
+
+    @classmethod
+    def from_json(cls, fields: Json) -> "Failure":
+        """The failure that a worker noted, with its message on one line."""
+        failure = stored.convert(fields, cls)
+        return replace(failure, message=" ".join(shortened(failure.message).split()))
+
+    def __str__(self) -> str:
+        said = f"{self.why}: {self.message}" if self.why else self.message
+        return f"{said} (at {self.line})" if self.line else said
+
+
+@dataclass
+class KernelUse:
+    """What a program did with one kernel."""
+
+    label: str
+    name: str = ""
+    line: str = ""
+    facts: Json = field(default_factory=dict)
+    tests: list[str] = field(default_factory=list)
+    is_used_outside_tests: bool = False
+
+
+@dataclass(frozen=True)
+class Account:
+    """`failure` ended the whole program, and `stopped` has what ended each test that had one."""
+
+    kernels: tuple[KernelUse, ...]
+    tests: Mapping[str, Tested]
+    stopped: Mapping[str, Failure]
+    failure: Failure | None
+    launches: int
+    left_out: Mapping[str, int]
+    """How many tests of each function the sample left out."""
+    files_read: frozenset[str]
+    output: str
+
+    @classmethod
+    def of(cls, task: Json, answer: Answer) -> "Account":
+        """Read the journal of a task that has ended, in whatever way."""
+        record = Journal(Path(task["out"]))
+        kernels, endings = _kernels(record), record.events("outcome")
+        stopped = {
+            text.redact(ending["test"]): Failure.from_json(ending["failure"])
+            for ending in endings
+            if "failure" in ending
+        }
+        errors = list(map(Failure.from_json, record.all_of("error")))
+        if answer.error:
+            errors.append(Failure(parties.PROGRAM, " ".join(answer.error.split())))
+        return cls(
+            kernels=kernels,
+            tests=_tests(endings, stopped, Counter(test for k in kernels for test in k.tests)),
+            stopped=stopped,
+            failure=errors[0] if errors else None,
+            launches=record.counted(journal.LAUNCHES),
+            left_out=next(iter(record.all_of("left_out")), {}),
+            files_read=frozenset(record.all_of("read")) - frozenset(record.all_of("written")),
+            output=_output(record.folder / journal.OUTPUT),
+        )
+
+    def did_without(self, kernel: KernelUse) -> str:
+        """Why it is no failure if this kernel was refused; empty if it is one."""
+        if not kernel.facts.get("needed"):
+            if kernel.facts.get("expected"):
+                return "an error that the program expects"
+            if kernel.facts.get("passed_over"):
+                return "a config passed over"
+        if kernel.is_used_outside_tests or self.broken_by(kernel):
+            return ""
+        return "an error that its tests expect"
+
+    def broken_by(self, kernel: KernelUse) -> list[str]:
+        """The tests that used a kernel and failed, or never ended."""
+        unended = Tested(Reach.FAILED)
+        return [t for t in kernel.tests if self.tests.get(t, unended).reach == Reach.FAILED]
+
+
+def _kernels(record: Journal) -> tuple[KernelUse, ...]:
+    uses: dict[str, KernelUse] = {}
+    for event in record.events("kernel"):
+        use = uses.setdefault(event["kernel"], KernelUse(event["kernel"]))
+        use.facts |= event
+        use.line = use.line or event["line"]
+        if "test" in event:
+            use.tests.append(text.redact(event["test"]))
+        else:
+            use.is_used_outside_tests = True
+    count = Counter[str]()
+    for use in uses.values():
+        use.tests = list(dict.fromkeys(use.tests))
+        # Two kernels may share all that a name is made of. The later one gets a number.
+        name = text.redact(use.facts["name"])
+        count[name] += 1
+        use.name = name if count[name] == 1 else f"{name}-{count[name]}"
+    return tuple(uses.values())
+
+
+def _tests(
+    endings: list[Json], stopped: Mapping[str, Failure], kernels: Counter[str]
+) -> dict[str, Tested]:
+    tests = {}
+    for ending in endings:
+        name = text.redact(ending["test"])
+        if failure := stopped.get(name):
+            reach = Reach.NOT_REACHED if failure.party == parties.PRETENCE else Reach.FAILED
+        elif ending["outcome"] == parties.SKIPPED:
+            reach = Reach.SKIPPED
+        else:
+            reach = Reach.REACHED if kernels[name] else Reach.IDLE
+        cause = str(failure) if failure else shortened(ending.get("why", ""))
+        tests[name] = Tested(reach, kernels[name], text.redact(cause))
+    return tests
+
+
+def _output(path: Path) -> str:
+    """Without secrets. Of one that would not fit in memory, the end."""
+    if not path.exists():
+        return ""
+    with path.open("rb") as stream:
+        if path.stat().st_size > _OUTPUT_BYTES:
+            stream.seek(-_OUTPUT_BYTES, 2)
+            stream.readline()  # it may start with half a secret
+        return text.redact(stream.read().decode(errors="replace"))

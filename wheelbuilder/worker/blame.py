@@ -1,0 +1,171 @@
+"""Say whose fault an error is: Triton's, the program's, or the pretence's."""
+
+import os
+import re
+import signal
+import traceback
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import triton
+
+from . import answers, frames
+from .parties import PRETENCE, PROGRAM, TRITON
+from .pretence import values
+
+_TRITON, _TORCH = (f"{Path(module.__file__).parent}{os.sep}" for module in (triton, torch))
+_PRETENCE = (f"{frames.WORKER}pretence{os.sep}", f"{frames.WORKER}inductor.py")
+_COMPILE_STACK = tuple(f"{_TORCH}{name}" for name in ("_inductor", "_dynamo", "_functorch", "fx"))
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_MARK = "_wheelbuilder_kernel"
+_NEEDS_A_DEVICE = re.compile(
+    r"not compiled with CUDA|not linked with support for cuda|from the 'CUDA' backend|ATen_cuda"
+    r"|(CUDA|HIP) (error|driver)|NVIDIA driver|No (CUDA|HIP) GPUs|dummy base class|CUDA_HOME"
+    r"|'_(cuda|nvtx|accelerator)_?\w*'|lib(cuda|amdhip|hip|roc|cu[a-z]+|nvidia|[nr]ccl)\S*\.so"
+    r"|\b(NCCL|NVML|amdsmi|pynvml|nvidia-smi|rocm-smi|rocminfo|hipcc|nvcc)\b",
+    re.IGNORECASE,
+)
+_DEVICE_LIBRARIES = {
+    *("aiter", "amdsmi", "apex", "bitsandbytes", "cuda", "cupy", "cutlass", "deep_gemm"),
+    *("flash_attn", "flashinfer", "hip", "pynvml", "transformer_engine", "vllm", "xformers"),
+}
+# No value in a tensor can bring these about.
+_MISTAKES = (AttributeError, ImportError, NameError, OSError, SyntaxError, TypeError)
+_MOST_FRAMES = 12
+_DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)', re.MULTILINE)
+
+
+def mark(error: BaseException, label: str) -> None:
+    """Tie an error to the kernel that Triton refused."""
+    setattr(error, _MARK, label)
+
+
+def kernel_behind(error: BaseException) -> str:
+    """The label of the refused kernel that led to this error; empty if none did."""
+    return next(filter(None, (getattr(each, _MARK, "") for each in _chain(error))), "")
+
+
+def failure(error: BaseException, task: dict[str, Any]) -> dict[str, Any]:
+    """What the journal keeps of an error: whose it is, its text, and the program's frames."""
+    root = _root(error)
+    party, why = _party(error, root, task)
+    return {
+        "party": party,
+        "why": why,
+        # torch appends paragraphs of advice on its own debugging switches.
+        "message": answers.root_cause(root).partition("\n\nSet TORCH")[0],
+        **_where(traceback.extract_tb(error.__traceback__), task),
+        "of_kernel": kernel_behind(error),
+    }
+
+
+def failure_to_start(error: BaseException) -> dict[str, Any]:
+    """Like `failure`, for an error before the program began."""
+    is_tritons = _owner_of_missing_name(error) == "triton"
+    why = f"the pretend GPU does not suit torch {torch.__version__}"
+    party = {"party": TRITON} if is_tritons else {"party": PRETENCE, "why": why}
+    return {**party, "message": answers.root_cause(error)}
+
+
+def crash(code: int, log: Path, task: dict[str, Any]) -> dict[str, Any]:
+    """Like `failure`, for a process that a signal ended. Python left its stack in the log."""
+    dump = log.read_text(errors="replace").rpartition("Fatal Python error")[2]
+    stack = [
+        traceback.FrameSummary(file, int(line), name)
+        for file, line, name in reversed(_DUMPED_FRAME.findall(dump))
+    ]
+    # Python's own library is only where the damage showed.
+    callers = [frame.filename for frame in stack if not _is_pythons(frame.filename)]
+    innermost = callers[-1] if callers else ""
+    party, why = PROGRAM, ""
+    if innermost.startswith(_TRITON):
+        party = TRITON
+    elif task.get("gpu") and (task["is_shipped"] or innermost.startswith((_TORCH, *_PRETENCE))):
+        party, why = PRETENCE, f"torch {torch.__version__} crashes on the pretend GPU"
+    message = f"the process ended by signal {-code} ({signal.strsignal(-code)})"
+    return {"party": party, "why": why, "message": message, **_where(stack, task)}
+
+
+def _is_pythons(file: str) -> bool:
+    return file.startswith(("<", _STANDARD_LIBRARY)) and "site-packages" not in file
+
+
+def _where(stack: Sequence[traceback.FrameSummary], task: dict[str, Any]) -> dict[str, Any]:
+    own = [frame for frame in stack if frames.is_own(frame.filename, task)][-_MOST_FRAMES:]
+    lines = [frames.line_in([frame], task) for frame in own]
+    return {"line": lines[-1] if lines else "", "traceback": lines}
+
+
+def _party(error: BaseException, root: BaseException, task: dict[str, Any]) -> tuple[str, str]:
+    """Whose it is and, if the pretence's, what the program would have needed."""
+    files = [frame.filename for frame in traceback.extract_tb(root.__traceback__)]
+    innermost = files[-1] if files else ""
+    owner = _owner_of_missing_name(root)
+    if kernel_behind(error) or owner == "triton":
+        return TRITON, ""
+    if task.get("gpu") and (lack := _lack(root, owner, task)):
+        return PRETENCE, lack
+    # torch calls Triton from modules that are named after it.
+    is_torchs_call = innermost.startswith(_TORCH) and "triton" in Path(innermost).name
+    if innermost.startswith(_TRITON) or (is_torchs_call and isinstance(root, TypeError)):
+        return TRITON, ""
+    if not task.get("gpu"):
+        return PROGRAM, ""
+    if values.have_steered() and not isinstance(root, _MISTAKES):
+        return PRETENCE, "it read values that no kernel has computed"
+    is_in_compiler = innermost.startswith(_COMPILE_STACK) and not _is_dynamos_advice(root)
+    is_set_up = any(file.startswith(_PRETENCE) for file in files[-1:]) and isinstance(
+        root, _MISTAKES
+    )
+    if task["is_shipped"] or is_in_compiler or is_set_up:
+        return PRETENCE, f"the pretend GPU does not suit what it asks of torch {torch.__version__}"
+    return PROGRAM, ""
+
+
+def _lack(root: BaseException, owner: str, task: dict[str, Any]) -> str:
+    """What only a machine with a GPU, or with more packages, would have had."""
+    if owner == __package__:
+        return "the pretend GPU lacks something that it asks for"
+    is_device_library = isinstance(root, ImportError) and owner in _DEVICE_LIBRARIES
+    if is_device_library or _NEEDS_A_DEVICE.search(str(root)):
+        return "it needs a GPU's own library or driver"
+    if task["kind"] == "pytest" and isinstance(root, ModuleNotFoundError):
+        return f"{owner} is not installed"
+    return ""
+
+
+def _owner_of_missing_name(error: BaseException) -> str:
+    """The top-level package that lacks a module or an attribute; empty for any other error."""
+    if isinstance(error, ImportError):
+        module = error.name or ""
+    elif isinstance(error, AttributeError) and error.obj is not None:
+        holder: Any = error.obj
+        is_module = isinstance(holder, type(os))
+        module = holder.__name__ if is_module else getattr(holder, "__module__", "") or ""
+    else:
+        return ""
+    return module.partition(".")[0]
+
+
+def _is_dynamos_advice(error: BaseException) -> bool:
+    """Such as of a graph break under `fullgraph`, which a GPU would give too."""
+    return type(error).__name__ in ("Unsupported", "UserError", "TorchRuntimeError")
+
+
+def _root(error: BaseException) -> BaseException:
+    """torch.compile wraps an error in one of its own, and hides the cause from Python."""
+    while inner := getattr(error, "inner_exception", None) or error.__cause__:
+        if not isinstance(inner, BaseException):
+            break
+        error = inner
+    return error
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,159 @@
+"""Skip torch's large operations, whose results would only be compared with kernels that never ran.
+
+A skipped one gives zeros of the right shape, type and strides. Small tensors stay real, and so do
+most integers: lengths and indices decide what a program launches.
+"""
+
+import functools
+import math
+import mmap
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map
+
+from . import values
+from .tensors import CPU, for_the_cpu, true_device
+
+_MOST_FLOATS = 1 << 16
+_MOST_INTEGERS = 1 << 20
+_MOST_IN_A_PRODUCT = 1 << 12
+_PRODUCTS = ("mm", "convolution", "attention")  # parts of the names of those that cost more
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_MAP_NORESERVE = 0x4000  # Python has the name only from 3.13
+_NEEDS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+_ONLY_METADATA = {"set_", "resize_", "resize_as_", "_unsafe_view", "is_same_size", "is_set_to"}
+
+
+class Shortcuts(TorchDispatchMode):  # type: ignore[misc]
+    """Sees each operation of the thread that has entered it."""
+
+    supports_higher_order_operators = True
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Or else torch.compile would leave each function uncompiled, to let this mode see it."""
+        return True
+
+    def __torch_dispatch__(
+        self, operation: Any, types: Any, arguments: Any = (), named: Any = None
+    ) -> Any:
+        named = for_the_cpu(named or {})
+        if not isinstance(operation, torch._ops.OpOverload):
+            return operation(*arguments, **named)
+        if operation.namespace != "aten":
+            # A custom operation may launch Triton kernels, and do large maths of its own.
+            return operation(*arguments, **named)
+        if _reads_values(operation):
+            values.note_read()
+        tensors = list(_tensors_in((*arguments, *named.values())))
+        if not (_may_be_skipped(operation) and all(map(_is_plain, tensors))):
+            return operation(*arguments, **named)
+        if _is_large(operation, tensors, arguments, named):
+            try:
+                return _skipped(operation, arguments, named)
+            except NotImplementedError:
+                pass  # torch cannot tell this one's shapes without doing it
+        try:
+            result = operation(*arguments, **named)
+        except (RuntimeError, IndexError) as error:
+            # A type or a kernel that only GPUs have, or an index that no kernel has computed. A
+            # true mistake, such as shapes that do not match, fails with shapes alone as well.
+            if "not implemented for" not in str(error) and not _could_be_unreal(error):
+                raise
+            return _skipped(operation, arguments, named)
+        # No kernel writes its outputs here. Were they garbage, the program's path would vary.
+        return result.zero_() if "empty" in operation._opname and _is_plain(result) else result
+
+
+@functools.cache
+def _reads_values(operation: Any) -> bool:
+    is_plain_indexing = operation is torch.ops.aten.index.Tensor
+    return bool(_NEEDS_VALUES.intersection(operation.tags)) and not is_plain_indexing
+
+
+@functools.cache
+def _may_be_skipped(operation: Any) -> bool:
+    is_view = operation.is_view or torch.Tag.inplace_view in operation.tags
+    return not (is_view or _reads_values(operation) or operation._opname in _ONLY_METADATA)
+
+
+def _could_be_unreal(error: Exception) -> bool:
+    return isinstance(error, NotImplementedError) or values.are_unreal()
+
+
+def _tensors_in(arguments: Any) -> Iterator[Any]:
+    for argument in arguments:
+        if isinstance(argument, torch.Tensor):
+            yield argument
+        elif isinstance(argument, (list, tuple)):
+            yield from _tensors_in(argument)
+
+
+def _is_plain(tensor: Any) -> bool:
+    is_dense = tensor.layout is torch.strided and not tensor.is_nested
+    return type(tensor) in _PLAIN and is_dense and true_device(tensor) == CPU
+
+
+def _is_large(operation: Any, tensors: list[Any], arguments: Any, named: dict[str, Any]) -> bool:
+    most_floats, size_at = _measures(operation)
+    sizes = [(tensor.numel(), tensor.dtype) for tensor in tensors]
+    if size_at is not None and named.get("device", CPU) == CPU:
+        dtype = named.get("dtype") or torch.get_default_dtype()
+        sizes.append((math.prod(arguments[size_at]), dtype))
+    return any(
+        count > (most_floats if dtype.is_floating_point else _MOST_INTEGERS)
+        for count, dtype in sizes
+    )
+
+
+@functools.cache
+def _measures(operation: Any) -> tuple[int, int | None]:
+    """How many floats make it large; and for a factory, which of its arguments is the size."""
+    is_product = any(part in operation._opname for part in _PRODUCTS)
+    names = [argument.name for argument in operation._schema.arguments if not argument.kwarg_only]
+    size_at = names.index("size") if "size" in names else None
+    return _MOST_IN_A_PRODUCT if is_product else _MOST_FLOATS, size_at
+
+
+def _skipped(operation: Any, arguments: Any, named: dict[str, Any]) -> Any:
+    """The operation's result, from its shapes alone. Raises NotImplementedError."""
+    given: dict[int, Any] = {}
+
+    def shape_only(value: Any) -> Any:
+        if isinstance(value, torch.device):
+            return torch.device("meta")
+        if not isinstance(value, torch.Tensor):
+            return value
+        twin = torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device="meta")
+        given[id(twin)] = value
+        return twin
+
+    def filled(value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        if id(value) not in given:
+            return _zeros_like(value)
+        own = given[id(value)]  # it works in place, or on an `out`
+        return own if own.shape == value.shape else own.set_(_zeros_like(value))
+
+    twins, named_twins = tree_map(shape_only, (arguments, named))
+    result = tree_map(filled, operation(*twins, **named_twins))
+    if "empty" not in operation._opname and "zero" not in operation._opname:
+        values.note_unreal()
+    return result
+
+
+def _zeros_like(twin: Any) -> Any:
+    """A large one takes no memory until it is written to, so it may be as large as on a GPU."""
+    extent = 1 + sum(
+        (size - 1) * step for size, step in zip(twin.shape, twin.stride(), strict=True)
+    )
+    if twin.numel() == 0 or extent <= _MOST_FLOATS:
+        return torch.empty_strided(twin.shape, twin.stride(), dtype=twin.dtype, device=CPU).zero_()
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
+    memory = mmap.mmap(-1, extent * twin.element_size(), flags)
+    storage = torch.frombuffer(memory, dtype=torch.uint8).untyped_storage()
+    return torch.empty(0, dtype=twin.dtype, device=CPU).set_(storage, 0, twin.shape, twin.stride())

@@ -1,0 +1,104 @@
+"""Keep every tensor on the CPU, and have it tell Python that it is on the GPU."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .cuda import DEVICE, constant
+
+CPU = torch.device("cpu")
+# These move their result with a driver's help, before any dispatcher hears of the device.
+_FROM_DATA = ("tensor", "as_tensor", "asarray", "sparse_coo_tensor", "sparse_csr_tensor")
+
+true_device = torch._C.TensorBase.device.__get__
+_kernels: list[Any] = []  # a registration lasts only as long as its library
+
+
+def install() -> None:
+    """Patch what tells a tensor's device, and what would move it."""
+    tensor = torch.Tensor
+    tensor.device = property(lambda self: as_seen(true_device(self)))
+    tensor.is_cuda = property(lambda self: self.device.type == "cuda")
+    tensor.is_cpu = property(lambda self: False)
+    tensor.get_device = lambda self: 0
+    tensor.to = _staying(tensor.to)
+    tensor.cuda = lambda self, *arguments, **named: self
+    tensor.pin_memory = lambda self, *arguments, **named: self
+    tensor.is_pinned = constant(True)
+    tensor.record_stream = constant(None)
+    tensor.new_tensor = _on_the_cpu(tensor.new_tensor)
+    tensor._make_wrapper_subclass = staticmethod(_wrapping(tensor._make_wrapper_subclass))
+    for name in _FROM_DATA:
+        setattr(torch, name, _on_the_cpu(getattr(torch, name)))
+    torch.Generator = _Generator
+    # `torch.load` would move each storage to the device that it was saved from.
+    torch.serialization.register_package(0, constant(None), lambda storage, location: storage)
+    _allocate_on_the_cpu()
+
+
+def as_seen(device: Any) -> Any:
+    """What a program is told of a device."""
+    return DEVICE if device.type == "cpu" else device
+
+
+def as_it_is(device: Any) -> Any:
+    """The CPU for any name of the GPU. Any other argument comes back as it is."""
+    is_gpu = isinstance(device, (str, torch.device)) and str(device).startswith("cuda")
+    return CPU if is_gpu or type(device) is int else device
+
+
+def for_the_cpu(named: dict[str, Any]) -> dict[str, Any]:
+    """An operation's keyword arguments, with nothing that needs a driver."""
+    if named.get("device") is not None:
+        named = {**named, "device": as_it_is(named["device"])}
+    return {**named, "pin_memory": False} if named.get("pin_memory") else named
+
+
+def _staying(move: Callable[..., Any]) -> Callable[..., Any]:
+    def to(self: Any, *arguments: Any, **named: Any) -> Any:
+        return move(self, *map(as_it_is, arguments[:1]), *arguments[1:], **for_the_cpu(named))
+
+    return to
+
+
+def _wrapping(make: Callable[..., Any]) -> Callable[..., Any]:
+    """A subclass copies its device from what it wraps, and autograd would ask that for a stream."""
+
+    def wrapper(*arguments: Any, **named: Any) -> Any:
+        true = (as_it_is(each) if isinstance(each, torch.device) else each for each in arguments)
+        return make(*true, **for_the_cpu(named))
+
+    return wrapper
+
+
+def _on_the_cpu(make: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(make)
+    def made(*arguments: Any, **named: Any) -> Any:
+        return make(*arguments, **for_the_cpu(named))
+
+    return made
+
+
+class _AnyGenerator(type(torch.Generator)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, torch._C.Generator)
+
+
+class _Generator(torch._C.Generator, metaclass=_AnyGenerator):  # type: ignore[misc]
+    device = DEVICE
+
+    def __new__(cls, device: Any = None) -> Any:
+        return super().__new__(cls)
+
+
+def _allocate_on_the_cpu() -> None:
+    """Every factory ends in one of these two, in whichever thread or mode it is called."""
+    library = torch.library.Library("aten", "IMPL")
+    _kernels.append(library)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a GPU build of torch has kernels there already
+        for operation in (torch.ops.aten.empty.memory_format, torch.ops.aten.empty_strided.default):
+            library.impl(operation, _on_the_cpu(operation), "CUDA")

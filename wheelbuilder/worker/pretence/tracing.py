@@ -1,0 +1,54 @@
+"""Let Dynamo and Inductor take the pretend GPU for a real one.
+
+Their fake tensors are treated like real ones: the CPU's to C++, and the GPU's to Python. This leans
+on torch's internals, so an error here is the pretence's own.
+"""
+
+import importlib
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensor
+
+from .cuda import DEVICE
+from .tensors import CPU, as_it_is, as_seen
+
+
+def install() -> None:
+    """Import Dynamo, which `maths.Shortcuts` would do anyway, once for all forks."""
+    _disguise_fake_tensors()
+    # By this, the rules for shapes and strides tell a GPU's from a CPU's.
+    torch._meta_registrations.device_hint = lambda tensor: "cuda"
+    guards = torch._C._dynamo.guards
+    guards._empty_strided_cuda = _empty_strided
+    importlib.import_module("torch._dynamo")
+    _trace_the_gpus_name()
+
+
+def _empty_strided(sizes: Any, strides: Any, dtype: Any) -> Any:
+    return torch.empty_strided(sizes, strides, dtype=dtype, device=CPU)
+
+
+def _disguise_fake_tensors() -> None:
+    construct, device = FakeTensor.__new__, FakeTensor.device
+
+    def on_the_cpu(cls: Any, mode: Any, elem: Any, device: Any, *rest: Any, **named: Any) -> Any:
+        return construct(cls, mode, elem, as_it_is(device), *rest, **named)
+
+    FakeTensor.__new__ = staticmethod(on_the_cpu)
+    FakeTensor.device = property(lambda self: as_seen(device.fget(self)), device.fset)
+
+
+def _trace_the_gpus_name() -> None:
+    """C++ passes on a tensor's true device, which in a graph would ask for a CPU kernel."""
+    mode = importlib.import_module("torch.fx.experimental.proxy_tensor").ProxyTorchDispatchMode
+    record = mode.__torch_dispatch__
+
+    def on_the_gpu(
+        self: Any, operation: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if kwargs and kwargs.get("device") == CPU:
+            kwargs = {**kwargs, "device": DEVICE}
+        return record(self, operation, types, args, kwargs)
+
+    mode.__torch_dispatch__ = on_the_gpu
