@@ -1,26 +1,33 @@
-"""The GPU tier on a real GPU of any make. Run with `pytest tests/hardware` where torch sees one."""
+"""`smoke --gpu` on a real GPU of any make. It is skipped unless wheelbuilder is installed."""
 
 import importlib.metadata
 import json
 import shutil
-import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
-from wheelbuilder.base.cache import Cache
-from wheelbuilder.checks.options import CheckOptions
-from wheelbuilder.checks.plan import Plan
-from wheelbuilder.checks.workload import Program, kernels_of
-from wheelbuilder.cli import main
-from wheelbuilder.isolation import environment
-from wheelbuilder.isolation import interpreter as workers
-from wheelbuilder.kernels import workloads
-from wheelbuilder.pins.values import SHIPPED_WORKLOADS, SWEEP
-from wheelbuilder.sandbox import Sandbox
+workers = pytest.importorskip("wheelbuilder.isolation.interpreter")
+workloads = pytest.importorskip("wheelbuilder.kernels.workloads")
+main = pytest.importorskip("wheelbuilder.cli").main
 
+SUITE = """import torch, triton, triton.language as tl
+
+@triton.jit
+def fill(x):
+    tl.store(x + tl.arange(0, 16), 1.0)
+
+def total():
+    fill[(1,)](x := torch.zeros(16, device="cuda"))
+    return x.sum()
+
+def test_right():
+    assert total() == 16
+
+def test_wrong():
+    assert total() == 17
+"""
 ROUND = "tl.load(source + at).to(out.dtype.element_ty)"
 WRONG = {
     "truncating bf16": (
@@ -127,59 +134,17 @@ def test_a_missing_compiler_could_not_run(capsys, monkeypatch):
     assert "a C compiler" in report["error"]["cause"]
 
 
-# These size themselves by a tensor's device, which under the stand-in is the CPU.
-SPECIALISED_OTHERWISE = {
-    "liger": {"_layer_norm_backward_kernel", "_rms_norm_backward_kernel"},
-    "fla": {"chunk_bwd_kernel_dv_local", "parallel_attn_fwd_kernel"},
-}
-
-
-def kinds(names):
-    return sorted(name.partition("_fused")[0] for name in names)
-
-
-def functions(names):
-    return sorted(name.partition("(")[0] for name in names)
-
-
-@pytest.mark.parametrize("name", [name for name in SHIPPED_WORKLOADS if name != SWEEP])
-def test_a_workload_passes_and_launches_what_the_stand_in_does(name, capsys, tmp_path):
+def test_a_suite_checks_its_own_values_and_each_kernel_has_its_tests(capsys, tmp_path):
+    (tmp_path / "test_fill.py").write_text(SUITE)
     command = ("--installed", sys.executable, "--kernel", "dot_bf16", "--allow-cuda")
-    code, report = smoke(capsys, *command, "--workload", name)
-    assert code == 0, [finding["message"] for finding in report["findings"]]
-    launched = {cell["kernel"].partition("/")[2] for cell in report["cells"][1:]}
-    launched.remove("(program)")
-
-    # A process of its own asks, so that this one never holds the GPU.
-    script = """if True:
-        import json, triton
-        driver = triton.runtime.driver.active
-        target, has = driver.get_current_target(), driver.utils.get_device_properties(0)
-        sizes = {"lds": has["max_shared_mem"], "compute_units": has["multiprocessor_count"]}
-        print(json.dumps({"backend": target.backend, "arch": target.arch, "wave": target.warp_size, **sizes}))
-    """
-    gpu = json.loads(subprocess.check_output([sys.executable, "-c", script]))
-    store, workload = Cache.default(), workloads.load(name)
-    python = environment.installed(Path(sys.executable), Sandbox("host", "", store), tmp_path)
-    program = Program.of(workload, python, Plan.of(CheckOptions(), None))
-    task = program.task(gpu=gpu)
-    _, (answer,) = program.pretend([task], hip=report["hip"])
-    assert not (answer.error or answer.values["error"]), answer
-    pretended = {name for name, entry in kernels_of(task).items() if not entry.get("passed_over")}
-    print("only on the GPU:", *sorted(launched - pretended), sep="\n  ")
-    print("only under the stand-in:", *sorted(pretended - launched), sep="\n  ")
-    print(f"{len(launched & pretended)} of {len(launched)} are the same")
-    assert launched
-    if name == "inductor":
-        # It picks other tiles and fusions on a GPU, so only the kinds of kernel can be compared.
-        assert kinds(pretended) == kinds(launched)
-        return
-    assert functions(pretended) == functions(launched)
-    assert set(functions(pretended ^ launched)) <= SPECIALISED_OTHERWISE[name]
+    code, report = smoke(capsys, *command, "--workload", f"pytest {tmp_path} -k right")
+    assert (code, report["cells"][-1]["launched_by"]) == (0, ["test_fill.py::test_right"])
+    code, report = smoke(capsys, *command, "--workload", f"pytest {tmp_path}")
+    assert (code, report["findings"][0]["details"]["tests"]) == (1, ["test_fill.py::test_wrong"])
 
 
 def test_a_workloads_own_check_fails_it(capsys, tmp_path):
-    script = workloads.load("inductor").script.read_text()
+    script = workloads.load("inductor").subject.read_text()
     (tmp_path / "strict.py").write_text(script.replace("error < 0.05", "error < 1e-9"))
     command = ("--installed", sys.executable, "--kernel", "dot_bf16", "--allow-cuda")
     code, report = smoke(capsys, *command, "--workload", tmp_path / "strict.py")

@@ -7,8 +7,7 @@ import torch
 import triton
 import triton.language as tl
 from triton.language import semantic
-
-from wheelbuilder.pins import mends
+from workers import PACKAGE
 
 BLOCK = 256
 # NVIDIA has no FNUZ, so OCP's formats take its place there.
@@ -35,9 +34,8 @@ def multiply(left, right, out, BLOCK: tl.constexpr):
 def mended(monkeypatch, tmp_path):
     source = inspect.getsource(semantic)
     for name in ("fnuz-bf16", "bf16-product"):
-        old, *new = (
-            line[1:] for line in mends.patch_of(name).read_text().split("@@\n")[1].splitlines()
-        )
+        patch = (PACKAGE / f"pins/mends/{name}.patch").read_text()
+        old, *new = (line[1:] for line in patch.split("@@\n")[1].splitlines())
         lines = "\n".join(new)
         for there, here in FOR_THIS_GPU.items():
             lines = lines.replace(there, here)

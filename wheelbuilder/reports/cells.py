@@ -11,6 +11,7 @@ from wheelbuilder.base import text
 PROGRAM = "(program)"
 """After a workload's name, the cell that says whether the program itself ran to its end."""
 HEAVY_SPILLS = 32
+_WIDEST_LABEL = 48
 KNOWN_GAP = "known gap: "
 """How the note of a cell starts that an expectation let pass."""
 
@@ -196,7 +197,9 @@ def tally_of_tests(tests: Mapping[str, Tested]) -> str:
 def remarks(cells: Sequence[Cell]) -> list[str]:
     """What a grid does not show of its workloads."""
     suites = [cell for cell in cells if cell.tests]
-    lines = [f"{cell.workload} on {cell.column}: {tally_of_tests(cell.tests)}" for cell in suites]
+    lines = [
+        f"{_label(cell.workload)} on {cell.column}: {tally_of_tests(cell.tests)}" for cell in suites
+    ]
     if any(cell.is_program and not cell.device for cell in cells):
         lines.append("The workloads' kernels were compiled and not run, so no value was checked.")
     return list(map(text.one_line, lines))
@@ -215,5 +218,11 @@ def render(cells: Sequence[Cell]) -> str:
     for workload, own in by_workload(cells).items():
         if workload:
             in_columns = ([cell for cell in own if cell.column == column] for column in columns)
-            body.append([workload, *(summary(part) if part else "-" for part in in_columns)])
+            label = _label(workload)
+            body.append([label, *(summary(part) if part else "-" for part in in_columns)])
     return text.table([["kernel", *columns], *body])
+
+
+def _label(workload: str) -> str:
+    """A long command would push the grid off the screen."""
+    return workload if len(workload) <= _WIDEST_LABEL else f"{workload[: _WIDEST_LABEL - 3]}..."

@@ -1,5 +1,6 @@
 """Say whose fault an error is: Triton's, the program's, or the pretence's."""
 
+import itertools
 import os
 import re
 import signal
@@ -17,6 +18,7 @@ from .pretence import values
 
 _TRITON, _TORCH = (f"{Path(module.__file__).parent}{os.sep}" for module in (triton, torch))
 _PRETENCE = (f"{frames.WORKER}pretence{os.sep}", f"{frames.WORKER}inductor.py")
+_SKIPPING = f"{frames.WORKER}pretence{os.sep}maths.py"
 _COMPILE_STACK = tuple(f"{_TORCH}{name}" for name in ("_inductor", "_dynamo", "_functorch", "fx"))
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _MARK = "_wheelbuilder_kernel"
@@ -116,7 +118,10 @@ def _party(error: BaseException, root: BaseException, task: dict[str, Any]) -> t
     if values.have_steered() and not isinstance(root, _MISTAKES):
         return PRETENCE, "it read values that no kernel has computed"
     is_in_compiler = innermost.startswith(_COMPILE_STACK) and not _is_dynamos_advice(root)
-    is_set_up = any(file.startswith(_PRETENCE) for file in files[-1:]) and isinstance(
+    # The pretence calls torch with arguments of its own making, so a wrong one is its own.
+    below_program = itertools.takewhile(lambda file: not frames.is_own(file, task), files[::-1])
+    is_under_pretence = any(file.startswith(_SKIPPING) for file in below_program)
+    is_set_up = (is_under_pretence or innermost.startswith(_PRETENCE)) and isinstance(
         root, _MISTAKES
     )
     if task["is_shipped"] or is_in_compiler or is_set_up:

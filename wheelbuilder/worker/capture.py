@@ -223,11 +223,7 @@ class Capture:
         tuner.do_bench = driver.launch_once  # by the clock, no two runs would choose alike
         configs = original(tuner, named)
         if self._task["all_configs"] and len(configs) > 1:
-            compile_only = {**named, "warmup": True}
-            self.side_by_side(
-                partial(tuner.fn.run, *tuner.nargs.values(), **compile_only | config.all_kwargs())
-                for config in configs
-            )
+            self.side_by_side(partial(_warm_up, tuner, named, config) for config in configs)
         return configs
 
     def _try_config(self, original: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
@@ -263,6 +259,14 @@ class Capture:
 
     def _file(self, label: str, ending: str) -> Path:
         return self._journal.folder / f"{label}.{ending}"
+
+
+def _warm_up(tuner: Any, named: dict[str, Any], config: Any) -> None:
+    """Compile one config, as the autotuner is about to."""
+    chosen = {**named, **config.all_kwargs()}
+    if config.pre_hook:  # it may set a descriptor's block shape, which is a part of the kernel
+        config.pre_hook({**tuner.nargs, **chosen})
+    tuner.fn.run(*tuner.nargs.values(), **{**chosen, "warmup": True})
 
 
 def _around(original: Callable[..., Any], hook: Callable[..., Any]) -> Callable[..., Any]:

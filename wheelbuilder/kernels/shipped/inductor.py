@@ -1,10 +1,11 @@
 """torch.compile, forward and backward, in bf16 and fp8.
 
-It reaches Inductor's pointwise, reduction and scan kernels, and its matmul template. On a GPU,
-each result is compared with the same function in eager mode.
+It reaches Inductor's pointwise, reduction and scan kernels, and its matmul and attention templates.
+On a GPU, each result is compared with the same function in eager mode.
 """
 
 import os
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -12,14 +13,14 @@ import triton
 from torch import Tensor
 from torch._inductor import config
 from torch.nn import functional
+from torch.nn.attention.flex_attention import flex_attention
 
-DEVICE = triton.runtime.driver.active.get_active_torch_device()
 CHECK_VALUES = not os.environ.get("WHEELBUILDER_COMPILE_ONLY")
 TARGET = triton.runtime.driver.active.get_current_target()
 # gfx94x has the FNUZ flavour of fp8 in hardware; every other GPU has OCP's, or neither.
 FP8 = torch.float8_e4m3fnuz if str(TARGET.arch).startswith("gfx94") else torch.float8_e4m3fn
-# Inductor's own matmul, in place of the BLAS library's.
-TEMPLATES = {"max_autotune_gemm": True, "max_autotune_gemm_backends": "TRITON"}
+# Inductor's own matmul beside the BLAS library's, which is all that it allows on a small GPU.
+TEMPLATES = {"max_autotune_gemm": True, "max_autotune_gemm_backends": "ATEN,TRITON"}
 
 Function = Callable[..., tuple[Tensor, ...]]
 
@@ -39,9 +40,22 @@ def fp8_linear(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     return rounded @ weight, quantised
 
 
+def attention(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor]:
+    """Attention with a bias by distance."""
+
+    def nearer(score: Tensor, batch: Tensor, head: Tensor, row: Tensor, column: Tensor) -> Tensor:
+        return score - (row - column).abs() / 16
+
+    # With the default tiles, compiling these two kernels would take longer than all the others.
+    tiles = dict.fromkeys(
+        ("BLOCK_M", "BLOCK_N", "BLOCK_M1", "BLOCK_N1", "BLOCK_M2", "BLOCK_N2"), 32
+    )
+    return (flex_attention(query, key, value, nearer, kernel_options=tiles),)
+
+
 def random(*shape: int) -> Tensor:
     """A bf16 tensor that takes a gradient."""
-    return torch.randn(shape).to(DEVICE, torch.bfloat16).requires_grad_()
+    return torch.randn(shape).to("cuda", torch.bfloat16).requires_grad_()
 
 
 def check(function: Function, *inputs: Tensor, options: dict[str, object]) -> None:
@@ -60,7 +74,7 @@ def check(function: Function, *inputs: Tensor, options: dict[str, object]) -> No
 
 
 def main() -> None:
-    """Compile and run both."""
+    """Compile and run each."""
     # The template has 35 tiles for each product. All of them would make every build take minutes
     # longer, and the first two are enough for Inductor to tune and choose.
     if hasattr(config.test_configs, "max_mm_configs"):
@@ -68,6 +82,8 @@ def main() -> None:
     torch.manual_seed(0)
     check(block, random(256, 1024), random(1024), options={})
     check(fp8_linear, random(256, 512), random(512, 256), options=TEMPLATES)
+    warnings.filterwarnings("ignore", "flex_attention called without torch.compile")
+    check(attention, *(random(1, 2, 128, 32) for _ in range(3)), options={})
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ _MOST_FLOATS = 1 << 16
 _MOST_INTEGERS = 1 << 20
 _MOST_IN_A_PRODUCT = 1 << 12
 _PRODUCTS = ("mm", "convolution", "attention")  # parts of the names of those that cost more
+_WITH_OUT_DTYPE = ("mm", "bmm", "addmm", "baddbmm")
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _MAP_NORESERVE = 0x4000  # Python has the name only from 3.13
 _NEEDS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -46,8 +47,21 @@ class Shortcuts(TorchDispatchMode):  # type: ignore[misc]
         if operation.namespace != "aten":
             # A custom operation may launch Triton kernels, and do large maths of its own.
             return operation(*arguments, **named)
-        if _reads_values(operation):
+        if operation._opname in _WITH_OUT_DTYPE and operation._overloadname.startswith("dtype"):
+            return self._with_out_dtype(operation, arguments, named)
+        if _reads_values(operation) or _selects_by_mask(operation, arguments):
             values.note_read()
+        return self._done_or_skipped(operation, arguments, named)
+
+    def _with_out_dtype(self, operation: Any, arguments: Any, named: dict[str, Any]) -> Any:
+        """torch has neither a CPU kernel nor a rule for the shapes of these."""
+        *factors, dtype = arguments
+        scales = {name: value for name, value in named.items() if name != "out"}
+        alike = [factor.to(factors[-1].dtype) for factor in factors]
+        product = self._done_or_skipped(operation.overloadpacket.default, alike, scales)
+        return named["out"].copy_(product) if "out" in named else product.to(dtype)
+
+    def _done_or_skipped(self, operation: Any, arguments: Any, named: dict[str, Any]) -> Any:
         tensors = list(_tensors_in((*arguments, *named.values())))
         if not (_may_be_skipped(operation) and all(map(_is_plain, tensors))):
             return operation(*arguments, **named)
@@ -72,6 +86,12 @@ class Shortcuts(TorchDispatchMode):  # type: ignore[misc]
 def _reads_values(operation: Any) -> bool:
     is_plain_indexing = operation is torch.ops.aten.index.Tensor
     return bool(_NEEDS_VALUES.intersection(operation.tags)) and not is_plain_indexing
+
+
+def _selects_by_mask(operation: Any, arguments: Any) -> bool:
+    """Then even the result's shape rests on values."""
+    is_indexing = operation is torch.ops.aten.index.Tensor
+    return is_indexing and any(index.dtype == torch.bool for index in _tensors_in(arguments[1]))
 
 
 @functools.cache

@@ -12,6 +12,7 @@ from .cuda import DEVICE, constant
 CPU = torch.device("cpu")
 # These move their result with a driver's help, before any dispatcher hears of the device.
 _FROM_DATA = ("tensor", "as_tensor", "asarray", "sparse_coo_tensor", "sparse_csr_tensor")
+_PINNED = "_is_pinned_in_pretence"
 
 true_device = torch._C.TensorBase.device.__get__
 _kernels: list[Any] = []  # a registration lasts only as long as its library
@@ -26,8 +27,8 @@ def install() -> None:
     tensor.get_device = lambda self: 0
     tensor.to = _staying(tensor.to)
     tensor.cuda = lambda self, *arguments, **named: self
-    tensor.pin_memory = lambda self, *arguments, **named: self
-    tensor.is_pinned = constant(True)
+    tensor.pin_memory = _pin
+    tensor.is_pinned = lambda self, *arguments, **named: _PINNED in vars(self)
     tensor.record_stream = constant(None)
     tensor.new_tensor = _on_the_cpu(tensor.new_tensor)
     tensor._make_wrapper_subclass = staticmethod(_wrapping(tensor._make_wrapper_subclass))
@@ -55,6 +56,12 @@ def for_the_cpu(named: dict[str, Any]) -> dict[str, Any]:
     if named.get("device") is not None:
         named = {**named, "device": as_it_is(named["device"])}
     return {**named, "pin_memory": False} if named.get("pin_memory") else named
+
+
+def _pin(tensor: Any, *arguments: Any, **named: Any) -> Any:
+    pinned = tensor.view_as(tensor)
+    setattr(pinned, _PINNED, True)
+    return pinned
 
 
 def _staying(move: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
-from .cuda import DEVICE
+from .cuda import DEVICE, Properties
 from .tensors import CPU, as_it_is, as_seen
 
 
@@ -22,6 +22,7 @@ def install() -> None:
     guards = torch._C._dynamo.guards
     guards._empty_strided_cuda = _empty_strided
     importlib.import_module("torch._dynamo")
+    importlib.import_module("torch._dynamo.utils").common_constant_types.add(Properties)
     _trace_the_gpus_name()
 
 
