@@ -10,4 +10,4 @@ pytest.importorskip("ml_dtypes")  # the references round with it
 def test_a_kernel_matches_its_reference(kernel, tmp_path):
     task = {"kernel": kernel, "device": 0, "backend": this_gpu()["gpu"]["backend"]}
     answer = work("launching", task | {"tolerance": 0, "wrong": []}, tmp_path)
-    assert answer["values"]["mismatch"] == ""
+    assert answer["values"]["mismatch"] is None

@@ -8,9 +8,12 @@ import zipfile
 
 import pytest
 
-workers = pytest.importorskip("wheelbuilder.isolation.interpreter")
-workloads = pytest.importorskip("wheelbuilder.kernels.workloads")
-main = pytest.importorskip("wheelbuilder.cli").main
+for part in ("shtab", "wheelbuilder.api._smoke", "wheelbuilder.checks.gpu"):
+    pytest.importorskip(part)
+
+from wheelbuilder.cli import main  # noqa: E402
+from wheelbuilder.isolation import interpreter as workers  # noqa: E402
+from wheelbuilder.kernels import workloads  # noqa: E402
 
 SUITE = """import torch, triton, triton.language as tl
 

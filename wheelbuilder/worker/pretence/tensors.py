@@ -21,7 +21,7 @@ _kernels: list[Any] = []  # a registration lasts only as long as its library
 def install() -> None:
     """Patch what tells a tensor's device, and what would move it."""
     tensor = torch.Tensor
-    tensor.device = property(lambda self: as_seen(true_device(self)))
+    tensor.device = property(_device)
     tensor.is_cuda = property(lambda self: self.device.type == "cuda")
     tensor.is_cpu = property(lambda self: False)
     tensor.get_device = lambda self: 0
@@ -38,6 +38,13 @@ def install() -> None:
     # `torch.load` would move each storage to the device that it was saved from.
     torch.serialization.register_package(0, constant(None), lambda storage, location: storage)
     _allocate_on_the_cpu()
+
+
+def _device(tensor: Any) -> Any:
+    # Dynamo holds a Python float in such a tensor, and reads it back only from the CPU.
+    if type(tensor) is torch.Tensor and tensor.dtype is torch.float64 and tensor.dim() == 0:
+        return true_device(tensor)
+    return as_seen(true_device(tensor))
 
 
 def as_seen(device: Any) -> Any:
