@@ -43,7 +43,7 @@ WORKLOAD_NOT_RUN = Rule(
 )
 PRETENCE = replace(
     WORKLOAD_NOT_RUN,
-    remedy="The error is the pretend GPU's, and no fault of the wheel: run it with --gpu.",
+    remedy="The error is the pretend GPU's, not the wheel's. Try --with PACKAGE, or --gpu.",
 )
 NOT_REACHED = Rule(
     "tests-not-reached",

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 import triton
 
-from . import answers, frames
+from . import answers, frames, journal
 from .parties import PRETENCE, PROGRAM, TRITON
 from .pretence import values
 
@@ -23,8 +23,9 @@ _COMPILE_STACK = tuple(f"{_TORCH}{name}" for name in ("_inductor", "_dynamo", "_
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _MARK = "_wheelbuilder_kernel"
 _NEEDS_A_DEVICE = re.compile(
-    r"not compiled with CUDA|not linked with support for cuda|from the 'CUDA' backend|ATen_cuda"
-    r"|(CUDA|HIP) (error|driver)|NVIDIA driver|No (CUDA|HIP) GPUs|dummy base class|CUDA_HOME"
+    r"not compiled with CUDA|not linked with support for cuda|from the '(CUDA|CPU)' backend"
+    r"|ATen_cuda|(CUDA|HIP) (error|driver)|NVIDIA driver|No (CUDA|HIP) GPUs|dummy base class"
+    r"|CUDA_HOME|ROCM_HOME"
     r"|'_(cuda|nvtx|accelerator)_?\w*'|lib(cuda|amdhip|hip|roc|cu[a-z]+|nvidia|[nr]ccl)\S*\.so"
     r"|\b(NCCL|NVML|amdsmi|pynvml|nvidia-smi|rocm-smi|rocminfo|hipcc|nvcc)\b",
     re.IGNORECASE,
@@ -117,7 +118,8 @@ def _party(error: BaseException, root: BaseException, task: dict[str, Any]) -> t
         return PROGRAM, ""
     if values.have_steered() and not isinstance(root, _MISTAKES):
         return PRETENCE, "it read values that no kernel has computed"
-    is_in_compiler = innermost.startswith(_COMPILE_STACK) and not _is_dynamos_advice(root)
+    # Even a graph break may be one that a GPU would not have had.
+    is_in_compiler = innermost.startswith(_COMPILE_STACK)
     # The pretence calls torch with arguments of its own making, so a wrong one is its own.
     below_program = itertools.takewhile(lambda file: not frames.is_own(file, task), files[::-1])
     is_under_pretence = any(file.startswith(_SKIPPING) for file in below_program)
@@ -138,6 +140,10 @@ def _lack(root: BaseException, owner: str, task: dict[str, Any]) -> str:
         return "it needs a GPU's own library or driver"
     if task["kind"] == "pytest" and isinstance(root, ModuleNotFoundError):
         return f"{owner} is not installed"
+    # Every tensor says that it is on the GPU, and no kernel's own assertion is ever tried.
+    is_of_the_cpu = isinstance(root, AssertionError) and "cpu" in journal.present_test().lower()
+    if is_of_the_cpu or str(root).startswith("DID NOT RAISE"):
+        return "it may expect an error that only a real GPU gives"
     return ""
 
 
@@ -152,11 +158,6 @@ def _owner_of_missing_name(error: BaseException) -> str:
     else:
         return ""
     return module.partition(".")[0]
-
-
-def _is_dynamos_advice(error: BaseException) -> bool:
-    """Such as of a graph break under `fullgraph`, which a GPU would give too."""
-    return type(error).__name__ in ("Unsupported", "UserError", "TorchRuntimeError")
 
 
 def _root(error: BaseException) -> BaseException:

@@ -1,6 +1,7 @@
 """Run a pytest suite: collect it once, and run its tests in forks, on every CPU."""
 
 import hashlib
+import importlib.util
 import itertools
 import json
 import os
@@ -21,6 +22,18 @@ from .pretence import values
 Json = dict[str, Any]
 # A fork has a fixed share of the tests, so that what a test finds never depends on the CPUs.
 _FEWEST_IN_A_FORK, _MOST_IN_A_FORK, _FORKS_WANTED = 6, 40, 32
+# A project's `addopts` often has these. None changes what is compiled, so no plugin is needed.
+_FLAGS_OF_PLUGINS: dict[str, dict[str, str | None]] = {
+    "xdist": {"-n": None, "--numprocesses": None, "--dist": None},
+    "pytest_cov": {
+        "--cov": "?",
+        "--cov-report": None,
+        "--cov-config": None,
+        "--cov-fail-under": None,
+    },
+    "pytest_timeout": {"--timeout": None},
+    "pytest_rerunfailures": {"--reruns": None},
+}
 
 
 def run(task: Json) -> None:
@@ -65,7 +78,12 @@ class _Suite:
         self._ending: Json = {}
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_load_initial_conftests(self) -> Generator[None, Any, Any]:
+    def pytest_load_initial_conftests(self, parser: Any) -> Generator[None, Any, Any]:
+        for plugin, flags in _FLAGS_OF_PLUGINS.items():
+            if importlib.util.find_spec(plugin) is None:
+                for flag, count in flags.items():
+                    # `addoption` keeps lower-case short flags for pytest's own use.
+                    parser.getgroup(plugin)._addoption(flag, nargs=count, dest=f"idle{flag}")
         try:
             return (yield)
         except Exception as error:  # pytest would only print it

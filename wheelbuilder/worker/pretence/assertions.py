@@ -6,6 +6,7 @@ stays as it is. The files are never changed, and no bytecode is written beside t
 
 import ast
 import builtins
+import re
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import CodeType
@@ -13,13 +14,15 @@ from typing import Any
 
 from . import values
 
-_BEGIN, _END = "__begin_check__", "__end_check__"
+_BEGIN, _END, _CALL = "__begin_check__", "__end_check__", "__call_check__"
 # What is as true here as on a GPU.
 _FACTS = {
     *("shape", "size", "ndim", "dim", "numel", "stride", "is_contiguous", "dtype", "device"),
     *("requires_grad", "asm", "metadata", "n_regs", "n_spills", "isinstance", "hasattr"),
 }
 _IDENTITY_AND_MEMBERSHIP = (ast.Is, ast.IsNot, ast.In, ast.NotIn)
+_UNITTEST = re.compile(r"assert(True|False|\w*(Equal|Less|Greater|Close)\w*)")
+_NOT_IN_A_LAMBDA = (ast.Await, ast.Yield, ast.YieldFrom, ast.NamedExpr)
 _WAYS_OUT = {"exit", "fail"}  # as in `sys.exit(1)` and `pytest.fail(...)`
 
 
@@ -27,6 +30,7 @@ def install(is_own: Callable[[str], bool]) -> None:
     """From now on, compile each module whose file `is_own` with `compiled`."""
     setattr(builtins, _BEGIN, values.begin_check)
     setattr(builtins, _END, values.end_check)
+    setattr(builtins, _CALL, values.call_check)
     get_code = SourceFileLoader.get_code
 
     def get_lenient_code(loader: Any, name: str) -> Any:
@@ -47,6 +51,20 @@ def compiled(source: bytes, path: str) -> CodeType:
 class _Lenient(ast.NodeTransformer):
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         node.test = _as_a_check(node.test, wanted=True, may_be_stale=not _is_fact(node.test))
+        return node
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        """So is unittest's `self.assertLess(error, 0.01)`."""
+        call = node.value
+        if not (isinstance(call, ast.Call) and _UNITTEST.fullmatch(_name_of(call.func))):
+            return node
+        if any(isinstance(part, _NOT_IN_A_LAMBDA) for part in ast.walk(call)):
+            return node
+        later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), call)
+        is_stale = ast.Constant(not _is_fact(call))
+        node.value = ast.copy_location(
+            ast.Call(ast.Name(_CALL, ast.Load()), [later, is_stale], []), call
+        )
         return node
 
     def visit_If(self, node: ast.If) -> ast.AST:

@@ -7,7 +7,7 @@ most integers: lengths and indices decide what a program launches.
 import functools
 import math
 import mmap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -22,6 +22,8 @@ _MOST_INTEGERS = 1 << 20
 _MOST_IN_A_PRODUCT = 1 << 12
 _PRODUCTS = ("mm", "convolution", "attention")  # parts of the names of those that cost more
 _WITH_OUT_DTYPE = ("mm", "bmm", "addmm", "baddbmm")
+_FOR_A_GPU = ("CUDA", "CompositeExplicitAutograd")
+_ON_A_GPU = torch.DispatchKeySet(torch.DispatchKey.CUDA)
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _MAP_NORESERVE = 0x4000  # Python has the name only from 3.13
 _NEEDS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -38,6 +40,7 @@ class Shortcuts(TorchDispatchMode):  # type: ignore[misc]
         """Or else torch.compile would leave each function uncompiled, to let this mode see it."""
         return True
 
+    @torch._disable_dynamo  # type: ignore[untyped-decorator]
     def __torch_dispatch__(
         self, operation: Any, types: Any, arguments: Any = (), named: Any = None
     ) -> Any:
@@ -45,13 +48,21 @@ class Shortcuts(TorchDispatchMode):  # type: ignore[misc]
         if not isinstance(operation, torch._ops.OpOverload):
             return operation(*arguments, **named)
         if operation.namespace != "aten":
-            # A custom operation may launch Triton kernels, and do large maths of its own.
-            return operation(*arguments, **named)
+            return self._custom(operation, arguments, named)
         if operation._opname in _WITH_OUT_DTYPE and operation._overloadname.startswith("dtype"):
             return self._with_out_dtype(operation, arguments, named)
         if _reads_values(operation) or _selects_by_mask(operation, arguments):
             values.note_read()
         return self._done_or_skipped(operation, arguments, named)
+
+    def _custom(self, operation: Any, arguments: Any, named: dict[str, Any]) -> Any:
+        """A library's own operation takes its GPU path, which is where its kernels are."""
+        name = operation.name().replace("::", "/")
+        is_in_python = any(f"{name}/{key}" in torch.library._impls for key in _FOR_A_GPU)
+        if not (is_in_python and _are_real(_tensors_in((*arguments, *named.values())))):
+            return operation(*arguments, **named)
+        with self:  # it may do large maths of its own
+            return operation.redispatch(_ON_A_GPU, *arguments, **named)
 
     def _with_out_dtype(self, operation: Any, arguments: Any, named: dict[str, Any]) -> Any:
         """torch has neither a CPU kernel nor a rule for the shapes of these."""
@@ -63,7 +74,7 @@ class Shortcuts(TorchDispatchMode):  # type: ignore[misc]
 
     def _done_or_skipped(self, operation: Any, arguments: Any, named: dict[str, Any]) -> Any:
         tensors = list(_tensors_in((*arguments, *named.values())))
-        if not (_may_be_skipped(operation) and all(map(_is_plain, tensors))):
+        if not (_may_be_skipped(operation) and _are_real(tensors)):
             return operation(*arguments, **named)
         if _is_large(operation, tensors, arguments, named):
             try:
@@ -110,6 +121,12 @@ def _tensors_in(arguments: Any) -> Iterator[Any]:
             yield argument
         elif isinstance(argument, (list, tuple)):
             yield from _tensors_in(argument)
+
+
+def _are_real(tensors: Iterable[Any]) -> bool:
+    """Under torch's fake mode, even a new tensor is not."""
+    is_faking = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+    return not is_faking and all(map(_is_plain, tensors))
 
 
 def _is_plain(tensor: Any) -> bool:

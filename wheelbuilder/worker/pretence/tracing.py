@@ -31,12 +31,15 @@ def _empty_strided(sizes: Any, strides: Any, dtype: Any) -> Any:
 
 
 def _disguise_fake_tensors() -> None:
-    construct, device = FakeTensor.__new__, FakeTensor.device
+    construct, assign, device = FakeTensor.__new__, FakeTensor.__setattr__, FakeTensor.device
 
     def on_the_cpu(cls: Any, mode: Any, elem: Any, device: Any, *rest: Any, **named: Any) -> Any:
         return construct(cls, mode, elem, as_it_is(device), *rest, **named)
 
-    FakeTensor.__new__ = staticmethod(on_the_cpu)
+    def kept_there(tensor: Any, name: str, value: Any) -> None:
+        assign(tensor, name, as_it_is(value) if name == "fake_device" else value)
+
+    FakeTensor.__new__, FakeTensor.__setattr__ = staticmethod(on_the_cpu), kept_there
     FakeTensor.device = property(lambda self: as_seen(device.fget(self)), device.fset)
 
 

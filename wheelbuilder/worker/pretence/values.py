@@ -97,6 +97,18 @@ def end_check(before: tuple[int, bool], condition: Any, wanted: bool, may_be_sta
     return wanted if is_let_go else holds
 
 
+def call_check(check: Callable[[], None], may_be_stale: bool) -> None:
+    """Like `begin_check` and `end_check`, for a check that raises AssertionError itself."""
+    before = begin_check()
+    try:
+        check()
+    except AssertionError:
+        if not end_check(before, False, True, may_be_stale):
+            raise
+    else:
+        end_check(before, True, True, may_be_stale)
+
+
 def _reading(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def read(*arguments: Any, **named: Any) -> Any:
