@@ -1,4 +1,4 @@
-"""Workloads: programs run against real Tritons under the stand-in driver, with a real torch."""
+"""Workloads: programs run against real Tritons on the pretend GPU, with a real torch."""
 
 import json
 import sys
@@ -81,7 +81,7 @@ def test_the_default_wheel_was_gated_on_inductor(wb):
     assert all(fact in page for fact in ("0add68262a", "6.4.3", "2.9.1", 'class="heavy"'))
 
     in_pull_request = summary._report(from_json(report, "the smoke report"))
-    assert "workload `inductor`: `gfx90a: 15 kernels; gfx942: 15 kernels" in in_pull_request
+    assert "workload `inductor`: `gfx90a: 25 kernels; gfx942: 25 kernels" in in_pull_request
 
     # With the other results alone, it may not be published.
     alone = Path(wheel.name)

@@ -68,6 +68,8 @@ def breaches(kernel: Kernel) -> list[Breach]:
 
 
 def _a_store_that_happens_is_there(kernel: Kernel) -> Iterator[Breach]:
+    if "ub.poison" in kernel.ttir:
+        return  # a value that the program left undefined need not be stored
     writing = [each for each in kernel.code.located if _WRITES_MEMORY.match(each.text)]
     # LLVM may merge stores, or drop one that another overwrites. Triton's own passes do neither.
     kept = {

@@ -16,7 +16,6 @@ from typing import IO, Any
 from . import answers, forking
 
 Json = dict[str, Any]
-_POLL_SECONDS = 0.01
 
 
 class Compilers:
@@ -90,12 +89,13 @@ class Compilers:
 
 def _wait_for(locks: Sequence[IO[str]]) -> IO[str]:
     """Take whichever is free first. Its holder is timed, so this wait is no hang."""
+    since = time.monotonic()
     while True:
         for lock in locks:
             if _take(lock):
                 return lock
         answers.show_life()
-        time.sleep(_POLL_SECONDS)
+        forking.pause(time.monotonic() - since)
 
 
 def _take(lock: IO[str]) -> bool:

@@ -20,13 +20,14 @@ from . import answers
 
 Json = dict[str, Any]
 CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
-_POLL_SECONDS = 0.005
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
 
 
 @dataclass
 class _Child:
     name: str
     seconds: float
+    started: float = field(default_factory=time.monotonic)
     since: float = field(default_factory=time.monotonic)
     sign_of_life: float = 0
 
@@ -49,11 +50,17 @@ def run_each(
         while waiting and len(running) < at_once:
             name, task = waiting.popleft()
             running[_fork(folder, name, run, task)] = _Child(name, seconds)
-        time.sleep(_POLL_SECONDS)
+        youngest = max(child.started for child in running.values())
+        pause(time.monotonic() - youngest)
         answers.show_life()  # if this is itself a task: waiting on a timed child is no hang
         for pid, child in list(running.items()):
             if _is_over(folder, pid, child):
                 del running[pid]
+
+
+def pause(waited: float) -> None:
+    """Sleep before looking again. Several processes wait on each kernel, and looking costs CPU."""
+    time.sleep(min(max(waited / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE))
 
 
 def _fork(folder: Path, name: str, run: Callable[[Json], Json], task: Json) -> int:

@@ -1,6 +1,5 @@
 """Run a pytest suite: collect it once, and run its tests in forks, on every CPU."""
 
-import hashlib
 import importlib.util
 import itertools
 import json
@@ -9,7 +8,7 @@ import signal
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ import pytest
 from . import answers, blame, forking, journal, parties
 from .journal import Journal
 from .pretence import values
+from .sampling import function_of, sample
 
 Json = dict[str, Any]
 # A fork has a fixed share of the tests, so that what a test finds never depends on the CPUs.
@@ -51,19 +51,6 @@ def run(task: Json) -> None:
         party = parties.USAGE if code == pytest.ExitCode.USAGE_ERROR else parties.PROGRAM
         message = f"pytest could not start: {_last_words()}"
         Journal(scratch).note(error={"party": party, "message": message})
-
-
-def sample(names: Sequence[str], most: int) -> set[str]:
-    """At most so many tests: one of each function, then a second of each, and so on.
-
-    The choice depends on the names alone, so a new test displaces at most one other.
-    """
-    taken = Counter[str]()
-    turn = {}
-    for name in sorted(names, key=lambda name: hashlib.sha256(name.encode()).digest()):
-        turn[name] = taken[_function_of(name)]
-        taken[_function_of(name)] += 1
-    return set(sorted(turn, key=turn.__getitem__)[:most])
 
 
 class _Suite:
@@ -143,7 +130,7 @@ class _Suite:
 
     def _chosen(self, items: list[Any]) -> list[Any]:
         names = sample([item.nodeid for item in items], self._task["max_tests"])
-        left_out = Counter(_function_of(item.nodeid) for item in items if item.nodeid not in names)
+        left_out = Counter(function_of(item.nodeid) for item in items if item.nodeid not in names)
         if left_out:
             self._journal.note(left_out=left_out)
         return [item for item in items if item.nodeid in names]
@@ -205,10 +192,6 @@ class _Suite:
         test = self._items[place].nodeid
         self._journal.note(place=place, test=test, outcome=parties.STOPPED, failure=failure)
         self._journal.count(journal.TESTS_DONE)
-
-
-def _function_of(test: str) -> str:
-    return test.partition("[")[0]
 
 
 def _last_words() -> str:

@@ -46,7 +46,7 @@ class Shortcuts(TorchDispatchMode):  # type: ignore[misc]
     ) -> Any:
         named = for_the_cpu(named or {})
         if not isinstance(operation, torch._ops.OpOverload):
-            return operation(*arguments, **named)
+            return self._higher_order(operation, arguments, named)
         if operation.namespace != "aten":
             return self._custom(operation, arguments, named)
         if operation._opname in _WITH_OUT_DTYPE and operation._overloadname.startswith("dtype"):
@@ -54,6 +54,14 @@ class Shortcuts(TorchDispatchMode):  # type: ignore[misc]
         if _reads_values(operation) or _selects_by_mask(operation, arguments):
             values.note_read()
         return self._done_or_skipped(operation, arguments, named)
+
+    def _higher_order(self, operation: Any, arguments: Any, named: dict[str, Any]) -> Any:
+        """Such as flex_attention without torch.compile, which is made of large operations."""
+        in_python = operation.py_kernels.get(torch.DispatchKey.CompositeExplicitAutograd)
+        if not (in_python and _are_real(_tensors_in(arguments))):
+            return operation(*arguments, **named)
+        with self:
+            return in_python(*arguments, **named)
 
     def _custom(self, operation: Any, arguments: Any, named: dict[str, Any]) -> Any:
         """A library's own operation takes its GPU path, which is where its kernels are."""
