@@ -1,9 +1,12 @@
 """What a repair leaves of a built wheel's build record and SBOM."""
 
+import json
 import zipfile
 from pathlib import Path
 
 import pytest
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
 
 from tests.support import cli, released, wheels
 from wheelbuilder.records import build_record, components
@@ -51,7 +54,12 @@ def test_a_changed_wheel_says_so_once(wb, built, changes, options):
     result = repaired(wb, repacked(built[0], changes), "once", *options)
     with open_wheel(result) as wheel:
         assert build_record.of(wheel).modified
-        assert wheel.info_file(components.SBOM_FILE) is None
+        sbom = wheel.info_file(components.SBOM_FILE).decode()
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(sbom) is None
+    document = json.loads(sbom)
+    assert document["metadata"]["component"]["name"] == wheel.name.project
+    assert document["compositions"][0]["aggregate"] == "incomplete"
+    assert document["components"][0]["name"] == "triton"
     assert repaired(wb, result, "twice", *options).read_bytes() == result.read_bytes()
 
 

@@ -1,7 +1,7 @@
 """Third-party software in a wheel: who it is from, under what licence, and its SBOM."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -65,7 +65,8 @@ def sbom(
 
     `components` are bundled beside Triton, and `llvm` is linked into it.
     """
-    purl = f"pkg:pypi/{canonicalize_name(name.project)}@{quote(name.version)}"
+    wheel = _wheel_entry(name)
+    purl = wheel["purl"]
     triton = _triton_entry(record)
     entries = [triton, *map(_entry, components)]
     dependencies = [{"ref": purl, "dependsOn": [entry["bom-ref"] for entry in entries]}]
@@ -75,18 +76,52 @@ def sbom(
         _add_inputs(linked, record, "llvm")
         entries.append(linked)
         dependencies.append({"ref": triton["bom-ref"], "dependsOn": [linked["bom-ref"]]})
-    wheel = {"type": "library", "bom-ref": purl, "purl": purl}
     return {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
         "version": 1,
         "metadata": {
-            "component": {**wheel, "name": name.project, "version": name.version},
+            "component": wheel,
             "tools": {"components": [{"type": "application", "name": "wheelbuilder"}]},
         },
         "components": entries,
         "dependencies": dependencies,
     }
+
+
+def after_repair(
+    built: Mapping[str, Any], name: WheelName, written: Mapping[str, str], removed: Collection[str]
+) -> dict[str, Any]:
+    """A build's SBOM, for the wheel that a repair made of it. `written` has each new file's sha256.
+
+    Nothing says where such a file came from, so the document calls itself incomplete.
+    """
+    before, wheel = built["metadata"]["component"], _wheel_entry(name)
+    ancestor = {key: value for key, value in before.items() if key != "bom-ref"}
+    notes = f"Repaired after it was built. Removed: {', '.join(sorted(removed)) or 'nothing'}."
+    wheel["pedigree"] = {"ancestors": [ancestor], "notes": notes}
+    new_files = [
+        {"type": "file", "name": member, "hashes": _hashes(sha256)}
+        for member, sha256 in sorted(written.items())
+    ]
+    kept = [entry for entry in built["components"] if entry["name"] not in {*written, *removed}]
+    dependencies = [
+        {**row, "ref": wheel["bom-ref"]} if row["ref"] == before["bom-ref"] else row
+        for row in built["dependencies"]
+    ]
+    return {
+        **built,
+        "metadata": {**built["metadata"], "component": wheel},
+        "components": [*kept, *new_files],
+        "dependencies": dependencies,
+        "compositions": [{"aggregate": "incomplete", "assemblies": [wheel["bom-ref"]]}],
+    }
+
+
+def _wheel_entry(name: WheelName) -> dict[str, Any]:
+    purl = f"pkg:pypi/{canonicalize_name(name.project)}@{quote(name.version)}"
+    named = {"name": name.project, "version": name.version}
+    return {"type": "library", "bom-ref": purl, "purl": purl, **named}
 
 
 def _triton_entry(record: BuildRecord) -> dict[str, Any]:

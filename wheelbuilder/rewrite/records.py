@@ -1,7 +1,9 @@
 """Keep a built wheel's records true through a repair."""
 
+import hashlib
 from dataclasses import replace
 
+from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.records import build_record, components, seal
 from wheelbuilder.wheel import edit
@@ -20,8 +22,8 @@ def kept_true(wheel: Wheel, scan: Scan, change: WheelEdit) -> WheelEdit:
     if edit.gives_what_record_lists(wheel, scan, change):
         return change
 
-    # Nothing says where an edited or added file came from, so the SBOM cannot be made true.
-    change = replace(change, remove=change.remove | {sbom_member})
+    if sbom_member in wheel.files and sbom_member not in change.remove:
+        change = _with_sbom(wheel, change, sbom_member)
     if record_member in change.remove:
         return change
     try:
@@ -31,3 +33,14 @@ def kept_true(wheel: Wheel, scan: Scan, change: WheelEdit) -> WheelEdit:
     if record is None:
         return change
     return seal.with_record(wheel, scan, change, replace(record, modified=True))
+
+
+def _with_sbom(wheel: Wheel, change: WheelEdit, member: str) -> WheelEdit:
+    """The edit with the SBOM brought up to date; or without it, if it is garbled."""
+    written = {name: hashlib.sha256(file.read()).hexdigest() for name, file in change.put.items()}
+    try:
+        built = files.parse_json(wheel.read(wheel.files[member]), member)
+        sbom = components.after_repair(built, change.name, written, change.remove)
+    except (BadInput, LookupError, TypeError):
+        return replace(change, remove=change.remove | {member})
+    return replace(change, info={**change.info, components.SBOM_FILE: files.json_bytes(sbom)})
