@@ -1,12 +1,19 @@
 """What is known about Triton's AMD back end: where its files lie, and how it links kernels."""
 
 from collections.abc import Collection
+from fnmatch import fnmatchcase
 
 FOLDER = "triton/backends/amd"
 """Its folder in a wheel."""
 COMPILER = f"{FOLDER}/compiler.py"
 COMPILER_IN_TREE = "third_party/amd/backend/compiler.py"
 LLD = f"{FOLDER}/llvm/bin/ld.lld"
+FOR_TESTS = (
+    "triton/plugins/libMLIRDialectPlugin.so*",
+    "triton/*TestLib.so",
+    "triton/instrumentation/libPrintLoadStoreMemSpaces.so",
+)
+"""Globs of the example plugins that upstream's wheels carry."""
 # Where Triton kept ROCm's files before it had back ends.
 _LEGACY_FOLDER = "triton/third_party/rocm"
 
@@ -26,3 +33,8 @@ def needs_lld(compiler_source: bytes | None) -> bool:
     between two releases share one, and forks differ.
     """
     return compiler_source is not None and b"ld.lld" in compiler_source
+
+
+def is_for_tests(member: str) -> bool:
+    """Whether a file is there only for Triton's own tests, which name it in a variable."""
+    return any(fnmatchcase(member, glob) for glob in FOR_TESTS)

@@ -11,7 +11,9 @@ from wheelbuilder.base import text
 from wheelbuilder.elf import libpython, resolve, rocm
 from wheelbuilder.elf.info import ElfInfo
 from wheelbuilder.elf.resolve import Link, Load
+from wheelbuilder.records import build_record
 from wheelbuilder.reports.findings import Finding, Severity
+from wheelbuilder.wheel.archive import is_executable
 
 # `import torch` maps these, so an extension that requires torch needs no path to them.
 _TORCH_LOADS = re.compile(r"lib(torch|c10|shm)\w*\.so")
@@ -24,6 +26,12 @@ def check(subject: Subject) -> Iterator[Finding]:
     yield from _unusable(subject)
     for member, info in subject.binaries.items():
         yield from _own_faults(member, info)
+        yield from _llvm_exports(subject, member, info)
+        if info.is_command(member) and not is_executable(subject.wheel.files[member]):
+            finding = rules.NOT_EXECUTABLE.found(member, "is a program, stored without its run bit")
+            # Elsewhere it may be only data, such as a sample for a test.
+            is_meant_to_run = re.search("/(bin|libexec)/", member)
+            yield finding if is_meant_to_run else replace(finding, severity=Severity.WARNING)
     yield from _links(subject)
     yield from _duplicates(subject)
 
@@ -47,8 +55,15 @@ def _own_faults(member: str, info: ElfInfo) -> Iterator[Finding]:
                 yield rules.SEARCH_PATH.found(member, f"{tag} has {_describe(entry)}", entry=entry)
     if info.executable_stack:
         yield rules.EXECUTABLE_STACK.found(member, "asks for an executable stack")
+
+
+def _llvm_exports(subject: Subject, member: str, info: ElfInfo) -> Iterator[Finding]:
+    # Triton means to export them, for plugins, and no pin can change how it links.
+    is_pinned_triton = member.startswith("triton/_C/") and subject.wheel.info_file(
+        build_record.FILE
+    )
     count = info.exports.get("llvm")
-    if count and not info.program:
+    if count and not (info.program or is_pinned_triton):
         yield rules.LLVM_EXPORTS.found(member, f"exports {text.plural(count, 'LLVM symbol')}")
 
 

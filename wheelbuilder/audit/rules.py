@@ -67,6 +67,7 @@ SEARCH_PATH = _rule("search-path", f"{_REPAIR}, or link with paths that start wi
 EXECUTABLE_STACK = _rule(
     "executable-stack", f"{_REPAIR}, or link with -z noexecstack; glibc 2.41 refuses to load it."
 )
+NOT_EXECUTABLE = _rule("program-not-executable", f"{_REPAIR}, or pack it with mode 755.")
 ELF_DAMAGED = _rule("elf-damaged", "Build the file again, and strip before patching, never after.")
 FOREIGN_CPU = _rule("foreign-cpu", "Remove the file, or build it for the CPU in the wheel's tag.")
 PURE_WITH_BINARY = _rule(

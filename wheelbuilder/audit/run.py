@@ -1,8 +1,10 @@
 """Run every check on a wheel, and report."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from wheelbuilder import amd_backend
 from wheelbuilder.audit import (
     container,
     headers,
@@ -17,7 +19,7 @@ from wheelbuilder.audit import (
 from wheelbuilder.audit.subject import Options, Subject
 from wheelbuilder.base import text
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.reports.findings import Waiver, waive
+from wheelbuilder.reports.findings import Finding, Severity, Waiver, waive
 from wheelbuilder.reports.kinds import Kind
 from wheelbuilder.reports.report import Report
 from wheelbuilder.wheel.archive import Wheel, open_wheel
@@ -32,6 +34,10 @@ CHECKS = (
     headers.check,
     metadata.check,
     container.check,
+)
+_ONCE_LOADED = {rules.SEARCH_PATH.id, rules.UNRESOLVED.id, rules.LLVM_EXPORTS.id}
+_NEVER_LOADED = (
+    "Nothing: only Triton's own tests load this file. `wheelbuilder build` leaves it out."
 )
 
 
@@ -59,7 +65,8 @@ def audit_scanned(wheel: Wheel, scanned: Scan, options: Options) -> Report:
     """
     check_waivers(options.waivers)
     subject = Subject(wheel, scanned, options)
-    findings = waive((found for check in CHECKS for found in check(subject)), options.waivers)
+    found = (_weighed(finding, subject) for check in CHECKS for finding in check(subject))
+    findings = waive(found, options.waivers)
     facts = {
         "platform": symbols.oldest_platform(subject),
         "policy": subject.policy.tag if subject.policy else None,
@@ -70,3 +77,12 @@ def audit_scanned(wheel: Wheel, scanned: Scan, options: Options) -> Report:
         "excluded": list(options.exclude),
     }
     return Report(Kind.AUDIT, str(wheel.name), scanned.sha256, tuple(findings), facts=facts)
+
+
+def _weighed(finding: Finding, subject: Subject) -> Finding:
+    """A fault that shows only once a file is loaded harms nobody if nothing loads that file."""
+    member = finding.file
+    is_idle = amd_backend.is_for_tests(member) and subject.chain(member) == [member]
+    if is_idle and finding.rule in _ONCE_LOADED:
+        return replace(finding, severity=Severity.WARNING, remedy=_NEVER_LOADED)
+    return finding

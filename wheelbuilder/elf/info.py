@@ -52,6 +52,11 @@ class ElfInfo:
         """The path in force: the loader ignores RPATH beside a RUNPATH."""
         return self.runpath if self.runpath is not None else self.rpath or ()
 
+    def is_command(self, member: str) -> bool:
+        """Whether it needs a run bit. A library does not, and installers give scripts theirs."""
+        is_library = self.soname or self.extension or ".so" in member.rpartition("/")[2]
+        return self.program and not is_library and ".data/scripts/" not in member
+
 
 class Damaged(Exception):
     """A file starts like ELF, but the loader could not use it. The message says why."""

@@ -26,9 +26,7 @@ LEFT_OUT = (
     "triton/backends/nvidia/lib/cupti*",
     "triton/backends/nvidia/lib/*.so*",
     "triton/plugins/*.so*",
-    "triton/instrumentation/*TestLib.so",
-    "triton/instrumentation/libPrintLoadStoreMemSpaces.so",
-    "triton/_C/*TestLib.so",
+    *amd_backend.FOR_TESTS,
 )
 
 

@@ -68,7 +68,7 @@ def prepare(wheel: Wheel, scan: Scan, request: RepairRequest, scratch: Path) -> 
     bundle, asked_for = _bundle(wheel, infos, name, policy, request)
     binaries = {
         # A program that lost its execute bit in a zip tool gets it back.
-        n: relink.Binary(i, executable=_is_command(n, i) and not is_executable(wheel.files[n]))
+        n: relink.Binary(i, executable=i.is_command(n) and not is_executable(wheel.files[n]))
         for n, i in infos.items()
     }
     mending = _mending(infos, bundle, policy, request)
@@ -129,10 +129,6 @@ def _renamed(wheel: Wheel, scan: Scan, request: RepairRequest) -> WheelName:
         return name
     arch = name.arch or next((info.arch for info in scan.binaries.values()), "x86_64")
     return replace(name, platform=policies.named(request.policy, arch).tag)
-
-
-def _is_command(member: str, info: ElfInfo) -> bool:
-    return info.program and not info.soname and "/bin/" in member
 
 
 def _bundle(
