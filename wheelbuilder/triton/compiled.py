@@ -209,6 +209,7 @@ class _Work:
             "TRITON_WHEEL_NAME": self.build.pins.wheel.name,
             "TRITON_OFFLINE_BUILD": "1",
             "TRITON_BUILD_PROTON": "OFF",  # it needs NVIDIA's CUPTI headers
+            "TRITON_EXT_ENABLED": "1",  # as in PyTorch's and upstream's wheels: plugins can load
             "TRITON_BUILD_WITH_CCACHE": "true",
             "TRITON_APPEND_CMAKE_ARGS": shlex.join(options),
             "TRITON_PARALLEL_LINK_JOBS": str(jobs.link),

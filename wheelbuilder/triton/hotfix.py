@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from wheelbuilder import amd_backend
 from wheelbuilder.base import cache, console, files, text
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.code_key import code_key
@@ -54,6 +55,7 @@ class Plan:
         """The wheel with the members to replace, and the record of that."""
         with open_wheel(triton.path) as wheel, console.step("Hotfix"):
             changes = patched(wheel, self.patches, store, self._at_commit(wheel))
+            changes = _seen_by_kernel_cache(wheel, changes)
             before = {member: _member(wheel, member) for member in changes}
         if _VERSION_MEMBER in changes:
             self._check_version(before[_VERSION_MEMBER], changes[_VERSION_MEMBER])
@@ -128,6 +130,20 @@ def patched(
     return {
         name: changes[name] for name in sorted(changes) if changes[name] != _member(wheel, name)
     }
+
+
+def _seen_by_kernel_cache(wheel: Wheel, changes: Changes) -> Changes:
+    """Before 3.9, Triton's cache key leaves out the device libraries: users would keep old kernels.
+
+    It does cover the back end's compiler.py, so their hashes are noted there.
+    """
+    libraries = {name: file for name, file in changes.items() if name.endswith(".bc")}
+    compiler = changes.get(amd_backend.COMPILER) or _member(wheel, amd_backend.COMPILER)
+    if not (libraries and compiler):
+        return changes
+    hashes = cache.key([_describe(name, None, file) for name, file in libraries.items()])
+    content = compiler.read() + f"\n# The device libraries were changed: {hashes}\n".encode()
+    return {**changes, amd_backend.COMPILER: replace(compiler, content=content)}
 
 
 def plan(triton: TritonPins, store: Cache) -> Plan | None:
