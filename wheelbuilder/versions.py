@@ -9,19 +9,33 @@ SCHEMES = {
     "nightly": "{triton}+git{commit:.8}",
     "legacy-nightly": "{triton}+{commit:.10}",
     "amd": "{triton}+rocm{rocm}.git{commit:.8}",
+    "therock": "{triton}+git{commit:.8}.rocm{rocm}",
 }
+NIGHTLY_SCHEMES = ("nightly", "legacy-nightly")
+# Triton's AMD driver refuses an older HIP, and takes any newer one.
+_OLDEST_ROCM = 6
 
 
 def wheel_version(
-    scheme: str, triton: str, commit: str, rocm: str, local: str = "", mends: int = 0
+    scheme: str,
+    triton: str,
+    commit: str,
+    rocm: str,
+    local: str = "",
+    mends: int = 0,
+    serial: int = 0,
 ) -> str:
     """The normalised version that a scheme gives a Triton commit.
 
     A vendor's `local` part follows, and then a mark of how many `mends` it has, unless that alone
-    would keep its torch from admitting it.
+    would keep its torch from admitting it. A `serial` leads the local part, where a number
+    outranks any word, and so puts commits in their order whatever their hashes are.
     """
     version = SCHEMES[scheme].format(triton=triton, commit=commit, rocm=rocm)
-    torch_requires_it_exactly = "+" in version and not local
+    if serial:
+        public, _, own = version.partition("+")
+        version = f"{public}+{serial}.{own}".removesuffix(".")
+    torch_requires_it_exactly = "+" in version and not (local or serial)
     # With its digit, the mark sorts below any `local` that is put before it later.
     mark = f"0mend{mends}" if mends and not torch_requires_it_exactly else ""
     for part in filter(None, (local, mark)):
@@ -46,6 +60,19 @@ def rocm_in(label: str) -> str | None:
 def rocm_series(version: str) -> str:
     """`6.4` for `6.4.3`: releases of one series share an ABI, and torch names only that."""
     return ".".join(version.split(".")[:2])
+
+
+def rocm_suits(built_for: str, other: str, *, bundles_rocm: bool) -> bool:
+    """Whether a wheel works with another ROCm. One that bundles nothing opens the user's own."""
+    if rocm_series(built_for) == rocm_series(other):
+        return True
+    major = other.partition(".")[0]
+    return not bundles_rocm and major.isdecimal() and int(major) >= _OLDEST_ROCM
+
+
+def without_serial(version: str) -> str:
+    """A version whose local part goes on after a serial, as it would be with none."""
+    return re.sub(r"\+\d{1,6}\.", "+", version)
 
 
 def without_mends(version: str) -> str:

@@ -14,7 +14,7 @@ from wheelbuilder.base.errors import BadInput
 from wheelbuilder.elf import rocm
 from wheelbuilder.records import build_record, torch
 from wheelbuilder.reports.findings import Finding, Severity
-from wheelbuilder.versions import rocm_in, rocm_series
+from wheelbuilder.versions import rocm_in, rocm_series, rocm_suits
 from wheelbuilder.wheel.archive import is_executable
 
 _HIP_SONAME = re.compile(rf"{rocm.HIP}\.so\.\d+")
@@ -164,7 +164,9 @@ def _torch_rocm(subject: Subject, peer: torch.Torch) -> Iterator[Finding]:
     # The first witness is the surest. If they disagree, that is a finding of its own.
     ours = next(iter(versions(subject).values()), None)
     file, theirs = str(subject.wheel.name), f"torch {peer.name.version}"
-    if ours and rocm_series(ours) != rocm_series(peer.rocm or ""):
+    needed = (name for info in subject.binaries.values() for name in info.needed)
+    is_bound = any(map(rocm.is_rocm, (*subject.binaries, *needed)))
+    if ours and not rocm_suits(ours, peer.rocm or "", bundles_rocm=is_bound):
         other = f"is for ROCm {peer.rocm}" if peer.rocm else "is not a ROCm build"
         yield rules.TORCH_ROCM.found(file, f"it is for ROCm {ours}, but {theirs} {other}")
     elif not ours and peer.rocm:

@@ -127,4 +127,4 @@ def _entry(old: Json, warnings: list[str]) -> Json:
     is_deleted = not old["key"]
     if not (was_loaded or is_alias or is_deleted or "every gate" in waived):
         waived = {**waived, "load": "published when a missing load check was only a warning"}
-    return {**old, "waived": waived, "warnings": warnings, "local": ""}
+    return {**old, "waived": waived, "warnings": warnings, "local": "", "bundles_rocm": True}

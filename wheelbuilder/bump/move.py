@@ -4,14 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.version import Version
+
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CheckFailed
 from wheelbuilder.bump import locks, prebuilt
 from wheelbuilder.origins.upstream import Commit, Upstream
 from wheelbuilder.pins import Pins, mends, tree
 from wheelbuilder.pins.edit import PinFile
-from wheelbuilder.pins.model import Follow, TritonPins
+from wheelbuilder.pins.model import Bundle, Follow, TritonPins
 from wheelbuilder.pins.tree import Archive
+from wheelbuilder.versions import NIGHTLY_SCHEMES
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ def plan(file: PinFile, request: BumpRequest, upstream: Upstream, store: Cache, 
     new = replace(new, rocm=locks.rocm(old, request.rocm or old.rocm.version, store))
     if new == old:
         return Bump(old, new, {})
+    new = replace(new, wheel=replace(new.wheel, serial=_serial(old, new)))
 
     changed = {}
     if new.rocm != old.rocm:  # each ROCm has its own environment to compile the runtime in
@@ -84,6 +88,23 @@ def plan(file: PinFile, request: BumpRequest, upstream: Upstream, store: Cache, 
         commits=tuple(upstream.commits(f"{old_commit}..{commit}")),
         old_archives=tree.archives(upstream.reader(old_commit), old_commit),
     )
+
+
+def _serial(old: Pins, new: Pins) -> int | None:
+    """The serial with which `pip install -U` takes the new pins' wheel."""
+    wheel = old.wheel
+    # A torch nightly requires its scheme's very spelling, so there the pin file must ask for one.
+    is_exact = wheel.scheme in NIGHTLY_SCHEMES and not wheel.local
+    if wheel.serial == 0 or (is_exact and wheel.serial is None):
+        return wheel.serial
+    if old.triton.version != new.triton.version:
+        return 1 if is_exact else None
+    is_same_wheel = old.triton.commit == new.triton.commit and (
+        old.rocm.version == new.rocm.version or new.rocm.bundle == Bundle.NONE
+    )
+    if is_same_wheel and Version(new.version) >= Version(old.version):
+        return wheel.serial
+    return (wheel.serial or 0) + 1
 
 
 def at_commit(pins: Pins, commit: str, upstream: Upstream, store: Cache) -> Pins:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from packaging.version import Version
+
 from wheelbuilder.base import text
 from wheelbuilder.bump import groups
 from wheelbuilder.bump.groups import Group, Grouped
 from wheelbuilder.bump.move import Bump
 from wheelbuilder.bump.results import Results
 from wheelbuilder.origins.upstream import Commit
-from wheelbuilder.pins import Pins
 from wheelbuilder.pins.tree import Archive
 from wheelbuilder.reports import cells, findings
 from wheelbuilder.reports.changes import Diff
@@ -17,7 +18,6 @@ from wheelbuilder.reports.findings import Severity
 from wheelbuilder.reports.kinds import to_publish
 from wheelbuilder.reports.markdown import block, code
 from wheelbuilder.reports.report import Report
-from wheelbuilder.versions import without_mends
 
 # GitHub takes 65,536 characters. Counting bytes, with room to spare, is safe however it counts.
 MAX_BODY_BYTES = 60_000
@@ -61,16 +61,9 @@ def headlines(bump: Bump) -> Iterator[tuple[str, str]]:
         if before != after:
             yield what, f"{before} to {after}"
     if old.version == new.version:
-        yield (
-            "The wheel keeps its file name",
-            "set or raise wheel.local if the old one is published",
-        )
-    elif len(new.triton.mends) < len(old.triton.mends) and _same_but_for_mends(old, new):
-        yield "The wheel's version falls", "set or raise wheel.local, or `pip install -U` skips it"
-
-
-def _same_but_for_mends(old: Pins, new: Pins) -> bool:
-    return without_mends(old.version) == without_mends(new.version)
+        yield "The wheel keeps its file name", "raise wheel.serial if the old one is published"
+    elif Version(new.version) < Version(old.version):
+        yield "The wheel's version falls", "raise wheel.serial, or `pip install -U` skips it"
 
 
 def _file_names(archives: Sequence[Archive]) -> str:

@@ -13,8 +13,8 @@ AQLPROFILE = "libhsa-amd-aqlprofile64"
 RUNTIMES = {HSA: "hsa", HIP: "hip"}
 """Libraries that a process may hold one of, and the kind of export that betrays each."""
 
-HIP_SONAMES = {major: f"{HIP}.so.{major}" for major in ("5", "6", "7")}
-"""HIP's SONAME, by ROCm's major version."""
+HIP_SONAMES = {"5": f"{HIP}.so.5", "6": f"{HIP}.so.6", "7": f"{HIP}.so.7", "10": f"{HIP}.so.7"}
+"""HIP's SONAME, by ROCm's major version. ROCm went from 7.14 to 10, and its HIP stayed at 7."""
 
 # Opened by name at run time, so no DT_NEEDED shows them: (library, whether it is required).
 OPENS = {HIP: ((COMGR, True),), HSA: ((AQLPROFILE, False),)}

@@ -56,9 +56,9 @@ class PinFile:
         return replace(pins, triton=replace(pins.triton, patches=self.patches))
 
     def with_pins(self, new: Pins) -> "PinFile":
-        """The file changed to give these Triton and ROCm pins; equal pins change no byte."""
+        """The file changed to give this Triton, ROCm and serial; equal pins change no byte."""
         old = self.pins
-        if (old.triton, old.rocm) == (new.triton, new.rocm):
+        if (old.triton, old.rocm, old.wheel.serial) == (new.triton, new.rocm, new.wheel.serial):
             return self
         # The reader accepts no-break spaces, which TOML forbids.
         original = files.decode(self.content, self.path).replace("\u00a0", " ")
@@ -66,6 +66,7 @@ class PinFile:
         # So the comments above headers are taken out for the edit, and put back after it.
         sections = _sections(original.removesuffix("\n") + "\n")
         document: Any = tomlkit.parse("".join(section.body for section in sections))
+        _set_serial(document["wheel"], old, new)
         _set_triton(document["triton"], old, new)
         _set_rocm(document["rocm"], old, new)
         changed = _with_lead_ins(tomlkit.dumps(document), sections)
@@ -104,6 +105,13 @@ def save(contents: Mapping[Path, bytes]) -> list[Path]:
     for path in changed:
         files.write(path.resolve(), contents[path])
     return changed
+
+
+def _set_serial(table: Any, old: Pins, new: Pins) -> None:
+    if new.wheel.serial is None:
+        table.pop("serial", None)
+    elif old.wheel.serial != new.wheel.serial:
+        table["serial"] = new.wheel.serial
 
 
 def _set_triton(table: Any, old: Pins, new: Pins) -> None:

@@ -54,6 +54,8 @@ class WheelPins:
     max_size_mb: int | None
     local: str = ""
     alias: bool = False
+    serial: int | None = None
+    """Counts the bumps within one Triton version. With 0, they are never counted."""
 
     @property
     def default_python(self) -> str:
@@ -192,6 +194,7 @@ class Pins:
             self.rocm.version,
             wheel.local,
             len(triton.mends),
+            wheel.serial or 0,
         )
 
     @property

@@ -69,6 +69,7 @@ def _wheel(table: Table) -> model.WheelPins:
         max_size_mb=table.number("max_size_mb"),
         local=table.string("local", values.local_version, ""),
         alias=_alias(table),
+        serial=table.number("serial", least=0),
     )
 
 

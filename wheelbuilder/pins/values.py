@@ -41,7 +41,9 @@ policy = matching(
     lower=True,
 )
 rocm_version = matching(
-    r"\d{1,3}\.\d{1,3}(\.\d{1,3})?", "is not a ROCm version", 'Write it as in "6.4.3" or "7.2".'
+    r"\d{1,3}\.\d{1,3}(\.\d{1,3}((a|rc)\d{1,8})?)?",
+    "is not a ROCm version",
+    'Write it as in "6.4.3" or "7.2".',
 )
 # git would take a leading dash for an option.
 location = matching(r"[^-\x00-\x1f][^\x00-\x1f]*", "is not a URL or a path", "Give one.")

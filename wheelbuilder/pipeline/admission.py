@@ -7,7 +7,6 @@ from pathlib import Path
 from wheelbuilder import audit
 from wheelbuilder.base import console
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.elf import rocm
 from wheelbuilder.judge import Requirements, Verdict, judge, rules
 from wheelbuilder.judge.origin import Origin
 from wheelbuilder.kernels import faults
@@ -43,7 +42,6 @@ class Candidate:
     evidence: Evidence
     targets: tuple[str, ...]
     workloads: tuple[str, ...]
-    bundles_rocm: bool
 
     @property
     def project(self) -> str:
@@ -78,12 +76,11 @@ class Admission:
     ) -> dict[Path, Verdict]:
         """Each wheel's verdict. What is wrong with the whole channel counts against all."""
         afterwards = completeness.installable([c.entry for c in candidates], published)
-        without_runtime = {c.path.name for c in candidates if not c.bundles_rocm}
         shared: list[Finding] = []
         if self.pins:
             shared += completeness.every_python(self.pins, afterwards)
         for peer in self.torches:
-            shared += completeness.torch_resolves(peer, afterwards, without_runtime)
+            shared += completeness.torch_resolves(peer, afterwards)
         for candidate in candidates:
             if candidate.entry.alias_of:
                 shared += completeness.alias_resolves(candidate.entry, afterwards)
@@ -117,7 +114,6 @@ def _examine(path: Path, pins: Pins | None, given: Sequence[Report]) -> Candidat
         record = _record_of(wheel)
         is_intact = record is not None and record.seal == seal.of(wheel, scanned)
         entry = replace(describe.entry(wheel, sha256, record), rocm=audited.facts["rocm"] or "")
-        bundles_rocm = any(map(rocm.is_rocm, wheel.files))
 
     # With several wheels, most of the given reports are the others', and say nothing of this one.
     own = [report for report in given if report.sha256 == sha256 or report.wheel == path.name]
@@ -133,7 +129,7 @@ def _examine(path: Path, pins: Pins | None, given: Sequence[Report]) -> Candidat
         targets += [target.name for target in pins.wheel.targets]
         workloads += pins.smoke.workload_names
     required = tuple(dict.fromkeys(targets)), tuple(dict.fromkeys(workloads))
-    return Candidate(path, entry, evidence, *required, bundles_rocm)
+    return Candidate(path, entry, evidence, *required)
 
 
 def _record_of(wheel: Wheel) -> BuildRecord | None:

@@ -16,6 +16,7 @@ from packaging.version import Version
 from wheelbuilder.base import stored
 from wheelbuilder.publish import records
 from wheelbuilder.records import alias
+from wheelbuilder.versions import rocm_suits
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,12 @@ class Entry:
     pruned: bool = False
     local: str = ""
     """The `wheel.local` that its build record names."""
+    bundles_rocm: bool = True
+    """False only if it is known to carry nothing of ROCm, and so to suit any."""
+
+    def suits(self, rocm: str) -> bool:
+        """Whether it works with a ROCm, given that its own is known."""
+        return rocm_suits(self.rocm, rocm, bundles_rocm=self.bundles_rocm)
 
     @property
     def alias_of(self) -> str | None:

@@ -243,7 +243,7 @@ class Channel:
 
     def _check_rocm(self, entry: Entry) -> None:
         wanted = rocm_in(self.name)
-        if wanted and entry.rocm and rocm_series(entry.rocm) != rocm_series(wanted):
+        if wanted and entry.rocm and not entry.suits(wanted):
             raise CheckFailed(
                 f"{entry.filename} is for ROCm {entry.rocm}, and {self.name} is for {wanted}",
                 f"Use a channel for rocm{rocm_series(entry.rocm)}.",

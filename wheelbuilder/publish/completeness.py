@@ -1,6 +1,6 @@
 """Checks of what a channel would hold after a publish: every Python, and what torch requires."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -10,7 +10,6 @@ from wheelbuilder.pins import Pins
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.records import torch
 from wheelbuilder.reports.findings import Finding
-from wheelbuilder.versions import rocm_series
 from wheelbuilder.wheel.naming import WheelName
 
 
@@ -49,13 +48,8 @@ def alias_resolves(alias: Entry, wheels: Sequence[Entry]) -> Iterator[Finding]:
         yield rules.ALIAS.found(alias.filename, f"requires {required}; the index would have none")
 
 
-def torch_resolves(
-    peer: torch.Torch, wheels: Sequence[Entry], without_runtime: Collection[str]
-) -> Iterator[Finding]:
-    """Whether an installer would find this torch's Triton, and one for its ROCm.
-
-    `without_runtime` names the files that are known to bundle nothing of ROCm.
-    """
+def torch_resolves(peer: torch.Torch, wheels: Sequence[Entry]) -> Iterator[Finding]:
+    """Whether an installer would find this torch's Triton, and one for its ROCm."""
     where, python = str(peer.name), peer.python
     if not peer.tritons:
         yield rules.TORCH.found(where, f"requires no Triton on Python {python}")
@@ -74,10 +68,10 @@ def torch_resolves(
             yield rules.TORCH.found(where, message)
             continue
         _, best = max(fitting, key=lambda pair: pair[0].order)
-        if best.rocm and rocm_series(best.rocm) != rocm_series(peer.rocm or ""):
+        if best.rocm and not best.suits(peer.rocm or ""):
             message = f"is for ROCm {peer.rocm}, and would get {best.filename}, for {best.rocm}"
             yield rules.TORCH.found(where, message)
-        elif peer.rocm and not best.rocm and best.filename not in without_runtime:
+        elif peer.rocm and not best.rocm and best.bundles_rocm:
             message = f"would get {best.filename}, whose ROCm is unknown and was not compared"
             yield rules.TORCH_UNKNOWN.found(where, message)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wheelbuilder.base import files
+from wheelbuilder.elf import rocm
 from wheelbuilder.publish import layout
 from wheelbuilder.publish.catalog import Entry
 from wheelbuilder.records import alias, components, provenance, torch
@@ -34,6 +35,9 @@ def entry(wheel: Wheel, sha256: str, record: BuildRecord | None) -> Entry:
         rocm=record.rocm if record else rocm_in(name.version) or "",
         local=record.local if record else "",
         requires_triton=tuple(required),
+        # torch itself is built for one ROCm, wherever that comes from.
+        bundles_rocm=not torch.TRITON_PROJECT.fullmatch(name.project)
+        or any(map(rocm.is_rocm, wheel.files)),
     )
 
 

@@ -180,6 +180,8 @@ def _attributes(entry: Entry) -> Iterator[str]:
         claim = f"sha256={_text(entry.extras[layout.METADATA])}"
         # PEP 714 renamed the attribute; older installers know only the first name.
         yield f' data-dist-info-metadata="{claim}" data-core-metadata="{claim}"'
+    # No PEP gives HTML a time. uv reads this one, and `--exclude-newer` hides a file that has none.
+    yield f' data-upload-time="{_text(entry.uploaded)}"'
     if entry.yanked is not None:
         yield f' data-yanked="{_text(entry.yanked)}"'
 

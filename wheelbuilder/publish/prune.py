@@ -23,14 +23,19 @@ from wheelbuilder.publish.needs import Needs, UnknownTorch
 from wheelbuilder.publish.survey import Survey
 from wheelbuilder.publish.upkeep import Selection, names, with_changes
 from wheelbuilder.records import alias, torch
-from wheelbuilder.versions import wheel_version, without_mends
+from wheelbuilder.versions import (
+    NIGHTLY_SCHEMES,
+    rocm_in,
+    wheel_version,
+    without_mends,
+    without_serial,
+)
 
 # Deleting goes on for this long on one reading of the index, or for so many times as long as that
 # reading took, whichever is more. So a large prune stays linear.
 _PROOF_SECONDS = 0.5
 _PROOF_FACTOR = 3
 
-_NIGHTLY_SCHEMES = ("nightly", "legacy-nightly")
 _NAMES_A_COMMIT = re.compile(r"git[0-9a-f]{7,40}(\.|$)")
 _WHOLE_COMMIT = 40
 
@@ -194,9 +199,12 @@ def _is_nightly(entry: Entry) -> bool:
     has_build_record = len(entry.commit) == _WHOLE_COMMIT  # a version gives only a part of one
     if not has_build_record:
         # Ten bare digits may be a commit or a date. Only `git` says which.
-        return _NAMES_A_COMMIT.match(version.local or "") is not None
-    if entry.local and version == Version(f"{version.public}+{entry.local}"):
+        return _NAMES_A_COMMIT.match(version.local or "") is not None and not rocm_in(entry.version)
+    numbered, version = version, Version(without_serial(str(version)))
+    if entry.local and Version(f"{version.public}+{entry.local}") in (numbered, version):
         return False  # the whole local part is the vendor's own, even if it spells the commit
-    nightlies = [wheel_version(s, version.public, entry.commit, "") for s in _NIGHTLY_SCHEMES]
+    if rocm_in(entry.version.removesuffix(entry.local)):
+        return False  # AMD's releases start as a nightly does, and go on with their ROCm
+    nightlies = [wheel_version(s, version.public, entry.commit, "") for s in NIGHTLY_SCHEMES]
     # A nightly may have a `wheel.local` too, after its commit.
     return any(f"{version}.".startswith(f"{nightly}.") for nightly in nightlies)

@@ -74,9 +74,11 @@ def rocm_of(version: str, version_py: bytes) -> str | None:
     labelled = rocm_in(version)
     if labelled:
         return labelled
-    # A line such as `hip = '6.4.43484'`, which may have a type annotation.
-    match = re.search(rb"^(?:rocm|hip)\b[^=\n]*=\s*['\"](\d+\.\d+)", version_py, re.MULTILINE)
-    return match[1].decode() if match else None
+    # A line such as `hip = '6.4.43484'`, which may have a type annotation. From ROCm 10, HIP has
+    # a version of its own.
+    lines = dict(re.findall(rb"^(rocm|hip)\b[^=\n]*=\s*['\"](\d+\.\d+)", version_py, re.MULTILINE))
+    stated = lines.get(b"rocm") or lines.get(b"hip")
+    return stated.decode() if stated else None
 
 
 def triton_requirements(requires: Iterable[str], python: str, arch: str) -> list[Requirement]:
