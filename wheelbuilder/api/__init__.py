@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from wheelbuilder.api._cache import cache_prune as cache_prune
     from wheelbuilder.api._cache_export import CacheExportResult as CacheExportResult
     from wheelbuilder.api._cache_export import cache_export as cache_export
+    from wheelbuilder.api._check import CheckResult as CheckResult
+    from wheelbuilder.api._check import check as check
     from wheelbuilder.api._diff import DiffResult as DiffResult
     from wheelbuilder.api._diff import diff as diff
     from wheelbuilder.api._diff import without_aliases as without_aliases

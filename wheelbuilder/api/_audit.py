@@ -3,6 +3,7 @@
 from wheelbuilder import audit as auditing
 from wheelbuilder import options as declare
 from wheelbuilder.api._result import WheelsResult, command
+from wheelbuilder.api._wheels import file_of
 from wheelbuilder.options import (
     MaybePath,
     Options,
@@ -53,4 +54,4 @@ def audit(options: AuditOptions) -> AuditResult:
     """Check wheels' symbol versions, linkage, ROCm libraries and archive, without running them."""
     chosen = options.for_audit()
     auditing.check_waivers(chosen.waivers)  # a mistake in them is no wheel's fault
-    return AuditResult.of_each(options.wheels, lambda path: auditing.audit(path, chosen))
+    return AuditResult.of_each(options.wheels, lambda path: auditing.audit(file_of(path), chosen))

@@ -10,6 +10,7 @@ from typing import Any
 from wheelbuilder import options as declare
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.api._result import CommandResult, command
+from wheelbuilder.api._wheels import file_of
 from wheelbuilder.base import files
 from wheelbuilder.base.errors import BadInput, CouldNotRun
 from wheelbuilder.checks.options import CheckOptions
@@ -29,7 +30,7 @@ from wheelbuilder.options import (
     option,
     switch,
 )
-from wheelbuilder.pins.option import pins_option
+from wheelbuilder.pins.option import TorchOption, pins_option
 from wheelbuilder.records import alias
 from wheelbuilder.reports.changes import Diff, Listings
 from wheelbuilder.reports.findings import Severity
@@ -37,7 +38,7 @@ from wheelbuilder.reports.kinds import Kind
 from wheelbuilder.reports.report import Report
 
 
-class DiffOptions(CheckOptions):
+class DiffOptions(CheckOptions, TorchOption):
     old: OnePath = argument("OLD.whl", convert=declare.path, kw_only=False)
     new: OnePath = argument("NEW.whl", convert=declare.path, kw_only=False)
     pins: MaybeLocation = pins_option("torch-2.9, without its workloads")
@@ -75,11 +76,16 @@ def without_aliases(options: _Wheels) -> list[Path]:
 @command(DiffOptions)
 def diff(options: DiffOptions) -> DiffResult:
     """Compile the catalogue and the workloads with both wheels, and compare."""
-    plan = Plan.of(options, pin_sets.load(options.pins) if options.pins else None)
+    chosen = options.chosen_pins()
+    plan = Plan.of(options, pin_sets.load(chosen) if chosen else None)
     plan.warn_of_idle_options()
     if options.assembly:
         files.check_can_make(options.assembly)
-    old, new = (Trial(plan, path, reuse=not options.fresh) for path in (options.old, options.new))
+    paths = (
+        file_of(given, plan.pins if plan.workloads else None)
+        for given in (options.old, options.new)
+    )
+    old, new = (Trial(plan, path, reuse=not options.fresh) for path in paths)
     with old, new:
         _ = old.wheel, new.wheel  # a mistyped second path must cost no compiling
         before = _side(old)

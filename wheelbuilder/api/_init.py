@@ -10,14 +10,16 @@ from types import MappingProxyType
 from wheelbuilder import options as declare
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.api._result import CommandResult, command
-from wheelbuilder.base import console, files, text
+from wheelbuilder.base import console, files
 from wheelbuilder.base.errors import BadInput
-from wheelbuilder.options import OnePath, Options, argument, option, switch
+from wheelbuilder.options import OnePath, argument, option, switch
+from wheelbuilder.pins import lookup
+from wheelbuilder.pins.option import TorchOption
 from wheelbuilder.scaffold import source as sources
 from wheelbuilder.scaffold import templates
 
 
-class InitOptions(Options):
+class InitOptions(TorchOption):
     folder: OnePath = argument("DIR", "default: here", declare.path, kw_only=False, default=".")
     pins: str | None = option(
         "--pins NAME", "the shipped set to start from (default: torch-2.9, if pins/ has none)"
@@ -51,7 +53,11 @@ class InitResult(CommandResult):
 def init(options: InitOptions) -> InitResult:
     """Write a pin file and workflows into a repository: all of them, or none."""
     folder, given = options.folder, options.source
-    own = {**_pin_file(folder, options.pins), **_dependabot(folder)}
+    chosen = options.chosen_pins()
+    own = {
+        **_pin_file(folder, Path(chosen).stem if chosen and options.torch else chosen),
+        **_dependabot(folder),
+    }
     source = sources.of_this_copy() if given is None else sources.named(given.strip())
     contents = {name: templates.github_file(name) for name in templates.WORKFLOWS}
     contents |= {templates.SOURCE: f"{source}\n".encode(), **own}
@@ -95,7 +101,7 @@ def _pin_file(folder: Path, name: str | None) -> dict[str, bytes]:
     name = pin_sets.DEFAULT if name is None else name
     shipped = pin_sets.shipped_names()
     if name not in shipped:
-        raise BadInput(f"{name!r} is not a shipped pin set", text.choices(name, shipped))
+        raise BadInput(f"{name!r} is not a shipped pin set", lookup.advice(name, shipped))
     return {f"pins/{name}.toml": templates.pin_file(name)}
 
 

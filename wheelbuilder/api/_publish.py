@@ -11,6 +11,7 @@ from wheelbuilder import options as declare
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.api._index import DEFAULT_CHANNEL
 from wheelbuilder.api._result import FindingsResult, command
+from wheelbuilder.api._wheels import file_of
 from wheelbuilder.base import console, errors, files, text
 from wheelbuilder.base.errors import BadInput, CheckFailed
 from wheelbuilder.judge import GATES, Verdict, findings_of
@@ -110,6 +111,7 @@ def publish(options: PublishOptions) -> PublishResult:
     if not takes_uploads:
         refuse(options.given("not_pypi", "simple_url"), "in a static index", "Leave that out.")
     pins = pin_sets.load(options.pins) if options.pins else None
+    options = replace(options, wheels=list(map(file_of, options.wheels)))
     gate = Admission(
         pins=pins,
         torches=[torch_wheels.read(path) for path in options.torch],

@@ -12,6 +12,7 @@ from wheelbuilder import audit
 from wheelbuilder import options as declare
 from wheelbuilder.api._audit import AuditChoices
 from wheelbuilder.api._result import CommandResult, command
+from wheelbuilder.api._wheels import file_of
 from wheelbuilder.base import files
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.console import warn
@@ -75,7 +76,7 @@ class _Rejected(Exception):
 @command(RepairOptions)
 def repair(options: RepairOptions) -> RepairResult:
     """Write a repaired copy of a wheel into `out`, if the copy passes the audit."""
-    auditing = options.for_audit()
+    auditing, wheel = options.for_audit(), file_of(options.wheel)
     request = RepairRequest(
         name=options.name,
         version=options.version,
@@ -84,17 +85,17 @@ def repair(options: RepairOptions) -> RepairResult:
         add=options.add,
         exclude=options.exclude,
         remove=options.remove,
-        strip_tool=_strip_tool(options.wheel) if options.strip else None,
+        strip_tool=_strip_tool(wheel) if options.strip else None,
         waivers=options.waive,
     )
-    with open_wheel(options.wheel) as source, tempfile.TemporaryDirectory() as scratch:
+    with open_wheel(wheel) as source, tempfile.TemporaryDirectory() as scratch:
         source.name.require_linux()
         before = scan.scan(source)
         prepared = prepare(source, before, request, Path(scratch))
         change = records.kept_true(source, before, prepared.edit)
         destination = options.out / str(change.name)
-        if destination.exists() and destination.samefile(options.wheel):
-            cause = f"the result would replace {options.wheel}"
+        if destination.exists() and destination.samefile(wheel):
+            cause = f"the result would replace {wheel}"
             raise BadInput(cause, "Choose another --out folder.")
         with suppress(_Rejected), files.replacing(destination) as partial:
             copied = edit.write(source, before, change, partial)

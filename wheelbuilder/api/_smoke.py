@@ -1,32 +1,53 @@
 """`smoke`."""
 
 import errno
+from collections.abc import Sequence
 from pathlib import Path
 
 from wheelbuilder import options as declare
 from wheelbuilder import pins as pin_sets
 from wheelbuilder.api._result import WheelsResult, command
+from wheelbuilder.api._wheels import file_of, is_requirement
 from wheelbuilder.base import console, text
+from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import BadInput
 from wheelbuilder.checks.options import CheckOptions, GpuOptions, interpreter
 from wheelbuilder.checks.plan import Plan
 from wheelbuilder.checks.trial import Trial
 from wheelbuilder.options import MaybeLocation, MaybePath, Paths, argument, option, refuse
-from wheelbuilder.pins.option import pins_option
+from wheelbuilder.pins.option import TorchOption, pins_option
 from wheelbuilder.records import alias, build_record
+from wheelbuilder.reports.cells import Status
 from wheelbuilder.reports.kinds import Kind
 from wheelbuilder.reports.report import Outcome, Report
 from wheelbuilder.reports.store import EvidenceStore
 from wheelbuilder.wheel.archive import open_wheel
 
 
-class SmokeOptions(GpuOptions, CheckOptions):
-    wheels: Paths = argument("WHEEL", convert=declare.path, kw_only=False, many=True, default=())
+class TierOptions(GpuOptions, CheckOptions, TorchOption):
+    """For `smoke` and `check`."""
+
     installed: MaybePath = option(
         "--installed PYTHON", "test this Python's own Triton", interpreter
     )
-    pins: MaybeLocation = pins_option("the wheel's own targets, or else torch-2.9's")
+    pins: MaybeLocation = pins_option("what suits the wheel")
     out: MaybePath = option("--out DIR", "where to write the reports", declare.path)
+
+    def refuse_idle(self) -> None:
+        """Raise BadInput for a flag that another makes useless."""
+        if self.installed:
+            refuse(self.given("engine", "torch_from"), "as --installed tests a Python as it is")
+        if not self.gpu:
+            for_gpu = self.given("engine", "launcher", "allow_cuda")
+            refuse(for_gpu, "without --gpu", "Add --gpu, or leave that out.")
+        if self.launcher:
+            refuse(
+                self.given("engine"), "with --launcher, which starts workers outside any sandbox"
+            )
+
+
+class SmokeOptions(TierOptions):
+    wheels: Paths = argument("WHEEL", convert=declare.path, kw_only=False, many=True, default=())
 
 
 class SmokeResult(WheelsResult):
@@ -41,49 +62,63 @@ def smoke(options: SmokeOptions) -> SmokeResult:
         raise BadInput(
             "give either a wheel or --installed PYTHON", "See `wheelbuilder smoke --help`."
         )
-    if options.installed:
-        refuse(options.given("engine", "torch_from"), "as --installed tests a Python as it is")
-    if not options.gpu:
-        for_gpu = options.given("engine", "launcher", "allow_cuda")
-        refuse(for_gpu, "without --gpu", "Add --gpu, or leave that out.")
-    if options.launcher:
-        refuse(options.given("engine"), "with --launcher, which starts workers outside any sandbox")
-
-    pins = pin_sets.load(options.pins) if options.pins else None
+    options.refuse_idle()
+    chosen = options.chosen_pins()
+    pins = pin_sets.load(chosen) if chosen else None
     plan = Plan.of(options, pins)  # a mistake in the options is no wheel's fault
     if options.installed:
-        return SmokeResult.of([_tested(plan, options.installed, options)])
+        return SmokeResult.of([_tested(plan, options.installed, options.out, options)])
 
-    def test(path: Path) -> Report:
+    def test(given: Path) -> Report:
+        path = file_of(given, plan.pins if plan.workloads else None)
         with open_wheel(path) as wheel:
             record = build_record.of(wheel)
-        return _tested(Plan.of(options, pins, record), path, options)
+        folder = options.out or reports_folder(given)
+        return _tested(Plan.of(options, pins, record), path, folder, options)
 
     return SmokeResult.of_each(wheels, test)
 
 
-def _tested(plan: Plan, path: Path, options: SmokeOptions) -> Report:
-    """Run one tier. Its report is stored in `out`, or else beside the wheel if there is one."""
+def reports_folder(given: Path) -> Path:
+    """Beside the wheel. One that was fetched has no folder of the user's."""
+    return Cache.default().folder("logs") if is_requirement(given) else given.parent
+
+
+def _tested(plan: Plan, path: Path, folder: Path | None, options: SmokeOptions) -> Report:
+    """Run one tier, and store its report."""
     plan.warn_of_idle_options()
     with Trial(plan, path, reuse=False, installed=bool(options.installed)) as trial:
         report = trial.report(Kind.GPU if options.gpu else Kind.SMOKE)
-    folder = options.out or (None if options.installed else path.parent)
     # A run that tested nothing must not stand beside the results of one that did.
     is_evidence = report.cells or report.verdict == Outcome.FAILED
     if folder and (is_evidence or options.installed):
-        _store(EvidenceStore(folder, report.wheel), report)
+        save([report], folder)
     return report
 
 
-def _store(store: EvidenceStore, report: Report) -> None:
-    """A wheel may lie on a read-only share, and its results are still worth returning."""
+def save(reports: Sequence[Report], folder: Path) -> Path | None:
+    """Store one wheel's reports, and return their page.
+
+    A wheel may lie on a read-only share, and its results are still worth returning.
+    """
+    store = EvidenceStore(folder, reports[0].wheel)
     try:
-        store.record(report)
-        store.write_pages(report.sha256)
-        for run, output in report.outputs.items():
-            if output and not report.ok:
-                console.say(text.one_line(f"the output of {run} is in {store.output_of(run)}"))
+        for report in reports:
+            store.record(report)
+        page, *_ = store.write_pages(reports[0].sha256)
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EROFS):
             raise
         console.warn(f"the reports were not saved ({error.strerror}); choose a folder with --out")
+        return None
+    for report in reports:
+        for run in _runs_to_look_into(report):
+            console.say(text.one_line(f"the output of {run} is in {store.output_of(run)}"))
+    return page
+
+
+def _runs_to_look_into(report: Report) -> list[str]:
+    """The workloads' runs that printed something, and failed or did not end."""
+    ended = {f"{cell.workload} on {cell.column}" for cell in report.cells if cell.is_program}
+    failed = {f"{c.workload} on {c.column}" for c in report.cells if c.status == Status.FAILED}
+    return [run for run, output in report.outputs.items() if output and run not in ended - failed]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from wheelbuilder import options as declare
 from wheelbuilder.api._result import CommandResult, command
+from wheelbuilder.api._wheels import file_of
 from wheelbuilder.base import errors
 from wheelbuilder.base.cache import Cache
 from wheelbuilder.base.errors import CheckFailed
@@ -75,7 +76,7 @@ def verify(options: VerifyOptions) -> VerifyResult:
 
     Nothing in the given wheel is run, and neither wheel is put through the gates.
     """
-    (path,) = alias.leave_out([options.wheel])
+    (path,) = alias.leave_out([file_of(options.wheel)])
     builder = Builder.of(options)
     pins, store = builder.plan.pins, builder.plan.toolchain.cache
     given = Contents.of(path)  # an unreadable wheel must not cost a build

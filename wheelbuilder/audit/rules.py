@@ -80,7 +80,7 @@ DUPLICATE_LIBRARY = _rule(
 )
 LLVM_EXPORTS = _rule(
     "llvm-exports",
-    "Link with --exclude-libs,ALL or a version script, so they cannot clash with ROCm's LLVM.",
+    "If a process that has another LLVM crashes, import this first; or link with a version script.",
     Severity.WARNING,
 )
 

@@ -38,19 +38,26 @@ class Plan:
     sweep: bool
 
     @classmethod
-    def of(cls, given: Options, pins: Pins | None, record: BuildRecord | None = None) -> "Plan":
+    def of(
+        cls,
+        given: Options,
+        pins: Pins | None,
+        record: BuildRecord | None = None,
+        *,
+        adding: bool = False,
+    ) -> "Plan":
         """The plan for any command's options. Raises BadInput.
 
         What they leave open comes from `pins`; or else from a wheel's own `record`; or else from
-        the default pin set, without its workloads.
+        the default pin set, without its workloads. Naming a kernel or a workload leaves out the
+        pinned workloads, unless `adding`.
         """
         options = given.part(CheckOptions)
         launching = given.part(GpuOptions) if isinstance(given, GpuOptions) else GpuOptions()
         pins = pins or _implied_by(record)
         named = tuple(map(Target, dict.fromkeys(options.targets)))
-        is_narrowed = options.workloads or options.kernels
-        chosen = options.workloads if is_narrowed else pins.smoke.workloads
-        folder = None if is_narrowed else pins.path.parent
+        is_narrowed = (options.workloads or options.kernels) and not adding
+        pinned = () if is_narrowed else pins.smoke.workloads
         return cls(
             pins=pins,
             toolchain=Toolchain.of(Cache.default(), pins),
@@ -59,10 +66,18 @@ class Plan:
             # A machine answers for the GPUs that it has, unless told which it must have.
             targets=named if named or launching.gpu else pins.wheel.targets,
             kernels=tuple(dict.fromkeys(options.kernels or KERNELS)),
-            workloads=workloads.load_all(chosen, folder),
+            workloads=workloads.distinct(
+                workloads.load_all(pinned, pins.path.parent) + workloads.load_all(options.workloads)
+            ),
             expectations=expectations.load(options.expect, pins),
             known_faults=not options.kernels,
-            sweep=SWEEP in chosen,
+            sweep=SWEEP in (*pinned, *options.workloads),
+        )
+
+    def without_gpu(self) -> "Plan":
+        """The same plan for the compile tier."""
+        return replace(
+            self, launching=GpuOptions(), targets=self.targets or self.pins.wheel.targets
         )
 
     @property

@@ -110,6 +110,13 @@ class Trial(ExitStack):
         return self.enter_context(self.plan.toolchain.cache.scratch())
 
     @cached_property
+    def python(self) -> str:
+        """The Python for its workloads. A wheel with the stable ABI leaves a choice."""
+        pins, usual = self.plan.pins, environment.python_for(self.wheel, None)
+        others = filter(self.wheel.name.runs_on, pins.wheel.pythons)
+        return cpu_torch.best_python(self.plan.toolchain, pins.rocm.torch, [usual, *others])
+
+    @cached_property
     def interpreter(self) -> Interpreter:
         """A Python that has the Triton and, if there is a workload, any torch that can be had."""
         plan = self.plan
@@ -117,8 +124,7 @@ class Trial(ExitStack):
             return environment.installed(self.path, self.sandbox(), self.scratch)
         lender = plan.options.torch_from if plan.workloads else None
         if plan.workloads and lender is None:
-            version = environment.python_for(self.wheel, None)
-            lender = cpu_torch.interpreter(plan.toolchain, plan.pins.rocm.torch, version)
+            lender = cpu_torch.interpreter(plan.toolchain, plan.pins.rocm.torch, self.python)
         return environment.for_compiling(
             self.wheel, plan.toolchain, self.sandbox(), self.scratch, lender
         )

@@ -51,8 +51,7 @@ def depends_on(trial: Trial) -> object | None:
         return ()
     if options.torch_from or options.env or not all(each.is_shipped for each in plan.workloads):
         return None
-    python = environment.python_for(trial.wheel, None)
-    rocm = plan.pins.rocm
+    rocm, python = plan.pins.rocm, trial.python
     torch = (rocm.version, rocm.torch, python, cpu_torch.key(plan.toolchain, rocm.torch, python))
     return plan.workloads, options.all_configs, plan.max_tests, torch, plan.for_compiling
 
@@ -69,8 +68,8 @@ def _without_torch(trial: Trial, workload: Workload) -> Finding:
     if trial.plan.options.torch_from or trial.installed:
         why = "that interpreter has no torch"
     else:
-        python = environment.python_for(trial.wheel, None)
-        why = f"no CPU build of {trial.plan.pins.rocm.public_torch} is locked for Python {python}"
+        torch = trial.plan.pins.rocm.public_torch
+        why = f"no CPU build of {torch} is locked for Python {trial.python}"
     message = f"{workload.name} was not run: {why}"
     return rules.WORKLOAD_NOT_RUN.found(trial.name, message, workload=workload.name)
 

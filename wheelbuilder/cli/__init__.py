@@ -20,6 +20,7 @@ from wheelbuilder.cli import completion, signals
 from wheelbuilder.cli.common import Args, Parser, Printout
 
 COMMANDS = {
+    "check": "say whether a Triton is safe for your torch, GPUs and programs",
     "init": "write a pin file and workflows into a repository",
     "build": "turn a pin set into a checked wheel",
     "verify": "rebuild a wheel from its pins, and compare",
@@ -43,8 +44,8 @@ _SWITCH_SECONDS = 0.00005
 _STDERR = 2
 _EPILOG = """\
 examples:
-  wheelbuilder build --pins torch-2.9
-  wheelbuilder audit dist/*.whl
+  wheelbuilder check --torch 2.13 --target gfx942
+  wheelbuilder build --torch 2.13
   wheelbuilder COMMAND --help
 
 exit codes: 0 passed, 1 a check failed, 2 bad usage or input, 3 could not run (worth a retry)"""

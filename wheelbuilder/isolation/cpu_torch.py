@@ -2,6 +2,7 @@
 
 import os
 import struct
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,6 +27,11 @@ def key(toolchain: Toolchain, requirement: str, python: str) -> str | None:
     recipe = recipes.torch(requirement, python)
     locked = locking(toolchain, recipe)
     return locked.key(recipe) if locked else None
+
+
+def best_python(toolchain: Toolchain, requirement: str, pythons: Sequence[str]) -> str:
+    """The first of these for which that torch is locked; or else the first."""
+    return next((each for each in pythons if key(toolchain, requirement, each)), pythons[0])
 
 
 def interpreter(toolchain: Toolchain, requirement: str, python: str) -> Path | None:

@@ -111,12 +111,17 @@ def subject_of(given: str, folder: Path) -> Path:
 
 def load_all(given: Iterable[str], folder: Path | None = None) -> tuple[Workload, ...]:
     """Like `load`, for several. The sweep is no program, and is left out."""
+    return distinct(load(each, folder) for each in given if each != values.SWEEP)
+
+
+def distinct(workloads: Iterable[Workload]) -> tuple[Workload, ...]:
+    """Each one once. Raises BadInput for two that differ and share a name."""
     found: dict[str, Workload] = {}
-    for workload in (load(each, folder) for each in given if each != values.SWEEP):
+    for workload in workloads:
         namesake = found.setdefault(workload.name, workload)
-        if namesake.program != workload.program:
+        if namesake.subject != workload.subject:
             raise BadInput(
-                f"{namesake.program} and {workload.program} would give their cells the same names",
+                f"{namesake.subject} and {workload.subject} would give their cells the same names",
                 "Rename one of them.",
             )
     return tuple(found.values())

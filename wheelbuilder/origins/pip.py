@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NotRequired, TypedDict
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from wheelbuilder.base import console, download, errors, files, process, stored
 from wheelbuilder.base.cache import Cache
@@ -24,6 +24,9 @@ _UPSTREAM_PLATFORMS = (
     "manylinux_2_27_x86_64.manylinux_2_28_x86_64",
     "manylinux_2_17_x86_64.manylinux2014_x86_64",
 )
+# pip takes a given platform literally, so each glibc is named.
+_OLD_ENOUGH = (*(f"manylinux_2_{minor}" for minor in range(28, 16, -1)), "manylinux2014")
+_ANY_LINUX = (*_OLD_ENOUGH, *(f"manylinux_2_{minor}" for minor in range(29, 44)), "linux")
 _REMEDY = "Check that pip can reach its index (`pip config list`)."
 # What pip logs when it gives up on an index page, and goes on as if the page were empty.
 _PAGE_SKIPPED = re.compile(r"(?:Could not fetch URL|Skipping page) .*")
@@ -59,6 +62,7 @@ class Published:
 
     sha256: str
     abi3: str | None
+    filename: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,7 @@ class Release:
     version: str
     python: str
     abi3: str | None = None
+    platforms: tuple[str, ...] = _OLD_ENOUGH
 
     @property
     def tag(self) -> str:
@@ -113,8 +118,9 @@ class Release:
             if not sha256:  # the index gave pip the metadata alone, and no hash
                 self._save(Path(scratch, self.filename))
                 sha256 = files.sha256(Path(scratch, self.filename))
-        stable_abi = re.search(r"-cp3(\d+)-abi3-[^-/]+$", urlsplit(found["url"]).path)
-        return Published(sha256, f"3.{stable_abi[1]}" if stable_abi else None)
+        filename = Path(unquote(urlsplit(found["url"]).path)).name
+        stable_abi = re.search(r"-cp3(\d+)-abi3-[^-]+$", filename)
+        return Published(sha256, f"3.{stable_abi[1]}" if stable_abi else None, filename)
 
     def sha256(self) -> str | None:
         """Its hash, or None if the index has no such wheel."""
@@ -123,12 +129,10 @@ class Release:
 
     def _selection(self) -> list[str]:
         """pip's arguments that pick this wheel, whichever Python and system pip runs on."""
-        # pip takes a given platform literally, so each glibc from 2.28 down to 2.17 is named.
-        tags = [f"manylinux_2_{minor}" for minor in range(28, 16, -1)] + ["manylinux2014"]
         return [
             *("--no-deps", "--only-binary=:all:", "--implementation=cp"),
             f"--python-version={self.python}",
-            *(f"--platform={tag}_x86_64" for tag in tags),
+            *(f"--platform={tag}_x86_64" for tag in self.platforms),
             *("--retries=1", "--", f"{self.project}=={self.version}"),
         ]
 
@@ -153,6 +157,23 @@ class Release:
         if code != 0:
             raise _failure(log, "\n".join(printed))
         next(folder.glob("*.whl")).replace(destination)
+
+
+def fetched(project: str, version: str, python: str, store: Cache) -> Path:
+    """The wheel that pip would install, under its own name. Raises BadInput if there is none.
+
+    The index is asked each time: another may have other bytes under the same name.
+    """
+    release = Release(project, version, python, platforms=_ANY_LINUX)
+    with console.step(f"Get {project} {version} for Python {python}"):
+        published = release.published()
+        if published is None:
+            raise BadInput(
+                f"pip's index has no Linux wheel of {project}=={version} for Python {python}",
+                "Check the version, name the index in PIP_INDEX_URL, or give the wheel's file.",
+            )
+        origins = [*download.mirrored(published.filename), release.on_the_index()]
+        return download.fetch(store, published.filename, published.sha256, origins)
 
 
 def name_in_mirror(cached_name: str) -> str:

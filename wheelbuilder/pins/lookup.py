@@ -1,7 +1,10 @@
 """Which files `--pins` means. A project's own pin sets come before the shipped ones."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from packaging.version import Version
 
 from wheelbuilder.base import console, files, shipped, text
 from wheelbuilder.base.errors import BadInput
@@ -12,6 +15,20 @@ OWN_FOLDER = Path("pins")
 def shipped_names() -> list[str]:
     """The pin sets that come with wheelbuilder."""
     return [path.stem for path in _files_in(shipped.folder("pins"))]
+
+
+def shipped_torches() -> dict[str, Path]:
+    """The shipped pin set for each torch, such as `2.13`, oldest first."""
+    paths = shipped.folder("pins").glob("torch-*.toml")
+    found = {path.stem.removeprefix("torch-"): path for path in paths}
+    return {torch: found[torch] for torch in sorted(found, key=Version)}
+
+
+def advice(given: str, known: Iterable[str]) -> str:
+    """For an unknown name. The nearest torch is no guess: it requires another Triton."""
+    if re.fullmatch(r"torch-\d+\.\d+", given):
+        return f"Use one of: {', '.join(known)}."
+    return text.choices(given, known)
 
 
 def locate(name: str) -> Path:
@@ -53,10 +70,9 @@ def _with_short_name(name: str) -> Path | None:
 
 def _alone_in(folder: Path) -> Path:
     if not folder.is_dir():
-        advice = text.choices(str(folder), _by_short_name())
         raise BadInput(
             f"{folder} is neither a pin file nor a shipped pin set, nor is it in ./{OWN_FOLDER}",
-            f"Give a file's path, or a pin set's name. {advice}",
+            f"Give a file's path, or a pin set's name. {advice(str(folder), _by_short_name())}",
         )
     found = _at_least_one_in(folder)
     if len(found) > 1:

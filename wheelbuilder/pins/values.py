@@ -14,7 +14,8 @@ SWEEP = "sweep"
 """The shipped workload that is no program, and needs no torch."""
 UPSTREAM = "upstream"
 """The shipped workload that is Triton's own test suite."""
-SHIPPED_WORKLOADS = ("inductor", "liger", "fla", SWEEP, UPSTREAM)
+INDUCTOR = "inductor"
+SHIPPED_WORKLOADS = (INDUCTOR, "liger", "fla", SWEEP, UPSTREAM)
 _COMMAND = re.compile(r"(pytest|python3?)(\s|$)")
 _SHELL_SYNTAX = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>&1"}
 

@@ -1,13 +1,13 @@
 """The options that say how a wheel is made."""
 
 from wheelbuilder import options as declare
-from wheelbuilder.options import Location, MaybePath, Options, number, one_of, option, switch
+from wheelbuilder.options import Location, MaybePath, number, one_of, option, switch
 from wheelbuilder.pins.model import BUNDLES
-from wheelbuilder.pins.option import pins_option
+from wheelbuilder.pins.option import TorchOption, pins_option
 from wheelbuilder.sandbox import ENGINES
 
 
-class CompilerOptions(Options):
+class CompilerOptions(TorchOption):
     """For `bisect`, `verify` and `build`."""
 
     pins: Location = pins_option()

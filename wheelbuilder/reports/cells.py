@@ -198,7 +198,7 @@ def remarks(cells: Sequence[Cell]) -> list[str]:
     """What a grid does not show of its workloads."""
     suites = [cell for cell in cells if cell.tests]
     lines = [
-        f"{_label(cell.workload)} on {cell.column}: {tally_of_tests(cell.tests)}" for cell in suites
+        f"{label(cell.workload)} on {cell.column}: {tally_of_tests(cell.tests)}" for cell in suites
     ]
     if any(cell.is_program and not cell.device for cell in cells):
         lines.append("The workloads' kernels were compiled and not run, so no value was checked.")
@@ -218,11 +218,11 @@ def render(cells: Sequence[Cell]) -> str:
     for workload, own in by_workload(cells).items():
         if workload:
             in_columns = ([cell for cell in own if cell.column == column] for column in columns)
-            label = _label(workload)
-            body.append([label, *(summary(part) if part else "-" for part in in_columns)])
+            name = label(workload)
+            body.append([name, *(summary(part) if part else "-" for part in in_columns)])
     return text.table([["kernel", *columns], *body])
 
 
-def _label(workload: str) -> str:
+def label(workload: str) -> str:
     """A long command would push the grid off the screen."""
     return workload if len(workload) <= _WIDEST_LABEL else f"{workload[: _WIDEST_LABEL - 3]}..."
