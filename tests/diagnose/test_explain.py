@@ -24,6 +24,22 @@ ChildProcessError: [Errno 10] No child processes
 test_hip_error_709.py::test_no_hip_gpus PASSED
 """
 CASES = [
+    ("mended-fault", "LLVM ERROR: Cannot select: intrinsic %llvm.amdgcn.cvt.pk.f32.fp8"),
+    ("mended-fault", "LLVM ERROR: Cannot select: intrinsic %llvm.amdgcn.fdot2.bf16.bf16"),
+    (
+        "pointer-choice",
+        'Assertion `a == b && "expected both true and false operands to be the same size"\' failed.',
+    ),
+    ("pipeline-stages", "k.py:40:23: error: 'tt.load' op operation destroyed but still has uses"),
+    (
+        "atomic-exchange",
+        'k.py:7:4: error: could not find LLVM intrinsic: "llvm.amdgcn.raw.ptr.buffer.atomic.exch"',
+    ),
+    (
+        "block-pointers-removed",
+        "NotImplementedError: Block pointers have been removed in favor of the tensor descriptor API",
+    ),
+    ("disk-full", "OSError:\u00a0[Errno\u00a028]\u00a0No\u00a0space\u00a0left\u00a0on\u00a0device"),
     (
         "libstdcxx-at-link",
         "ld: /opt/rocm/lib/libhsa-runtime64.so: undefined reference to `std::thread::_M_start_thread@GLIBCXX_3.4.22'",
@@ -383,3 +399,38 @@ def test_damaged_and_oversized_archives_are_refused(wb, monkeypatch):
         wb("explain", log(content)).exits(2, "unpacks to more than")
     monkeypatch.setattr(log_files, "MAX_ZIP_MEMBERS", 3)
     wb("explain", str(zipped(RUN))).exits(2, "more than 3 files")
+
+
+@pytest.mark.parametrize(
+    ("lines", "quoted", "rule"),
+    [
+        (
+            'ERROR: Traceback (most recent call last):\nERROR:   File "a.py", line 1, in f\n'
+            "ERROR:     value = table[key]\nERROR:\nERROR: KeyError: 'key'",
+            "KeyError: 'key'",
+            None,
+        ),
+        (
+            "WARNING 03-02 10:11:12 [ops.py:20] No kernels: ImportError('libamdhip64.so.6: "
+            "cannot open shared object file: No such file or directory')\nINFO 03-02 10:11:13 done",
+            "libamdhip64.so.6",
+            "library-missing",
+        ),
+        (
+            "WARNING 03-02 10:11:12 [ops.py:20] ImportError('optional')\nValueError: the real one",
+            "the real one",
+            None,
+        ),
+        (
+            "k.py:9:4: error: 'tt.dot' op has no layout\n"
+            + "  %1 = tt.load\n" * 99
+            + "RuntimeError: PassManager::run failed",
+            "has no layout",
+            "kernel-regression",
+        ),
+    ],
+)
+def test_the_line_that_names_the_cause_is_the_one_quoted(lines, quoted, rule):
+    first = explain.explain_file(Path(log(lines))).first
+    assert quoted in first.line
+    assert (first.cause and first.cause.id) == rule

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain, pairwise
 from pathlib import Path
@@ -21,6 +21,7 @@ CONTEXT_BYTES = 3000
 # The cause for lines that only look like errors. Unlike other noise, it is not worth a mention.
 _CHATTER = "chatter"
 _LINE_END = re.compile(rb"[\r\n]")
+_DIAGNOSTIC = re.compile(r"\.py\S*:\d+:\d+\)?: error: (?!Failures have been)|Assertion .* failed")
 _EXCEPTION = re.compile(r"[\w.]+(Error|Exception)\b")
 
 
@@ -98,11 +99,13 @@ def _explain(name: str | None, blocks: Iterator[bytes]) -> Explanation:
         is_blank = is_blank and not block.strip()
         passage = _Passage(name, number, before, block, following[:CONTEXT_BYTES])
         for hit, weight in passage.hits():
-            if hit.cause is None:
+            if hit.cause is None or weight == Weight.WARNED:
                 if weight > found.weight:
                     found.first, found.weight = hit, weight
             elif hit.cause.noise:
                 found.noise[hit.cause.id] = hit.cause
+            elif diagnostic := _diagnostic_behind(hit, found):
+                return Explanation(diagnostic, None, found.noise, Weight.ERROR)
             elif _is_the_reason(hit, found):
                 return Explanation(hit, None, found.noise, Weight.ERROR)
             else:
@@ -111,6 +114,14 @@ def _explain(name: str | None, blocks: Iterator[bytes]) -> Explanation:
         number += block.count(b"\n")
         before = block[-CONTEXT_BYTES:]
     return Explanation(Hit(0, "", NO_LOG, name)) if is_blank else found
+
+
+def _diagnostic_behind(known: Hit, so_far: Explanation) -> Hit | None:
+    """MLIR says what is wrong, dumps its IR, and only then raises an error that says nothing."""
+    first = so_far.first
+    if first and "PassManager::run failed" in known.line and _DIAGNOSTIC.search(first.line):
+        return replace(first, cause=known.cause)
+    return None
 
 
 def _is_the_reason(known: Hit, so_far: Explanation) -> bool:
@@ -141,18 +152,21 @@ class _Passage:
             line = Line(self.block[start:end].decode(errors="replace"))
             cause = self._cause_of(line, start, end)
             is_noise = cause is not None and cause.noise
-            if not is_noise and (line.is_source or line.is_logged_as_warning):
+            weight = line.weight
+            if not is_noise and line.is_source:
                 continue
-            if cause and cause.id == _CHATTER:
-                continue
+            if (cause and cause.id == _CHATTER) or (not is_noise and line.is_logged_as_warning):
+                if not line.holds_import_error:
+                    continue
+                cause, weight = self._cause_of(line, start, end, noise=False), Weight.WARNED
             number += self.block.count(b"\n", counted, start)
             counted = start
-            yield Hit(number, line.message, cause, self.file), line.weight
+            yield Hit(number, line.message, cause, self.file), weight
 
-    def _cause_of(self, line: Line, start: int, end: int) -> Cause | None:
+    def _cause_of(self, line: Line, start: int, end: int, *, noise: bool = True) -> Cause | None:
         lower = self.block[start:end].lower()
         for cause in _candidates(lower):
-            if not cause.pattern.search(line.message):
+            if (cause.noise and not noise) or not cause.pattern.search(line.message):
                 continue
             if cause.context and not cause.context.search(self._around(start, end)):
                 continue

@@ -31,6 +31,7 @@ _UNREAD_FORMATS = {b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bzip2", b"7z\xbc\xaf":
 _ZIP_ENCRYPTED = 0x1
 _UNPACK_IT = "Unpack it, and give the log of the job that failed."
 # `gh run view` spells the escape character as ^[.
+_NO_BREAK_SPACE = "\u00a0".encode()
 _COLOUR = re.compile(rb"(?:\x1b|\^\[)\[[0-9;?]{0,32}[A-Za-z]")
 _FAILED_STEP = b"##[error]"
 
@@ -168,4 +169,6 @@ def _plain(block: bytes, *, has_line_feeds: bool) -> bytes:
     """Without colours. Beside LF, a CR is a progress bar's and must not count as a line."""
     if b"\x1b" in block or b"^" in block:
         block = _COLOUR.sub(b"", block)
+    if b"\xa0" in block:  # a page that the log was copied from had no-break spaces
+        block = block.replace(_NO_BREAK_SPACE, b" ")
     return block if has_line_feeds else block.replace(b"\r", b"\n")

@@ -17,6 +17,8 @@ _LAYERS = (
     r"(?:##)?\[[^\[\]]{0,120}\]:?",  # Jenkins, ranks, source positions, Actions' marks
     r"\([^()]{0,80}\b(?:pid|rank)[= ][^()]{0,80}\)",  # workers of vLLM and Ray
     rf"{_LEVEL}(?= +(?:{_TIME}|\[))|{_LEVEL}:[\w.]+:",  # a level, unless the message's own
+    # A level before each line of a traceback.
+    rf'{_LEVEL}:(?= *$| {{3}}| +(?:Traceback |File "|[\w.]+(?:Error|Exception)\b))',
     rf"[IWEF](?:\d{{4,8}} {_TIME} +\w+)? \S+:\d+\]",  # glog
     r"\d{1,4}: |E {2,}|[>|│\u00d7╰├─▶]+ ",  # srun and ctest, pytest, quotes and boxes
 )
@@ -83,9 +85,11 @@ class Weight(IntEnum):
     NOTHING = 0
     HINT = 1
     """It has a word such as "failed", which logs of sound runs have too."""
-    WRAPPER = 2
+    WARNED = 2
+    """An import failed, and the program only warned. It may have been the start of the trouble."""
+    WRAPPER = 3
     """Something failed, but this line does not say why."""
-    ERROR = 3
+    ERROR = 4
 
 
 class Line:
@@ -104,6 +108,11 @@ class Line:
     def is_logged_as_warning(self) -> bool:
         """Whether its logger called it a warning, and no compiler within says otherwise."""
         return bool(_WARNING_LEVEL.search(self._prefix)) and "fatal error:" not in self.message
+
+    @property
+    def holds_import_error(self) -> bool:
+        """Whether it quotes one."""
+        return "ImportError" in self.message or "ModuleNotFoundError" in self.message
 
     @property
     def weight(self) -> Weight:
