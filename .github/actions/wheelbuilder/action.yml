@@ -12,14 +12,23 @@ inputs:
 runs:
   using: composite
   steps:
-    - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
+    # It has builds only for the systems that GitHub hosts. Elsewhere the runner's own Python serves.
+    - id: python
+      continue-on-error: true
+      uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
       with:
         python-version: "3.11"
     - name: Install
       shell: bash
       env:
         EXTRAS: ${{ inputs.extras }}
-      run: |
+        SET_UP: ${{ steps.python.outcome }}
+      run: | # zizmor: ignore[github-env] the folder is the runner's own
+        if [ "$SET_UP" = failure ]; then
+          python3 -m venv "$RUNNER_TEMP/wheelbuilder-python"
+          PATH=$RUNNER_TEMP/wheelbuilder-python/bin:$PATH
+          echo "$RUNNER_TEMP/wheelbuilder-python/bin" >>"$GITHUB_PATH"
+        fi
         source=$(tr -d '\r' <"$GITHUB_ACTION_PATH/source.txt")
         case $source in
           *://*) requirement="wheelbuilder$EXTRAS @ $source" ;;
