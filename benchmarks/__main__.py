@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks import faults, workloads
+from benchmarks import faults, suites, workloads
 from benchmarks.hotfix import hotfix
 from benchmarks.inputs import triton
 from benchmarks.measure import AUDITWHEEL, WHEELBUILDER, Measured, Row, in_turns, measure, ratio
@@ -142,6 +142,8 @@ def main() -> int:
             prune,
             faults.faults,
             faults.sweep,
+            suites.check,
+            suites.suite,
             workloads.inductor,
             workloads.first_build,
             workloads.second_diff,

@@ -1,5 +1,6 @@
 """The published wheels that are measured."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -19,3 +20,16 @@ def triton(version: str) -> Path:
         .entry("published", f"triton=={version}-3.11-x86_64", fetch, hashed=False)
         .glob("*.whl")
     )
+
+
+def source_of(requirement: str) -> Path:
+    """A project's published source, unpacked, downloaded once."""
+
+    def fetch(folder: Path) -> None:
+        only_source = f"--no-binary={requirement.partition('==')[0]}"
+        argv = [*PIP, "download", "-q", "--no-deps", only_source, requirement, "--dest"]
+        subprocess.run([*argv, folder], check=True)
+        shutil.unpack_archive(next(folder.glob("*.tar.gz")), folder / "source", filter="data")
+
+    entry = Cache.default().entry("published", f"{requirement}-source", fetch, hashed=False)
+    return next((entry / "source").iterdir())

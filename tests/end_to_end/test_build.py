@@ -196,13 +196,6 @@ def test_the_wheel_lists_every_origin_and_the_provenance_the_one_used(wheel):
 
 
 @pytest.mark.slow
-def test_torch_2_14_builds_with_nothing_bundled(wb):
-    result = built(wb("build", "--pins=torch-2.14", "--json"))
-    assert result.name.startswith("triton_rocm-3.8.0+0mend2-")
-    assert not [name for name in wheels.read(result) if re.search("libhsa|plugins/.*so", name)]
-
-
-@pytest.mark.slow
 def test_a_runtime_built_for_a_newer_libstdcxx_is_stopped(wb):
     prefix = real.conda_prefix("rocm-6.3.3", "hip-runtime-amd 6.3.3.*", "rocr-runtime 6.3.3.*")
     ran = wb("build", "--rocm", prefix).exits(

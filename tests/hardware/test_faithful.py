@@ -19,13 +19,22 @@ def compiled(journals):
     return {event["kernel"]: f"{event['name']} {event.get('test', '')}" for event in events}
 
 
+def launching(journals):
+    return {event.get("test") for journal in journals for event in journal.events("launched")}
+
+
 def share_in_common(name, programs, scratch):
     with ThreadPoolExecutor(2 * len(programs)) as pool:
         runs = [
             [pool.submit(run_workload, scratch, pretend=pretend, **each) for each in programs]
             for pretend in (False, True)
         ]
-    real, pretended = (compiled(run.result() for run in side) for side in runs)
+    journals = [[run.result() for run in side] for side in runs]
+    real, pretended = map(compiled, journals)
+    there, here = map(launching, journals)
+    print(
+        f"\n{name}: {len(there & here)} of the {len(there)} tests that launch on the GPU do so here"
+    )
     print("\nonly on the GPU:", *(real[key] for key in real if key not in pretended), sep="\n  ")
     same = len(real.keys() & pretended.keys())
     print(f"{name}: {same} of the GPU's {len(real)} are among the pretence's {len(pretended)}")

@@ -45,6 +45,11 @@ def written(content):
     [
         ("torch-2.9", "pytorch-triton-rocm==3.5.1", "prebuilt", "hsa"),
         ("torch-2.14", "triton-rocm==3.8.0", "prebuilt", "none"),
+        ("torch-2.10", "triton-rocm==3.6.0", "prebuilt", "none"),
+        ("torch-2.11", "triton-rocm==3.6.0", "prebuilt", "none"),
+        ("torch-2.12", "triton-rocm==3.7.1", "prebuilt", "none"),
+        ("torch-2.13", "triton-rocm==3.7.1", "prebuilt", "none"),
+        ("rocm-3.8", "triton==3.8.0+git669b31ac.rocm10.1.0", "source", "none"),
         ("rocm-3.6", "triton-rocm==3.6.0+rocm7.1.git74e4569a", "source", "none"),
     ],
 )

@@ -60,7 +60,7 @@ def compiled(kernel: str, target: Target, answer: Answer, out: str) -> Compiled:
     except ValueError as error:
         return Compiled(replace(cell, note=str(error)))
 
-    seconds = round(answer.seconds + answer.values.get("spared_seconds", 0), 1)
+    seconds = round(answer.values["cpu_seconds"] + answer.values.get("spared_seconds", 0), 2)
     cell = replace(
         cell,
         matrix=code.count(("v_mfma", "v_wmma", "v_smfmac")),

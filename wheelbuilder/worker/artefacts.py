@@ -1,6 +1,7 @@
 """What every compiling worker does before and after Triton compiles."""
 
 import importlib
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ def save(compiled: Any, out: str) -> dict[str, Any]:
     return {
         "stages": sorted(compiled.asm),
         "lds": compiled.metadata.shared,
+        "cpu_seconds": time.process_time(),  # each kernel has a fork of its own
         "multiplies": "tt.dot" in compiled.asm.get("ttir", ""),
     }
 

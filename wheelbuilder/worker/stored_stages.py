@@ -64,12 +64,12 @@ class StoredStages:
         return self._results[stage]
 
     def _make(self, module: Any, metadata: dict[str, Any]) -> dict[str, Any]:
-        given, started, results = dict(metadata), time.monotonic(), {}
+        given, started, results = dict(metadata), time.process_time(), {}
         for name, stage in self._stages.items():
             module = stage(module, metadata)
             results[name] = module if isinstance(module, bytes) else str(module)
         added = {key: value for key, value in metadata.items() if (key, value) not in given.items()}
-        return {"results": results, "metadata": added, "seconds": time.monotonic() - started}
+        return {"results": results, "metadata": added, "seconds": time.process_time() - started}
 
 
 def _key(module: Any, metadata: dict[str, Any]) -> str:
