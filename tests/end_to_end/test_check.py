@@ -79,7 +79,7 @@ def test_a_fault_that_can_harm_is_told_from_one_that_cannot(wb, monkeypatch):
 
 
 def test_a_program_needs_its_run_bit_and_repair_restores_it(wb):
-    wheel = wheels.make({"demo/bin/tool": binaries.compiled("int main() {}", program=True)})
+    wheel = wheels.make({"demo/bin/tool": binaries.library("int main(void) {}", "-pie")})
     wb("audit", wheel).exits(1, "program-not-executable")
     wb("repair", wheel, "--out=fixed").exits(0, "executable")
 
