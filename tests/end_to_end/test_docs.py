@@ -59,8 +59,13 @@ def test_every_command_has_examples_that_parse(name, capsys):
 def test_every_kernel_is_documented_and_every_link_leads_somewhere():
     assert not [name for name in KERNELS if f"`{name}`" not in (DOCS / "kernels.md").read_text()]
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in anchors, (page.name, target, anchor)
 
 
 def release(repo, version):
