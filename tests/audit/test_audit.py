@@ -150,7 +150,7 @@ LINKAGE = {
 def test_linkage(wb, case):
     files, rule = LINKAGE[case]
     tag = TAG_2_28 if case.startswith("blacklist") else wheels.TAG
-    ran = wb("audit", wheels.make(files(), tag=tag), "--json")
+    ran = wb("audit", wheels.make(files(), tag=tag, modes={"demo/tool": 0o100755}), "--json")
     assert [finding["rule"] for finding in ran.json["findings"]] == [rule] * bool(rule)
     assert ran.code == (rule not in (None, "library-duplicated", "llvm-exports"))
 

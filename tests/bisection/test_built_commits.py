@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import cli, repos, standin
+from tests.support import real, repos, standin
+from wheelbuilder.isolation import cpu_torch
 from wheelbuilder.origins import pinned
+from wheelbuilder.toolchain.pythons import RUNNING
 
 # The names that a workload's worker hooks, which the stand-in lacks.
 HOOKS = """
@@ -19,9 +21,12 @@ compiler.compiler = _module("triton.compiler.compiler", compile=None, CompiledKe
 _module("triton.runtime.autotuner", Autotuner=_Hooked)
 _module("triton.runtime.errors", OutOfResources=_Hooked)
 _module("triton.runtime.jit", JITFunction=_Hooked)
+_module("triton.compiler.errors", CompilationError=_Hooked, CompileTimeAssertionFailure=_Hooked)
+import dataclasses
+from . import backends, language
+backends.backends["amd"] = dataclasses.make_dataclass("Backend", ["driver"])(None)
 """
-PROGRAM = "import triton\ntriton.feature\ntriton.runtime.driver.active.launcher_cls(0, 0)()\n"
-TORCH = "__version__ = '2.9.1'\nclass version: hip = None\nset_num_threads = compile = id\n"
+PROGRAM = "import triton\ntriton.feature\ntriton.runtime.driver.active.launcher_cls(0, triton.types.SimpleNamespace(hash=0))()\n"
 
 
 @pytest.mark.real
@@ -35,8 +40,7 @@ def test_the_commit_on_which_a_workload_starts_to_fail_is_found(wb, served):
         "Drop the feature", {"python/triton/__init__.py": package["__init__.py"] + HOOKS}
     )
     last = tree.repo.commit("Later work")
-    lender = cli.venv("lender")
-    repos.write_files(cli.site_packages(lender), {"torch.py": TORCH})
+    lender = cpu_torch.interpreter(real.toolchain(), "torch==2.9.*", RUNNING)
     Path("program.py").write_text(PROGRAM)
     flags = ("--pins", tree.pins, "--engine=host", "--kernel=dot_bf16", "--json")
     flags += ("--workload=program.py", "--torch-from", lender, "--bad", last)

@@ -71,7 +71,7 @@ def test_uv_sees_when_a_file_was_uploaded(wb, served, date, code):
 
 
 def test_a_wheel_that_bundles_nothing_suits_a_later_rocm(wb):
-    wheel = wheels.triton(version="3.8.0+git669b31ac.rocm7.2", tag="py3-none-any")
+    wheel = wheels.triton(version="3.8.0+git669b31ac.rocm7.2")
     for rocm, code in (("7.14", 0), ("10.1.0", 0), ("5.7", 1)):
         peer = wheels.torch(f"{PROJECT}~=3.8.0", f"2.14.0+rocm{rocm}", folder=Path(rocm))
         wb("audit", wheel, "--torch", peer).exits(code)

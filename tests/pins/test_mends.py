@@ -65,7 +65,8 @@ def test_a_bump_drops_a_mend_whose_line_is_gone(wb, compiler, left):
     repo.commit("Change the passes", {COMPILER: compiler})
     body = wb("pins", "bump", "--pins", path, "--json").exits(0).json["body"]
     assert pins.load(str(path)).triton.mends == left
-    assert ("The mends change" in body) == ("version falls" in body) == (not left)
+    assert ("The mends change" in body) == (not left)
+    assert pins.load(str(path)).version == ("3.5.0+1.0mend1" if left else "3.5.0+1")
 
 
 def test_a_local_tree_is_told_of_a_patch_that_git_applies():

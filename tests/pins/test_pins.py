@@ -150,7 +150,7 @@ def test_unreadable_files_are_refused(wb, content, phrase):
 
 
 def test_an_unknown_name_suggests_the_nearest(wb):
-    wb("pins", "show", "--pins", "torch-2.8").exits(2, "Did you mean torch-2.9?")
+    wb("pins", "show", "--pins", "toch-2.9").exits(2, "Did you mean torch-2.9?")
 
 
 def test_a_hand_edited_commit_never_gets_the_old_prebuilt_wheel():

@@ -23,7 +23,8 @@ def publish(wb, index):
 
 
 def test_promote_copies_the_same_bytes_and_their_record(wb, index, publish):
-    amd = wheels.triton(version="3.5.1+rocm6.4.git1234abcd", tag="py3-none-any")
+    bundled = {f"{wheels.AMD}/lib/libamd_comgr.so": "only its name counts"}
+    amd = wheels.triton(bundled, version="3.5.1+rocm6.4.git1234abcd", tag="py3-none-any")
     publish(nightly(1), amd)
     promote = ("index", "promote", index.root, "--from=test")
     wb(*promote, "--to=rocm7.1", "*").exits(1, "is for ROCm 6.4")

@@ -62,6 +62,7 @@ def test_the_pages_follow_the_simple_api(wb, index):
         "data-requires-python": ">=3.10,<3.15",
         "data-dist-info-metadata": f"sha256={core}",
         "data-core-metadata": f"sha256={core}",
+        "data-upload-time": index.files("nightly/rocm6.4")[wheel.name]["upload-time"],
     }
     for phrase in (
         "&gt;=3.10,&lt;3.15",

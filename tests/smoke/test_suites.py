@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.smoke.test_workloads import GEMM, ONE_KERNEL, cells_of, programs_in, triton
-from tests.support import real, released, repos, wheels
+from tests.support import cli, real, released, repos, wheels
 from wheelbuilder import pins
 from wheelbuilder.base.toml_schema import Invalid
 from wheelbuilder.kernels import workloads
@@ -209,6 +209,13 @@ def test_what_the_pretence_cannot_run_is_no_fault_of_the_wheel(wb):
     report = smoke(wb, "--workload=gpu.py", "--workload=pytest", "--json").exits(3).json
     assert not programs_in(report)
     assert {finding["details"]["party"] for finding in report["findings"]} == {"pretence"}
+
+
+@pytest.mark.real
+def test_a_torch_that_the_pretence_does_not_suit_could_not_run(wb):
+    lender = cli.venv("lender")
+    repos.write_files(cli.site_packages(lender), {"torch.py": "__version__ = '9.0'"})
+    smoke(wb, "--workload=inductor", "--torch-from", lender).exits(3, "does not suit this torch")
 
 
 @pytest.mark.real

@@ -38,7 +38,10 @@ class Ending:
             script=workload.as_run(account.files_read),
             tests=account.tests,
         )
-        outputs = {text.one_line(f"{workload.name} on {cell.column}"): account.output}
+        # A shipped script that ran to its end has printed only torch's chatter.
+        is_of_use = failure or not workload.is_shipped or workload.start == Start.PYTEST
+        output = account.output if is_of_use else ""
+        outputs = {text.one_line(f"{workload.name} on {cell.column}"): output}
         failures = _by_cause(account.stopped)
         if failure:
             failures = {failure: [], **failures}
@@ -51,7 +54,7 @@ class Ending:
             cell = replace(cell, observed=Support.BROKEN, note=errors[0].message)
         elif failure and failure.party == parties.PRETENCE:
             return cls((), (not_run(wheel, cell.workload, failure, cell.target),), outputs)
-        elif not account.kernels:
+        elif workload.start == Start.PYTEST and not account.kernels:
             nothing = Failure(parties.PRETENCE, _why_nothing(account))
             return cls(
                 (), (not_run(wheel, cell.workload, nothing, cell.target), *unreached), outputs

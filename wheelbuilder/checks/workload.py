@@ -77,7 +77,11 @@ def _without_torch(trial: Trial, workload: Workload) -> Finding:
 def _on_every_target(program: Program, blank: Report) -> Checked:
     about, runs = program.pretend()
     if about.error:
-        return Checked(replace(blank, findings=(rules.UNUSABLE.found(blank.wheel, about.error),)))
+        # The catalogue has shown that this Triton starts, so it is the hooks that do not fit.
+        why = "the pretend GPU does not suit this torch or this Triton"
+        unfit = Failure(parties.PRETENCE, about.error, why)
+        finding = ending.not_run(blank.wheel, program.workload.name, unfit)
+        return Checked(replace(blank, findings=(finding,)))
     facts = {**blank.facts, **about.values}
     if "failure" in facts:
         failure = Failure.from_json(facts.pop("failure"))
