@@ -25,8 +25,9 @@ from wheelbuilder.options import Paths, argument
 from wheelbuilder.pins import Pins, Target, lookup
 from wheelbuilder.pins.values import INDUCTOR
 from wheelbuilder.records import alias, build_record
-from wheelbuilder.reports.findings import Finding, exit_code
+from wheelbuilder.reports.findings import Finding, exit_code, waive
 from wheelbuilder.reports.kinds import TO_BUILD, Kind
+from wheelbuilder.reports.report import Report
 from wheelbuilder.toolchain.install import Toolchain
 from wheelbuilder.toolchain.recipes import SYSROOT_POLICY
 from wheelbuilder.wheel.archive import Wheel, open_wheel
@@ -87,12 +88,19 @@ def check(options: VerdictOptions) -> CheckResult:
     pins = replace(pins, smoke=replace(pins.smoke, workloads=(INDUCTOR, *pins.smoke.workloads)))
     plan = Plan.of(options, pins, adding=True)
     with Trial(plan.without_gpu(), path, reuse=False, installed=bool(options.installed)) as trial:
-        reports = [trial.report(kind) for kind in kinds]
+        reports = [_with_waivers(trial.report(kind), pins) for kind in kinds]
     if options.gpu:
         with Trial(plan, path, reuse=False, installed=bool(options.installed)) as trial:
             reports.append(trial.report(Kind.GPU))
     page = save(reports, folder) if folder else None
     return CheckResult(tuple(reports), overview.of(reports, plan.without_gpu()), page)
+
+
+def _with_waivers(report: Report, pins: Pins) -> Report:
+    """The pin set may waive an audit's rule. That a check did not run, the verdict always says."""
+    if report.kind != Kind.AUDIT:
+        return report
+    return replace(report, findings=tuple(waive(report.findings, pins.waivers)))
 
 
 def _given(options: VerdictOptions, pins: Pins | None) -> Path:
@@ -108,14 +116,18 @@ def _given(options: VerdictOptions, pins: Pins | None) -> Path:
     return Path(f"{pins.triton.prebuilt.project}=={pins.triton.version}")
 
 
-def _shipped_for(version: str) -> Pins:
-    """The set with the nearest Triton: of several, that of the newest torch that can be tried."""
+def _shipped_for(version: str, torch: str = "") -> Pins:
+    """The set for this torch requirement; or else the one with the nearest Triton.
+
+    Of several, it is that of the newest torch that can be tried.
+    """
     major, minor, *_ = (*version_order(version), 0, 0)
 
-    def distance(pins: Pins) -> tuple[int, int, bool]:
+    def distance(pins: Pins) -> tuple[int, ...]:
         triton, toolchain = Version(pins.triton.version), Toolchain.of(Cache.default(), pins)
         locked = (cpu_torch.key(toolchain, pins.rocm.torch, each) for each in pins.wheel.pythons)
-        return abs(triton.major - major), abs(triton.minor - minor), not any(locked)
+        apart = (abs(triton.major - major), abs(triton.minor - minor))
+        return pins.rocm.torch != torch, *apart, not any(locked)
 
     newest_first = reversed(lookup.shipped_torches().values())
     chosen = min((pin_sets.load(str(path)) for path in newest_first), key=distance)
@@ -127,7 +139,7 @@ def _held_to(wheel: Wheel, pins: Pins | None) -> Pins:
     """The pins, with what a wheel says of itself. It need not be one that they would build."""
     record = build_record.of(wheel)
     if pins is None:
-        pins = _shipped_for(wheel.name.version)
+        pins = _shipped_for(wheel.name.version, record.torch if record else "")
         if record:
             torch = pins.rocm.torch if record.torch == "torch" else record.torch
             pins = replace(

@@ -18,7 +18,7 @@ from wheelbuilder.options import MaybeLocation, MaybePath, Paths, argument, opti
 from wheelbuilder.pins.option import TorchOption, pins_option
 from wheelbuilder.records import alias, build_record
 from wheelbuilder.reports.cells import Status
-from wheelbuilder.reports.kinds import Kind
+from wheelbuilder.reports.kinds import KINDS, Kind
 from wheelbuilder.reports.report import Outcome, Report
 from wheelbuilder.reports.store import EvidenceStore
 from wheelbuilder.wheel.archive import open_wheel
@@ -104,7 +104,9 @@ def save(reports: Sequence[Report], folder: Path) -> Path | None:
     store = EvidenceStore(folder, reports[0].wheel)
     try:
         for report in reports:
-            store.record(report)
+            # An audit of the same bytes is no rerun, and must not undo the build's waivers.
+            keep = store.add if KINDS[report.kind].only_reads else store.record
+            keep(report)
         page, *_ = store.write_pages(reports[0].sha256)
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EROFS):
