@@ -8,6 +8,7 @@ import hashlib
 import importlib.util
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -68,11 +69,20 @@ def _wheelbuilder(session: nox.Session, *args: str, extra: str = "", wheels: boo
     _install(session, extra)
     session.chdir(session.invoked_from)
     words = itertools.pairwise(["", *session.posargs])
-    named = any(
-        w == "--installed" or (w.endswith(".whl") and before != "--torch") for before, w in words
-    )
+    named = any(_names_a_triton(before, word) for before, word in words)
     defaults = sorted(glob.glob("dist/*.whl")) if wheels and not named else []
     session.run("wheelbuilder", *args, *defaults, *session.posargs)
+
+
+def _names_a_triton(before: str, word: str) -> bool:
+    is_wheel = word.endswith(".whl") or re.fullmatch(r"\w[\w.-]*==\S+", word) is not None
+    return word == "--installed" or (is_wheel and before not in ("--torch", "--with"))
+
+
+@nox.session
+def check(session: nox.Session) -> None:
+    """Say whether a Triton is safe for a torch, some GPUs and your programs."""
+    _wheelbuilder(session, "check")
 
 
 @nox.session

@@ -58,7 +58,9 @@ EMULATOR = Rule(
     "gpu-emulator", Severity.WARNING, "Before you publish, run this on that AMD GPU itself."
 )
 UNKNOWN_TARGET = Rule(
-    "target-unsupported", Severity.ERROR, "Check its spelling, leave it out, or pin a later Triton."
+    "target-unsupported",
+    Severity.ERROR,
+    "Check the target's spelling, leave it out, or pin a Triton that supports it.",
 )
 
 # What a pin file's [[waiver]] may name of these.
