@@ -68,6 +68,11 @@ def test_device():
         huge = torch.randn(50_000, 50_000, device="cuda")
         assert (huge @ huge).dtype == torch.bfloat16
 
+def test_loader():
+    data = torch.utils.data.TensorDataset(torch.randn(4, 8))
+    for (batch,) in torch.utils.data.DataLoader(data, 2, num_workers=1, pin_memory=True):
+        assert batch.cuda(non_blocking=True).is_cuda
+
 def test_registers():
     assert 0 < product(32).n_regs <= 512
 
@@ -168,6 +173,7 @@ def test_a_suite_reaches_its_kernels_and_only_the_test_that_outgrows_the_lds_fai
 
     assert {name: reach for name, reach in reaches(report).items() if reach != "reached"} == {
         "test_device": "idle",
+        "test_loader": "idle",
         "test_steered": "not-reached",
         "test_library": "not-reached",
         "test_elsewhere": "skipped",

@@ -35,7 +35,10 @@ WORKLOAD = Rule(
     Severity.ERROR,
     "The error is Triton's: pin another, or find the commit with `wheelbuilder bisect`.",
 )
-OWN_ERROR = replace(WORKLOAD, remedy="The error is the program's own: mend it, and run it again.")
+OWN_ERROR = replace(
+    WORKLOAD,
+    remedy="The error is the program's own: mend it, or add a missing package with --with.",
+)
 WORKLOAD_NOT_RUN = Rule(
     "workload-not-run",
     Severity.NOT_RUN,

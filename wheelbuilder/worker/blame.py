@@ -136,7 +136,9 @@ def _lack(root: BaseException, owner: str, task: dict[str, Any]) -> str:
     if owner == __package__:
         return "the pretend GPU lacks something that it asks for"
     is_device_library = isinstance(root, ImportError) and owner in _DEVICE_LIBRARIES
-    if is_device_library or _NEEDS_A_DEVICE.search(str(root)):
+    # torch names the device whenever it is the pretence that it has seen through.
+    is_seen_through = isinstance(root, (RuntimeError, TypeError)) and "cuda" in str(root).lower()
+    if is_device_library or is_seen_through or _NEEDS_A_DEVICE.search(str(root)):
         return "it needs a GPU's own library or driver"
     if task["kind"] == "pytest" and isinstance(root, ModuleNotFoundError):
         return f"{owner} is not installed"

@@ -42,7 +42,9 @@ def install() -> None:
 
 def _device(tensor: Any) -> Any:
     # Dynamo holds a Python float in such a tensor, and reads it back only from the CPU.
-    if type(tensor) is torch.Tensor and tensor.dtype is torch.float64 and tensor.dim() == 0:
+    is_python_float = type(tensor) is torch.Tensor and tensor.dtype is torch.float64
+    # A DataLoader's worker puts its batches in shared memory, which is the CPU's.
+    if (is_python_float and tensor.dim() == 0) or torch.utils.data.get_worker_info():
         return true_device(tensor)
     return as_seen(true_device(tensor))
 
