@@ -51,8 +51,11 @@ def test_pytorch_triton_rocm_2_1_0(wb):
 
 @pytest.mark.slow
 def test_triton_3_9_0(wb):
+    """Its test plugins are badly linked, which is seen, and harms nobody."""
     path = real.published("triton==3.9.0")
-    found = errors(wb, path)
+    findings = wb("audit", path, "--json").exits(0).json["findings"]
+    found = [f for f in findings if f["rule"] in ("library-unresolved", "search-path")]
+    assert all("only Triton's own tests" in finding["remedy"] for finding in found)
     kinds = [
         ("library-unresolved", "libtriton.so"),
         ("search-path", "absolute"),
