@@ -13,11 +13,13 @@ import msgspec
 
 from wheelbuilder.base import cache, files, text
 from wheelbuilder.base.code_key import code_key
+from wheelbuilder.checks import rules
 from wheelbuilder.checks.plan import Plan
 from wheelbuilder.isolation import cpu_torch, environment
 from wheelbuilder.isolation.interpreter import Interpreter
 from wheelbuilder.records import build_record
 from wheelbuilder.reports import report as report_format
+from wheelbuilder.reports.findings import Severity
 from wheelbuilder.reports.kinds import KINDS, Kind
 from wheelbuilder.reports.merge import merge
 from wheelbuilder.reports.report import Outcome, Report
@@ -149,10 +151,16 @@ class Trial(ExitStack):
             self.ran_anything = True
             checked = check.run(self)
             # What runs code may fail by bad luck, and is tried again.
-            is_lasting = KINDS[kind].only_reads or checked.report.verdict != Outcome.FAILED
+            is_lasting = KINDS[kind].only_reads or not _may_be_bad_luck(checked.report)
             if is_lasting and not checked.timed_out:
                 store.entry(kind, key, lambda folder: _write(folder, checked))
         return checked
+
+
+def _may_be_bad_luck(report: Report) -> bool:
+    """Whether it failed in some way other than a miscompile, which is read from the code."""
+    errors = {finding.rule for finding in report.findings if finding.severity == Severity.ERROR}
+    return report.verdict == Outcome.FAILED and errors != {rules.MISCOMPILED.id}
 
 
 def _write(folder: Path, checked: Checked) -> None:
