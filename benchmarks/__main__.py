@@ -144,6 +144,7 @@ def main() -> int:
             faults.sweep,
             suites.check,
             suites.suite,
+            suites.many_tests,
             workloads.inductor,
             workloads.first_build,
             workloads.second_diff,

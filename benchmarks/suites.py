@@ -7,24 +7,46 @@ from benchmarks.inputs import source_of, triton
 from benchmarks.measure import WHEELBUILDER, Row, measure, ratio
 from wheelbuilder.reports import report
 
-FEW, MANY = 30, 300
+SAMPLE = 300
+# Liger's tests differ a hundredfold in their kernels, so no tenth of them is a tenth of the work.
+EVEN_SUITE = """import pytest, torch, triton, triton.language as tl
+
+@triton.jit
+def fill(x, VALUE: tl.constexpr):
+    tl.store(x + tl.arange(0, 64), VALUE)
+
+@pytest.mark.parametrize("value", range(1000))
+def test_fill(value):
+    x = torch.empty(64, device="cuda")
+    fill[(1,)](x, value)
+    assert (x == value).all()
+"""
 
 
 def suite(scratch: Path) -> Iterator[Row]:
     """Liger Kernel's own tests, unedited, with every config of each autotuner."""
-    in_project = ["env", f"--chdir={source_of('liger-kernel==0.8.7')}"]
-    smoke = [*in_project, *WHEELBUILDER, "smoke", str(triton("3.5.1")), f"--out={scratch}"]
-    smoke += ["--kernel=dot_bf16", "--target=gfx942", "--with=transformers"]
-    smoke += ["--workload=pytest test/transformers"]
+    smoke = _smoke_in(source_of("liger-kernel==0.8.7"), scratch)
+    smoke += ["--with=transformers", "--workload=pytest test/transformers"]
     # Some of its kernels really need more LDS than gfx942 has. The first run fills the cache.
-    _, few, many = (measure([*smoke, f"--max-tests={n}"], 1, exits=(0, 1)) for n in (1, FEW, MANY))
-    yield ratio(f"Liger's suite, {MANY} tests / {FEW}", many, few, "<= 11")
-
+    _, run = (measure([*smoke, f"--max-tests={n}"], 1, exits=(0, 1)) for n in (1, SAMPLE))
     cells = report.load(next(scratch.glob("*.smoke.json"))).cells
     compiling = sum(cell.metrics.get("seconds", 0) for cell in cells if not cell.is_program)
-    detail = f"{compiling:.0f} of {many.cpu_seconds:.0f} CPU-s are compiling"
-    share = 1 - compiling / many.cpu_seconds
+    detail = f"{compiling:.0f} of {run.cpu_seconds:.0f} CPU-s are compiling"
+    share = 1 - compiling / run.cpu_seconds
     yield Row("Liger's suite, all but compiling / all", detail, share, "<= 0.333")
+
+
+def many_tests(scratch: Path) -> Iterator[Row]:
+    """A suite in which each test has one kernel of its own."""
+    (scratch / "test_even.py").write_text(EVEN_SUITE)
+    smoke = [*_smoke_in(scratch, scratch), "--workload=pytest test_even.py"]
+    few, many = (measure([*smoke, f"--max-tests={count}"], 1) for count in (50, 500))
+    yield ratio("500 tests / 50", many, few, "<= 11")
+
+
+def _smoke_in(project: Path, out: Path) -> list[str]:
+    smoke = [*WHEELBUILDER, "smoke", str(triton("3.5.1")), "--kernel=dot_bf16", "--target=gfx942"]
+    return ["env", f"--chdir={project}", *smoke, f"--out={out}"]
 
 
 def check(scratch: Path) -> Iterator[Row]:

@@ -25,6 +25,7 @@ START_SECONDS = 120
 """The least time that a worker gets for its imports, however little one task may take."""
 # As Python says it, and as a shell or an engine does.
 _KILLED = {code for kill in machine_faults.KILLS for code in (-kill, 128 + kill)}
+_LOOK_SECONDS = 0.2
 _LOG_BYTES = 1 << 20
 _END_CHARACTERS = 350
 
@@ -227,6 +228,7 @@ class _Watch:
     stalled: bool = False
     _answers: int = 0
     _sign_of_life: float = 0
+    _looked: float = 0
     _since: float = field(default_factory=time.monotonic)
 
     @property
@@ -238,6 +240,10 @@ class _Watch:
         return self.order.seconds + (START_SECONDS if self.order.forks else 0)
 
     def is_stalled(self) -> bool:
+        # It is asked a hundred times a second, which would take a tenth of a CPU from the worker.
+        if time.monotonic() - self._looked < _LOOK_SECONDS:
+            return self.stalled
+        self._looked = time.monotonic()
         answers = sum(path.name != protocol.ORDER for path in self.home.glob("*.json"))
         if answers > self._answers:
             self._answers, self._since = answers, time.monotonic()

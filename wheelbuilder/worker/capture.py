@@ -44,6 +44,8 @@ class _ThreadState(threading.local):
     """Where one thread is in its present launch."""
 
     need_not_wait = False
+    is_ahead = False
+    """Whether it is starting a kernel that it will soon compile in earnest."""
     tuning = False
     has_a_config = False
 
@@ -99,13 +101,13 @@ class Capture:
         if self._compilers is None:
             return
         for attempt in attempts:
-            self._thread.need_not_wait = True
+            self._thread.need_not_wait = self._thread.is_ahead = True
             try:
                 # An error comes again when the attempt is made in earnest.
                 with suppress(_Started, Exception):
                     attempt()
             finally:
-                self._thread.need_not_wait = False
+                self._thread.need_not_wait = self._thread.is_ahead = False
 
     def _renew_lock(self) -> None:
         self._in_triton = threading.RLock()
@@ -149,7 +151,7 @@ class Capture:
         """Raises KernelFailed if it is not safe to compile this kernel here as well."""
         work = partial(self._work, label, compile_it)
         if self._thread.need_not_wait and not compilers.has_answered(label):
-            compilers.start(label, work)
+            compilers.start(label, work, will_ask=self._thread.is_ahead)
             raise _Started(label)
         answer = compilers.answer(label, work)
         # The front end is Python, and a program may expect its very error.

@@ -4,7 +4,9 @@ The workload's processes agree through file locks: one for each kernel, and one 
 """
 
 import fcntl
+import gc
 import json
+import math
 import os
 import signal
 import time
@@ -46,8 +48,12 @@ class Compilers:
             os.kill(os.getpid(), signal.SIGKILL)  # memory ran out: that is the whole task's fate
         return answer
 
-    def start(self, label: str, work: Callable[[], Json]) -> None:
-        """Like `answer`, but return as soon as a CPU has taken the work."""
+    def start(self, label: str, work: Callable[[], Json], *, will_ask: bool) -> None:
+        """Like `answer`, but return as soon as a CPU has taken the work.
+
+        If the caller `will_ask` for the answer, no second fork need watch the compiler: after a
+        crash or a hang there is no answer, and `answer` tries again.
+        """
         with self._lock_of(label) as lock:
             if not _take(lock) or self.has_answered(label):
                 return
@@ -58,7 +64,13 @@ class Compilers:
                     self._started.append(pid)
                     return
                 try:
-                    self._compile(label, work, cpu)
+                    if will_ask:
+                        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                        signal.alarm(math.ceil(self._seconds))
+                        gc.freeze()
+                        answers.give(self._folder, label, work)
+                    else:
+                        self._compile(label, work, cpu)
                 finally:
                     os._exit(0)
 
