@@ -71,14 +71,16 @@ def _a_store_that_happens_is_there(kernel: Kernel) -> Iterator[Breach]:
     if "ub.poison" in kernel.ttir:
         return  # a value that the program left undefined need not be stored
     writing = [each for each in kernel.code.located if _WRITES_MEMORY.match(each.text)]
-    # LLVM may merge stores, or drop one that another overwrites. Triton's own passes do neither.
-    kept = {
-        op.line.short for op in kernel.lowered if op.line and re.search("store|atomic", op.name)
-    }
-    kept |= {instruction.line for instruction in writing}
+    in_code = {instruction.line for instruction in writing}
 
     def is_missing(store: Operation) -> bool:
-        return not writing or (store.line is not None and store.line.short not in kept)
+        if not writing:
+            return True
+        if store.line is None or store.line.short in in_code:
+            return False
+        # LLVM may merge stores, or drop one that another overwrites. Triton's passes do neither.
+        kept = (op.line for op in kernel.lowered if re.search("store|atomic", op.name))
+        return not any(line and line.short == store.line.short for line in kept)
 
     asked = list(ir.walk(kernel.asked))
     if not any(is_missing(operation) for operation in asked if operation.name in _STORES_IN_IR):
