@@ -44,8 +44,7 @@ class Compilers:
             finally:
                 fcntl.flock(lock, fcntl.LOCK_UN)  # closing would leave it to a fork that has a copy
         answer: Json = json.loads((self._folder / f"{label}.json").read_bytes())
-        if answer.get("code") in (-signal.SIGKILL, -signal.SIGTERM):
-            os.kill(os.getpid(), signal.SIGKILL)  # memory ran out: that is the whole task's fate
+        forking.die_if_it_was_killed(answer)
         return answer
 
     def start(self, label: str, work: Callable[[], Json], *, will_ask: bool) -> None:

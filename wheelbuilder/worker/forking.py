@@ -63,6 +63,12 @@ def pause(waited: float) -> None:
     time.sleep(min(max(waited / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE))
 
 
+def die_if_it_was_killed(answer: Json) -> None:
+    """A fork that was killed from outside ran out of memory: that is the whole task's fate."""
+    if answer.get("code") in (-signal.SIGKILL, -signal.SIGTERM):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
 def _fork(folder: Path, name: str, run: Callable[[Json], Json], task: Json) -> int:
     pid = os.fork()
     if pid:

@@ -4,7 +4,6 @@ import importlib.util
 import itertools
 import json
 import os
-import signal
 import sys
 import traceback
 from collections import Counter
@@ -178,8 +177,7 @@ class _Suite:
 
     def _note_death(self, place: int, answered: Path) -> None:
         answer = json.loads(answered.read_bytes())
-        if answer.get("code") in (-signal.SIGKILL, -signal.SIGTERM):
-            os.kill(os.getpid(), signal.SIGKILL)  # memory ran out: that is the whole task's fate
+        forking.die_if_it_was_killed(answer)
         failure = {"party": parties.PROGRAM, "message": answer.get("error", "")}
         if "late" in answer:
             # It may be waiting for a value that no kernel will write, or doing a GPU's maths.
