@@ -58,7 +58,10 @@ class CheckResult(ReportsResult):
 
     @property
     def exit_code(self) -> int:
-        """1 if it is not safe; else 3 if a check could not run; else 0."""
+        """1 when the Triton is not safe, and 0 when it is.
+
+        3 when nothing was found wrong, but a check could not run.
+        """
         return exit_code(self.findings)
 
     def _document(self) -> dict[str, Any]:
@@ -87,13 +90,14 @@ def check(options: VerdictOptions) -> CheckResult:
 
     pins = replace(pins, smoke=replace(pins.smoke, workloads=(INDUCTOR, *pins.smoke.workloads)))
     plan = Plan.of(options, pins, adding=True)
-    with Trial(plan.without_gpu(), path, reuse=False, installed=bool(options.installed)) as trial:
+    without_gpu = plan.without_gpu()
+    with Trial(without_gpu, path, reuse=False, installed=bool(options.installed)) as trial:
         reports = [_with_waivers(trial.report(kind), pins) for kind in kinds]
     if options.gpu:
         with Trial(plan, path, reuse=False, installed=bool(options.installed)) as trial:
             reports.append(trial.report(Kind.GPU))
     page = save(reports, folder) if folder else None
-    return CheckResult(tuple(reports), overview.of(reports, plan.without_gpu()), page)
+    return CheckResult(tuple(reports), overview.of(reports, without_gpu), page)
 
 
 def _with_waivers(report: Report, pins: Pins) -> Report:
